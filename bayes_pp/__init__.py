@@ -1,0 +1,6 @@
+"""A second opinion on a PyMC model."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi and load on first use, since PyMC takes seconds to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

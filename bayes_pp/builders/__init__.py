@@ -1,0 +1,1 @@
+"""The book's examples as plain PyMC models."""

@@ -1,0 +1,1 @@
+"""Verdicts on samplers and on hand derivations."""

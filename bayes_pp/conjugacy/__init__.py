@@ -1,0 +1,1 @@
+"""Families, conditionals and collapsing."""

@@ -1,0 +1,1 @@
+"""HTML, LaTeX and plots from plain tables and arrays."""

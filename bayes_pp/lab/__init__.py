@@ -1,0 +1,1 @@
+"""Textbook samplers, finite chains and planted faults, for teaching."""

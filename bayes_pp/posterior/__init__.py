@@ -1,0 +1,1 @@
+"""Sampling-free posteriors, empirical Bayes and derivations."""

@@ -1,0 +1,5 @@
+"""Why a posterior cannot be had exactly."""
+
+
+class NoExactPosterior(ValueError):
+    """The model has no posterior that can be computed without sampling; the message says why."""

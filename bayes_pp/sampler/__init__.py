@@ -1,0 +1,1 @@
+"""Plan a sweep, compile it, run the chains."""
