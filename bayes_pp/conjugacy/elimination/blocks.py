@@ -1,0 +1,122 @@
+"""The inner loops of message passing. Item f meets a block at the offsets base + inner[f]."""
+
+import numpy as np
+from numba import njit
+
+kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+unsigned = np.uint64  # spares Numba's test for a negative index in the inner loops
+
+
+@kernel
+def align(
+    sizes: np.ndarray,
+    axes: np.ndarray,
+    scope: int,
+    depth: int,
+    outer: int,
+    last: int,
+    f: int,
+    strides: np.ndarray,
+    inner: np.ndarray,
+) -> None:
+    """For the item whose last axis is axes[last], find strides[f] along the message's axes and then its own
+    first axis, and its offsets inner[f] over one block."""
+    inner[f, 0], filled, stride = 0, 1, 1
+    for a in range(depth - 1, -1, -1):
+        size, move = sizes[axes[scope + a]], 0
+        if axes[last] == axes[scope + a]:
+            move, stride, last = stride, stride * size, last - 1
+        strides[f, a] = move
+        if a >= outer:
+            for x in range(1, size):
+                for i in range(filled):
+                    inner[f, unsigned(x * filled + i)] = inner[f, unsigned(i)] + x * move
+            filled *= size
+    strides[f, depth] = stride
+
+
+@kernel
+def multiply(
+    block: np.ndarray, length: int, memory: np.ndarray, base: int, inner: np.ndarray, f: int, logs: bool
+) -> None:
+    if logs:
+        for i in range(length):
+            block[i] += memory[unsigned(base + inner[f, i])]
+    elif inner[f, length - 1] == length - 1:
+        for i in range(length):
+            block[i] *= memory[unsigned(base + i)]
+    else:
+        for i in range(length):
+            block[i] *= memory[unsigned(base + inner[f, i])]
+
+
+@kernel
+def accumulate(memory: np.ndarray, start: int, block: np.ndarray, length: int, logs: bool) -> None:
+    if logs:
+        for i in range(length):
+            memory[start + i] = np.logaddexp(memory[start + i], block[i])
+    else:
+        for i in range(length):
+            memory[unsigned(start + i)] += block[i]
+
+
+@kernel
+def divide(returned: np.ndarray, memory: np.ndarray, begin: int, end: int, peak: float, logs: bool) -> None:
+    """Posterior over message: the bucket's product times this is the posterior of all its variables."""
+    if logs:
+        for i in range(begin, end):
+            returned[i] = np.log(returned[i]) - memory[i] if returned[i] > 0 else -np.inf
+    else:
+        for i in range(unsigned(begin), unsigned(end)):
+            returned[i] = returned[i] / (memory[i] * peak) if returned[i] > 0 else 0.0
+
+
+@kernel
+def weigh(block: np.ndarray, length: int, ratio: np.ndarray, start: int, logs: bool) -> float:
+    """Turn the block into posterior probabilities and return their sum."""
+    if logs:
+        for i in range(length):
+            block[i] = np.exp(block[i] + ratio[start + i])
+    else:
+        for i in range(length):
+            block[i] *= ratio[unsigned(start + i)]
+    total = 0.0
+    for i in range(length):
+        total += block[i]
+    return total
+
+
+@kernel
+def scatter(
+    returned: np.ndarray, base: int, inner: np.ndarray, f: int, block: np.ndarray, length: int, total: float
+) -> None:
+    if inner[f, length - 1] == 0:
+        returned[base] += total
+    elif inner[f, length - 1] == length - 1:
+        for i in range(length):
+            returned[unsigned(base + i)] += block[i]
+    else:
+        for i in range(length):
+            returned[unsigned(base + inner[f, i])] += block[i]
+
+
+@kernel
+def extremes(values: np.ndarray, begin: int, end: int) -> tuple[float, float]:
+    """The smallest positive entry and the largest."""
+    smallest, largest = np.inf, 0.0
+    for i in range(unsigned(begin), unsigned(end)):
+        smallest = min(smallest, values[i] if values[i] > 0 else np.inf)
+        largest = max(largest, values[i])
+    return smallest, largest
+
+
+@kernel
+def fill(values: np.ndarray, begin: int, end: int, value: float) -> None:
+    for i in range(unsigned(begin), unsigned(end)):
+        values[i] = value
+
+
+@kernel
+def scale(values: np.ndarray, begin: int, end: int, factor: float) -> None:
+    for i in range(unsigned(begin), unsigned(end)):
+        values[i] *= factor

@@ -1,0 +1,115 @@
+"""Compiled bookkeeping for one row of evidence: which tables matter, and which bucket each joins.
+
+With n variables, item v is the table of v sliced at the evidence, and item n + v is the message left by
+summing v out. An item's axes follow the elimination order, so it joins the bucket of its first axis.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from .order import MAX_ENTRIES, MAX_NEIGHBOURS, greedy_order
+
+UNKNOWN = -1
+
+compiled_order = njit(cache=True)(greedy_order)
+
+
+class Structure(NamedTuple):
+    """The table of v covers members[starts[v]:starts[v + 1]], itself last, and begins at offsets[v]."""
+
+    sizes: np.ndarray
+    starts: np.ndarray
+    members: np.ndarray
+    strides: np.ndarray
+    offsets: np.ndarray
+
+
+class Buckets(NamedTuple):
+    """Item i has the variables axes[low[i]:high[i]] and fills memory[at[i]:at[i + 1]]."""
+
+    hidden: np.ndarray  # the variables to sum out, in order
+    axes: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    at: np.ndarray
+    first: np.ndarray  # each bucket is a linked list of items, ended by -1
+    following: np.ndarray
+    widest: int  # the most items in one bucket
+    entries: float  # in all the buckets' products; inf if the items would not fit in memory
+
+
+@njit(cache=True)
+def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The known and wanted variables with their ancestors. All other tables sum to 1."""
+    starts, members = structure.starts, structure.members
+    active = wanted.copy()
+    for v in range(len(row) - 1, -1, -1):
+        if active[v] or row[v] != UNKNOWN:
+            for j in range(starts[v], starts[v + 1]):
+                active[members[j]] = True
+    return active
+
+
+@njit(cache=True)
+def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> Buckets:
+    """Eliminate the unknown `active` variables on paper."""
+    sizes, starts, members = structure.sizes, structure.starts, structure.members
+    n = len(sizes)
+    hidden, rank = np.empty(n, np.int64), np.empty(n, np.int64)
+    first, following = np.empty(n, np.int64), np.empty(2 * n, np.int64)
+    low, high, at = np.zeros(2 * n, np.int64), np.zeros(2 * n, np.int64), np.zeros(2 * n + 1, np.int64)
+    axes = np.empty(len(members) + n * (MAX_NEIGHBOURS + 1), np.int64)
+    count = 0
+    for v in order:
+        if active[v] and row[v] == UNKNOWN:
+            hidden[count], rank[v], first[v] = v, count, -1
+            count += 1
+
+    end, widest, entries, stored = 0, 0, 0.0, 0.0
+    for step in range(n + count):
+        item = step if step < n else n + hidden[step - n]
+        if step < n and not active[item]:
+            continue
+        begin, size = end, 1.0
+        if step < n:
+            for j in range(starts[item], starts[item + 1]):
+                if row[members[j]] == UNKNOWN:
+                    end = _insert(axes, begin, end, members[j], rank)
+        else:
+            source, width = first[item - n], 0
+            while source >= 0:
+                for j in range(low[source] + 1, high[source]):
+                    if end - begin <= MAX_NEIGHBOURS:
+                        end = _insert(axes, begin, end, axes[j], rank)
+                source, width = following[source], width + 1
+            widest = max(widest, width)
+        for j in range(begin, end):
+            size *= sizes[axes[j]]
+        stored += 2 * size  # messages are passed in both directions
+        if stored > MAX_ENTRIES:
+            entries = np.inf
+            break
+        if step >= n:
+            entries += size * sizes[item - n]
+        low[item], high[item], at[item + 1] = begin, end, int(size)
+        if end > begin:
+            following[item], first[axes[begin]] = first[axes[begin]], item
+    for item in range(2 * n):
+        at[item + 1] += at[item]
+    return Buckets(hidden[:count], axes, low, high, at, first, following, widest, entries)
+
+
+@njit(cache=True)
+def _insert(axes: np.ndarray, begin: int, end: int, v: int, rank: np.ndarray) -> int:
+    """Add v to the set axes[begin:end], which is sorted by rank, and return its new end."""
+    place = end
+    while place > begin and rank[axes[place - 1]] > rank[v]:
+        place -= 1
+    if place > begin and axes[place - 1] == v:
+        return end
+    for j in range(end, place, -1):
+        axes[j] = axes[j - 1]
+    axes[place] = v
+    return end + 1

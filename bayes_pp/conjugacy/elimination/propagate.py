@@ -1,0 +1,225 @@
+"""Compiled message passing over the buckets of one row of evidence.
+
+A bucket's product is formed a block at a time and never stored. Messages are scaled to a largest entry of 1,
+and a row whose products could still underflow is done again in logs.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from . import blocks
+from .blocks import kernel
+from .buckets import Buckets, Structure, ancestral, arrange
+from .order import CHEAP_PER_VARIABLE, MAX_NEIGHBOURS
+
+BLOCK = 512  # entries; the block and its offsets stay in the first-level cache
+SAFE = 1e-280  # the smallest product trusted outside logs
+
+
+@njit(cache=True, nogil=True)
+def solve_rows(
+    structure: Structure,
+    values: np.ndarray,
+    order: np.ndarray,
+    rows: np.ndarray,
+    wanted: np.ndarray,
+    columns: np.ndarray,
+    uniforms: np.ndarray,
+    cheap_only: bool,
+    marginals: np.ndarray,
+) -> np.ndarray:
+    """The log probability of each row; NaN, if `cheap_only`, for a row that deserves an order of its own.
+
+    The marginal of each wanted, unknown v is added to `marginals` from columns[v] on. Given `uniforms`, the
+    unknown ancestors of the evidence are instead drawn into `rows`.
+    """
+    log_evidence = np.empty(len(rows))
+    for r in range(len(rows)):
+        row = rows[r]
+        buckets = arrange(structure, order, row, ancestral(structure, row, wanted))
+        log_evidence[r] = np.nan
+        if cheap_only and buckets.entries > CHEAP_PER_VARIABLE * len(buckets.hidden):
+            continue
+        memory = np.empty(buckets.at[-1])
+        for logs in (False, True):
+            _slice_tables(structure, values, row, buckets, logs, memory)
+            log_evidence[r] = _pass_messages(
+                structure.sizes, buckets, logs, memory, wanted, columns, marginals[r]
+            )
+            if not math.isnan(log_evidence[r]):
+                if len(uniforms) and log_evidence[r] > -np.inf:
+                    _draw(structure.sizes, buckets, logs, memory, uniforms[r], row)
+                break
+    return log_evidence
+
+
+@kernel
+def _slice_tables(
+    structure: Structure,
+    values: np.ndarray,
+    row: np.ndarray,
+    buckets: Buckets,
+    logs: bool,
+    memory: np.ndarray,
+) -> None:
+    """Copy each table that matters into `memory`, sliced at the evidence and with its axes in order."""
+    sizes, starts, members, strides, offsets = structure
+    axes, low, high, at = buckets.axes, buckets.low, buckets.high, buckets.at
+    stride_of, state = np.empty(len(sizes), np.int64), np.zeros(len(sizes), np.int64)
+    for v in range(len(sizes)):
+        if at[v] == at[v + 1]:
+            continue
+        source = offsets[v]
+        for j in range(starts[v], starts[v + 1]):
+            stride_of[members[j]] = strides[j]
+            source += max(row[members[j]], 0) * strides[j]
+        for i in range(at[v], at[v + 1]):
+            memory[i] = np.log(values[source]) if logs else values[source]
+            for j in range(high[v] - 1, low[v] - 1, -1):
+                u = axes[j]
+                state[u] += 1
+                source += stride_of[u]
+                if state[u] < sizes[u]:
+                    break
+                state[u] = 0
+                source -= sizes[u] * stride_of[u]
+
+
+@kernel
+def _pass_messages(
+    sizes: np.ndarray,
+    buckets: Buckets,
+    logs: bool,
+    memory: np.ndarray,
+    wanted: np.ndarray,
+    columns: np.ndarray,
+    marginals: np.ndarray,
+) -> float:
+    """Sum the hidden variables out in order, then visit in reverse the buckets that lead to a wanted one.
+
+    Returns the log of the total, or NaN, before `marginals` is touched, if a product could underflow.
+    """
+    hidden, axes, low, high, at, first, following, widest, _ = buckets
+    n, count = len(sizes), len(hidden)
+    zero, one = (-np.inf, 0.0) if logs else (0.0, 1.0)
+    longest = BLOCK
+    for v in hidden:
+        longest = max(longest, sizes[v])
+    returned = np.empty(len(memory))  # for each message, the posterior of its variables
+    least, peak = np.empty(2 * n), np.empty(n)  # each item's smallest positive entry; each message's scale
+    leads = wanted.copy()
+    block, inner = np.empty(longest), np.empty((widest, longest), np.uint32)
+    items, base = np.empty(widest, np.int64), np.empty(widest, np.int64)
+    strides = np.empty((widest, MAX_NEIGHBOURS + 2), np.int64)
+
+    log_total = 0.0
+    for v in range(n):
+        if low[v] < high[v]:
+            least[v] = blocks.extremes(memory, at[v], at[v + 1])[0]
+        elif at[v] < at[v + 1]:
+            log_total += memory[at[v]] if logs else np.log(memory[at[v]])
+
+    for step in range(2 * count):
+        forward = step < count
+        v = hidden[step if forward else 2 * count - 1 - step]
+        if log_total == -np.inf or not (forward or leads[v]):
+            continue
+        begin, end, scope, depth = at[n + v], at[n + v + 1], low[n + v], high[n + v] - low[n + v]
+
+        # The message's last axes make one block, and its first `outer` axes count the blocks.
+        outer, length = depth, 1
+        while outer > 0 and (length == 1 or length * sizes[axes[scope + outer - 1]] <= BLOCK):
+            outer -= 1
+            length *= sizes[axes[scope + outer]]
+        width, item, floor = 0, first[v], 1.0
+        while item >= 0:
+            items[width], floor = item, floor * least[item]
+            blocks.align(sizes, axes, scope, depth, outer, high[item] - 1, width, strides, inner)
+            if not forward and item >= n and leads[item - n]:
+                blocks.fill(returned, at[item], at[item + 1], 0.0)
+            item, width = following[item], width + 1
+
+        if forward:
+            if floor < SAFE and not logs:
+                return np.nan
+            blocks.fill(memory, begin, end, zero)
+        else:
+            if depth == 0:
+                returned[begin] = 1.0
+            blocks.divide(returned, memory, begin, end, peak[v], logs)
+
+        for start in range(begin, end, length):
+            if not forward and not logs and blocks.extremes(returned, start, start + length)[1] == 0:
+                continue
+            for f in range(width):
+                base[f] = at[items[f]]
+            rest = (start - begin) // length if outer else 0
+            for a in range(outer - 1, -1, -1):
+                rest, state = divmod(rest, sizes[axes[scope + a]])
+                for f in range(width):
+                    base[f] += state * strides[f, a]
+            for x in range(sizes[v]):
+                shared = one  # from the items that are constant over the block
+                for f in range(width):
+                    if x:
+                        base[f] += strides[f, depth]
+                    if inner[f, length - 1] == 0:
+                        shared = shared + memory[base[f]] if logs else shared * memory[base[f]]
+                if shared == zero:
+                    continue
+                blocks.fill(block, 0, length, shared)
+                for f in range(width):
+                    if inner[f, length - 1] > 0:
+                        blocks.multiply(block, length, memory, base[f], inner, f, logs)
+                if forward:
+                    blocks.accumulate(memory, start, block, length, logs)
+                    continue
+                mass = blocks.weigh(block, length, returned, start, logs)
+                if wanted[v]:
+                    marginals[columns[v] + x] += mass
+                for f in range(width):
+                    if items[f] >= n and leads[items[f] - n]:
+                        blocks.scatter(returned, base[f], inner, f, block, length, mass)
+
+        if forward:
+            if depth and leads[v]:
+                leads[axes[scope]] = True
+            if logs:
+                log_total += 0.0 if depth else memory[begin]
+            else:
+                smallest, peak[v] = blocks.extremes(memory, begin, end)
+                least[n + v] = smallest / peak[v]
+                log_total += np.log(peak[v])
+                blocks.scale(memory, begin, end, 1 / peak[v])
+    return log_total
+
+
+@kernel
+def _draw(
+    sizes: np.ndarray, buckets: Buckets, logs: bool, memory: np.ndarray, uniforms: np.ndarray, row: np.ndarray
+) -> None:
+    """Draw each hidden variable into `row`, given those eliminated after it."""
+    hidden, axes, low, high, at, first, following, _, _ = buckets
+    for step in range(len(hidden) - 1, -1, -1):
+        v = hidden[step]
+        log_weights = np.zeros(sizes[v])
+        item = first[v]
+        while item >= 0:
+            place, stride = at[item], 1
+            for j in range(high[item] - 1, low[item], -1):
+                place, stride = place + row[axes[j]] * stride, stride * sizes[axes[j]]
+            for x in range(sizes[v]):
+                log_weights[x] += memory[place + x * stride] if logs else np.log(memory[place + x * stride])
+            item = following[item]
+        top, total = -np.inf, 0.0
+        for log_weight in log_weights:
+            top = max(top, log_weight)
+        for log_weight in log_weights:
+            total += np.exp(log_weight - top)
+        left = uniforms[v] * total
+        for x in range(sizes[v]):
+            if left >= 0 and log_weights[x] > -np.inf:
+                row[v] = x
+                left -= np.exp(log_weights[x] - top)

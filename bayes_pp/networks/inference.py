@@ -1,0 +1,97 @@
+"""Exact answers about numbered nodes in numbered states. Parents have lower numbers than their children."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..conjugacy.elimination import Table, eliminate
+from ..conjugacy.elimination.tables import draw_states
+
+if TYPE_CHECKING:
+    from ..conjugacy.elimination.directed import DirectedTables
+
+UNKNOWN = -1
+SMALL = 12, 20  # nodes and rows that NumPy answers at once, so that a textbook example waits for no compiler
+
+
+class Engine:
+    """Puts rows of evidence, which hold a state or UNKNOWN for each node, to the elimination routines."""
+
+    def __init__(self, parents: Sequence[Sequence[int]], tables: Sequence[np.ndarray]) -> None:
+        self.parents, self.tables = parents, tables
+        self.sizes = np.array([table.shape[-1] for table in tables])
+        self.columns = np.append(0, self.sizes.cumsum())
+
+    @cached_property
+    def compiled(self) -> "DirectedTables":
+        """The route for repeated or large queries."""
+        from ..conjugacy.elimination.directed import DirectedTables  # Numba takes a while to import
+
+        return DirectedTables(self.parents, self.tables)
+
+    @cached_property
+    def _log_tables(self) -> list[Table]:
+        with np.errstate(divide="ignore"):
+            return [Table((*self.parents[v], v), np.log(table)) for v, table in enumerate(self.tables)]
+
+    def tables_for(self, row: np.ndarray, wanted: Iterable[int] = ()) -> list[Table]:
+        """The log tables of the known and wanted nodes and their ancestors, sliced at the evidence."""
+        known = {v: state for v, state in enumerate(row.tolist()) if state != UNKNOWN}
+        active = {*known, *wanted}
+        for v in reversed(range(len(row))):
+            if v in active:
+                active.update(self.parents[v])
+        return [self._log_tables[v].given(known) for v in sorted(active)]
+
+    def marginals(self, rows: np.ndarray, wanted: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's log probability, and the marginals of the wanted nodes, laid out by `columns`."""
+        mask = np.zeros(len(self.tables), bool)
+        mask[wanted] = True
+        if len(mask) <= SMALL[0] and len(rows) <= SMALL[1] and self.sizes.prod(dtype=float) <= 1e6:
+            log_evidence, marginals = self._marginals_uncompiled(rows, wanted)
+        else:
+            log_evidence, marginals = self.compiled.marginals(rows, mask)
+        r, v = np.nonzero((rows != UNKNOWN) & mask)
+        marginals[r, self.columns[v] + rows[r, v]] = 1.0
+        return log_evidence, np.minimum(marginals, 1.0, out=marginals)
+
+    def _marginals_uncompiled(self, rows: np.ndarray, wanted: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        log_evidence, marginals = np.empty(len(rows)), np.zeros((len(rows), self.columns[-1]))
+        for r, row in enumerate(rows):
+            law = eliminate(self.tables_for(row, wanted))
+            log_evidence[r] = law.log_normaliser
+            if law.log_normaliser > -math.inf:
+                for v, marginal in law.marginals().items():
+                    marginals[r, self.columns[v] : self.columns[v + 1]] = marginal
+        return log_evidence, marginals
+
+    def draw(self, n: int, row: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """Independent draws of every node: the ancestors of the evidence jointly, then the rest forwards."""
+        states = eliminate(self.tables_for(row)).draw(n, rng)
+        for v, table in enumerate(self.tables):
+            if row[v] != UNKNOWN:
+                states[v] = np.full(n, row[v])
+            elif v not in states:
+                states[v] = draw_states(table, [states[parent] for parent in self.parents[v]], n, rng)
+        return [states[v] for v in range(len(row))]
+
+    def conflict(self, row: np.ndarray) -> list[int]:
+        """Some known nodes of an impossible row whose states are impossible together, with none to spare."""
+
+        def impossible(nodes: list[int]) -> bool:
+            part = np.full((1, len(row)), UNKNOWN)
+            part[0, nodes] = row[nodes]
+            return bool(self.marginals(part, [])[0][0] == -math.inf)
+
+        nodes = np.flatnonzero(row != UNKNOWN).tolist()
+        step = len(nodes)
+        while step > 1:  # drop halves, then quarters, and so on
+            step = (step + 1) // 2
+            for start in reversed(range(0, len(nodes), step)):
+                rest = nodes[:start] + nodes[start + step :]
+                if impossible(rest):
+                    nodes = rest
+        return nodes
