@@ -1,0 +1,100 @@
+"""Check what a builder is given, so that bad data never reach PyMC, which would round or accept them."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+
+def require(holds: np.ndarray, name: str, values: np.ndarray, rule: str) -> None:
+    """Raise a ValueError that quotes the first of `values` for which `holds` is false."""
+    if not np.all(holds):
+        first = int(np.argmin(holds))
+        where = f"{name}[{first}]" if values.ndim else name
+        raise ValueError(f"{name} {rule}, but {where} is {values.flat[first]:.15g}")
+
+
+def numbers(name: str, values: ArrayLike) -> np.ndarray:
+    """One finite number, or a one-dimensional array of them."""
+    try:
+        array = np.where(pd.isna(values) | np.ma.getmask(values), np.nan, values).astype(float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a number or a sequence of numbers") from None
+    if array.ndim > 1:
+        raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}")
+    if array.size == 0:
+        raise ValueError(f"{name} is empty")
+    require(~np.isnan(array), name, array, "must have no missing values")
+    require(np.isfinite(array), name, array, "must be finite")
+    return array
+
+
+def positive(name: str, values: ArrayLike) -> np.ndarray:
+    """Numbers above zero."""
+    array = numbers(name, values)
+    require(array > 0, name, array, "must be positive")
+    return array
+
+
+def counts(name: str, values: ArrayLike) -> np.ndarray:
+    """Whole numbers from zero up."""
+    array = numbers(name, values)
+    require(array >= 0, name, array, "cannot be negative")
+    require(array == np.floor(array), name, array, "must be whole numbers")
+    require(array <= 2**53, name, array, "must be at most 2**53")
+    return array.astype(np.int64)
+
+
+def prior_parameters(prior: Any, names: Sequence[str], signed: str = "") -> list[float]:
+    """The parameters of a prior, all positive except the one called `signed`."""
+    values = numbers("prior", prior)
+    if values.shape != (len(names),):
+        raise ValueError(f"prior must be ({', '.join(names)}), but is {prior!r}")
+    for name, value in zip(names, values, strict=True):
+        if name != signed and value <= 0:
+            raise ValueError(f"the prior's {name} must be positive, but is {value:g}")
+    return values.tolist()
+
+
+def aligned(name: str, values: Any, leader_name: str, leader: Any) -> Any:
+    """`values` row for row with `leader`: two Series are paired by label, and one number serves every row."""
+    if np.ndim(values) == 0:
+        return np.full(np.shape(leader), values)
+    if np.shape(values) != np.shape(leader):
+        raise ValueError(
+            f"{leader_name} and {name} must be equally long, but have {np.size(leader)} and "
+            f"{np.size(values)} values"
+        )
+    if isinstance(values, pd.Series) and isinstance(leader, pd.Series):
+        if values.index.equals(leader.index):
+            return values
+        if not (values.index.is_unique and values.index.isin(leader.index).all()):
+            raise ValueError(f"{leader_name} and {name} are Series with different labels")
+        return values.reindex(leader.index)
+    return values
+
+
+def successes_and_trials(names: tuple[str, str], successes: Any, trials: Any) -> tuple[np.ndarray, ...]:
+    """Binomial counts, with no more successes than trials in any row."""
+    y = counts(names[0], successes)
+    n = counts(names[1], aligned(names[1], trials, names[0], successes))
+    if np.any(y > n):
+        first = int(np.argmax(y > n))
+        raise ValueError(
+            f"{names[0]} cannot exceed {names[1]}, but there are {y.flat[first]} in {n.flat[first]}"
+            + (f" at position {first}" if y.ndim else "")
+        )
+    return y, n
+
+
+def labelled(dim: str, *columns: Any) -> dict[str, Sequence[Hashable]]:
+    """Coords for the rows: the index of the first Series among `columns`, else positions."""
+    if np.ndim(columns[0]) == 0:
+        return {}
+    for column in columns:
+        if isinstance(column, pd.Series):
+            index = column.index
+            return {dim: [" ".join(map(str, row)) for row in index] if index.nlevels > 1 else list(index)}
+    return {dim: range(len(columns[0]))}
