@@ -1,0 +1,221 @@
+"""The tests behind `compare`, for all the elements of one variable.
+
+Draws are sorted into bins at the reference's quantiles. A statistic gives each bin a score, so it is bounded
+and has a known mean and variance whatever the reference's tails are like, discrete or continuous. Its error
+takes the larger of that variance and the draws' own: the first is too small when a rare value happened to
+come up, the second when it happened not to.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .compare_series import average
+
+LEVELS = np.array([0.005, 0.025, 0.07, 0.16, 0.31, 0.5, 0.69, 0.84, 0.93, 0.975, 0.995])
+SHARES = {"lower tail": 1, "lower shoulder": 3, "median": 5, "upper shoulder": 7, "upper tail": 9}
+STATISTICS = ("mean", "location", "spread", *SHARES, "extreme value")
+MEAN, LOCATION, SPREAD = range(3)
+CHUNK = 250_000  # values handled at once, to stay in the processor's cache
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """What the tests need of a distribution. The last axis runs over elements."""
+
+    cuts: np.ndarray
+    below: np.ndarray  # probability of a value at or below each cut
+    mean: np.ndarray
+    sd: np.ndarray
+
+    def __getitem__(self, elements: slice) -> "Quantiles":
+        return Quantiles(*(values[..., elements] for values in (self.cuts, self.below, self.mean, self.sd)))
+
+
+class Known:
+    """A reference with SciPy's methods. Its quantiles can be costly, so one of these serves many runs."""
+
+    def __init__(self, name: str, distribution: Any, shape: tuple[int, ...], error: float = 0.0) -> None:
+        if not all(hasattr(distribution, method) for method in ("ppf", "cdf", "mean", "std")):
+            raise ValueError(f"the reference for {name!r} must be a frozen univariate SciPy distribution")
+        self.distribution, self.shape, self.error = distribution, shape, error
+        self.discrete = bool(getattr(distribution, "discrete", hasattr(distribution, "pmf")))
+        with np.errstate(all="ignore"):
+            mean, sd = np.asarray(distribution.mean()), np.asarray(distribution.std())
+        if mean.shape != shape and (mean.ndim or hasattr(distribution, "shape")):
+            raise ValueError(
+                f"the draws of {name!r} have shape {shape} after (chain, draw), but its reference has shape "
+                f"{mean.shape}"
+            )
+        levels = LEVELS.reshape(-1, *[1] * len(shape))
+        cuts = np.broadcast_to(distribution.ppf(levels), (len(LEVELS), *shape)).astype(float)
+        if np.isnan(cuts).any():
+            raise ValueError(f"the reference for {name!r} has invalid parameters")
+        if self.discrete:
+            cuts[0] -= 1  # sets rare low outcomes apart, as the last cut does rare high ones
+        else:
+            cuts[np.abs(cuts) < 1e-300] = 1e-300  # draws below this may have underflowed to zero
+        cuts = np.sort(cuts, axis=0)
+        below = np.clip(distribution.cdf(cuts), 0, 1)
+        self.quantiles = Quantiles(
+            cuts.reshape(len(LEVELS), -1),
+            np.maximum.accumulate(below.reshape(len(LEVELS), -1)),
+            np.broadcast_to(mean, shape).ravel().astype(float),
+            np.broadcast_to(sd, shape).ravel().astype(float),
+        )
+
+    def outside(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """P(X <= low) and P(X >= high), allowing for the rounding of the draws."""
+        if self.discrete:
+            low, high = low.astype(float), high - 1.0
+        else:
+            kind = np.finfo(np.result_type(low, np.float32))
+            low, high = (np.clip(x, kind.min / 2, kind.max / 2).astype(float) for x in (low, high))
+            low, high = low + np.abs(low) * kind.eps + kind.tiny, high - np.abs(high) * kind.eps - kind.tiny
+        with np.errstate(all="ignore"):
+            below = self.distribution.cdf(np.stack([low, high]).reshape(2, *self.shape)).reshape(2, -1)
+        return below[0], 1 - below[1]
+
+
+class Scores(NamedTuple):
+    """The statistics of one set of draws, shaped (statistic, element)."""
+
+    excess: np.ndarray  # the average less the reference's, in the reference's sds of that statistic
+    variance: np.ndarray  # of the excess
+    df: np.ndarray
+    columns: Columns
+
+
+def against_known(draws: np.ndarray, reference: Known) -> Columns:
+    """Test (chain, draw, element) draws against a distribution."""
+    parts = []
+    for elements in _chunks(draws):
+        scores = _score(draws[..., elements], reference.quantiles[elements])
+        excess = np.sign(scores.excess) * np.maximum(np.abs(scores.excess) - reference.error, 0)
+        parts.append(scores.columns | _t_tests(excess, scores.variance, scores.df))
+    result = _concatenate(parts)
+
+    # However the draws are correlated, N of them reach a region with at most N times its probability.
+    low, high = reference.outside(draws.min(axis=(0, 1)), draws.max(axis=(0, 1)))
+    chance = 2 * draws[..., 0].size * np.maximum(np.minimum(low, high), 1e-16)
+    _add_extremes(result, np.where(result["invalid"], 0, chance), np.where(low < high, -1, 1))
+    return result | {
+        "reference_mean": reference.quantiles.mean,
+        "reference_sd": reference.quantiles.sd,
+        "elsewhere": np.clip(2 - low - high, 0, 1) if reference.discrete else np.ones(len(low)),
+        "reference_ess": np.full(len(low), np.inf),
+    }
+
+
+def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
+    """Test two sets of draws against each other, binned at the quantiles of both together."""
+    parts = []
+    for elements in _chunks(max(draws, others, key=np.size)):
+        sets = [x[..., elements] for x in (draws, others)]
+        pooled = np.sort(np.concatenate([_finite(x).reshape(-1, x.shape[-1]) for x in sets]).T).T
+        cuts = pooled[(LEVELS * len(pooled)).astype(int)]
+        cuts[0] = np.nextafter(cuts[0], -np.inf)  # sets rare low outcomes apart
+        below = np.stack([(pooled <= cut).mean(axis=0) for cut in cuts])
+        mine, theirs = (
+            _score(x, Quantiles(cuts, below, pooled.mean(axis=0), pooled.std(axis=0))) for x in sets
+        )
+        variance = mine.variance + theirs.variance
+        with np.errstate(invalid="ignore"):  # Welch's degrees of freedom
+            df = variance**2 / (mine.variance**2 / mine.df + theirs.variance**2 / theirs.df)
+        middle = cuts[SHARES["median"]]
+        parts.append(
+            mine.columns
+            | _t_tests(mine.excess - theirs.excess, variance, df)
+            | {f"reference_{key}": theirs.columns[key] for key in ("mean", "sd", "ess", "r_hat", "constant")}
+            | {
+                "invalid": mine.columns["invalid"] | theirs.columns["invalid"],
+                "elsewhere": np.where(middle == np.round(middle), (pooled != middle).mean(axis=0), 1),
+            }
+        )
+    result = _concatenate(parts)
+    _add_extremes(result, np.where(result["invalid"], 0.0, 1.0), 1)
+    return result
+
+
+def _score(draws: np.ndarray, reference: Quantiles) -> Scores:
+    x = _finite(draws)
+    total, count = x[..., 0].size, x.shape[-1]
+    at_or_below = [x <= cut for cut in reference.cuts]
+    bins = len(LEVELS) - np.sum(at_or_below, axis=0, dtype=np.int8)
+
+    edges = np.concatenate([np.zeros((1, count)), reference.below, np.ones((1, count))])
+    weights = np.diff(edges, axis=0)
+    normal_scores = np.clip(special.ndtri((edges[1:] + edges[:-1]) / 2), -3, 3)
+
+    has_sd = np.isfinite(reference.sd) & (reference.sd > 0)
+    width = reference.cuts[-1] - reference.cuts[0]
+    centre = np.where(has_sd, reference.mean, reference.cuts[SHARES["median"]])
+    scale = np.where(has_sd, reference.sd, np.where((width > 1e-200) & (width < np.inf), width, 1))
+    with np.errstate(over="ignore", invalid="ignore"):
+        averages = [average(np.clip((x - centre) / scale, -1e50, 1e50))]
+    means, variances = [np.zeros(count)], [np.ones(count)]
+    for score in (normal_scores, normal_scores**2):
+        averages.append(average(score[bins, np.arange(count)]))
+        means.append((weights * score).sum(axis=0))
+        variances.append((weights * (score - means[-1]) ** 2).sum(axis=0))
+    for cut in SHARES.values():
+        averages.append(average(at_or_below[cut]))
+        means.append(reference.below[cut])
+        variances.append(means[-1] * (1 - means[-1]))
+    value, variance, tau, df, r_hat = np.stack(averages, axis=1)
+
+    # A statistic that never changed, or a tail that was seldom seen, mixes no faster than the bulk.
+    bulk = slice(MEAN, SPREAD + 1)
+    tau = np.where(np.isnan(tau), np.fmax.reduce(tau[bulk]), tau)
+    df = np.where(np.isnan(df), np.fmax.reduce(df[bulk]), df)
+    tau[MEAN] = np.maximum(tau[MEAN], tau[LOCATION])
+    tau[SPREAD + 1 :] = np.maximum(tau[SPREAD + 1 :], tau[SPREAD])
+
+    unit = np.maximum(variances, 1e-12)
+    excess = (value - means) / np.sqrt(unit)
+    excess[MEAN, ~has_sd] = 0
+    columns = {
+        "mean": centre + scale * value[MEAN],
+        "sd": scale * np.sqrt(variance[MEAN]),
+        # The spread pins down an sd about 1.3 times as well as the location pins down a mean.
+        "ess": total / np.maximum(tau[LOCATION], tau[SPREAD] / 1.3**2),
+        "r_hat": np.fmax(r_hat[LOCATION], r_hat[SPREAD]),
+        "constant": x.min(axis=(0, 1)) == x.max(axis=(0, 1)),
+        "invalid": np.isnan(draws).any(axis=(0, 1)),
+    }
+    return Scores(excess, np.maximum(variance / unit, 1) * tau / total, df, columns)
+
+
+def _t_tests(excess: np.ndarray, variance: np.ndarray, df: np.ndarray) -> Columns:
+    """For each element, the statistic with the least two-sided p-value."""
+    z = np.nan_to_num(excess / np.sqrt(variance))
+    p = 2 * special.stdtr(np.nan_to_num(df, nan=1.0), -np.abs(z))
+    # Where the three that are easiest to explain reject beyond doubt, the largest of them takes the blame.
+    plain = np.where(p[: SPREAD + 1] < 1e-9, np.abs(z[: SPREAD + 1]), 0)
+    worst = np.where(plain.any(axis=0), plain.argmax(axis=0), p.argmin(axis=0))
+    return {"statistic": worst, "z": z[worst, np.arange(z.shape[1])], "p_value": p.min(axis=0)}
+
+
+def _add_extremes(result: Columns, p: np.ndarray, sign: Any) -> None:
+    blamed = (p < result["p_value"]) & ((result["p_value"] > 1e-9) | result["invalid"])
+    result["statistic"][blamed] = STATISTICS.index("extreme value")
+    result["z"] = np.where(blamed, -sign * special.ndtri(np.clip(p, 1e-300, 1) / 2), result["z"])
+    result["p_value"] = np.fmin(result["p_value"], p)
+
+
+def _finite(draws: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(draws.astype(float), copy=False, posinf=1e150, neginf=-1e150)
+
+
+def _chunks(draws: np.ndarray) -> Iterator[slice]:
+    step = max(CHUNK // draws[..., 0].size, 1)
+    return (slice(start, start + step) for start in range(0, draws.shape[-1], step))
+
+
+def _concatenate(parts: list[Columns]) -> Columns:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
