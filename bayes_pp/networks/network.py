@@ -34,7 +34,7 @@ class Network:
     - an array with an axis for each parent, then one for the node;
     - None, for uniform rows that `fit` will revise.
 
-    `parents` and `states` map nodes to lists, where the table does not name them. Unnamed states are 0, 1, ...
+    `parents` and `states` map nodes to lists, where a table does not name them. Unnamed states are 0, 1, ...
     Rows within 0.001 of summing to 1 are rescaled, worse ones refused. Evidence is {node: state}.
     """
 

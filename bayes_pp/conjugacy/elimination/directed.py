@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .buckets import UNKNOWN, Structure, ancestral, arrange, compiled_order
+from .complete import complete_rows
 from .order import CHEAP_PER_VARIABLE, MAX_ENTRIES, RULES, TooLarge, plan
 from .propagate import solve_rows
 
 MAX_PRODUCTS = 2**33  # entries formed, a block at a time, for one row
-NO_UNIFORMS = np.empty((0, 0))
 
 
 class _Piece(NamedTuple):
@@ -60,41 +60,31 @@ class DirectedTables:
 
         The marginals have one row for each row of evidence, laid out by `columns`, and are zero elsewhere.
         """
-        log_evidence, marginals = self._solve(rows.copy(), wanted, NO_UNIFORMS)
-        for v in self._certain:
-            marginals[:, self.columns[v]] = wanted[v] & (rows[:, v] == UNKNOWN)
-        return log_evidence, marginals
-
-    def complete(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's log probability, and the rows with the unknown ancestors of their evidence drawn."""
-        drawn = rows.copy()
-        log_evidence, _ = self._solve(drawn, np.zeros(rows.shape[1], bool), rng.random(rows.shape))
-        return log_evidence, drawn
-
-    def _solve(
-        self, rows: np.ndarray, wanted: np.ndarray, uniforms: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        rows[:, self._certain] = 0
+        known = rows.copy()
+        known[:, self._certain] = 0
         marginals = np.zeros((len(rows), self.columns[-1] if wanted.any() else 0))
-
-        def run(at: slice, order: np.ndarray, wanted: np.ndarray, cheap_only: bool) -> np.ndarray:
-            return solve_rows(
-                self._structure,
-                self._values,
-                order,
-                rows[at],
-                wanted,
-                self.columns,
-                uniforms[at],
-                cheap_only,
-                marginals[at],
-            )
-
-        log_evidence = run(slice(None), self._order, wanted, True)
+        tables = self._structure, self._values
+        log_evidence = solve_rows(*tables, self._order, known, wanted, self.columns, True, marginals)
         for r in np.flatnonzero(np.isnan(log_evidence)):
-            for piece in self._divided(rows[r], self._piece(rows[r], wanted)):
-                (log_evidence[r],) = run(slice(r, r + 1), piece.order, piece.wanted, False)
+            at = slice(r, r + 1)
+            for some, order, _ in self._divided(known[r], self._piece(known[r], wanted)):
+                log_evidence[at] = solve_rows(
+                    *tables, order, known[at], some, self.columns, False, marginals[at]
+                )
+        for v in self._certain[wanted[self._certain]]:
+            marginals[:, self.columns[v]] = rows[:, v] == UNKNOWN
         return log_evidence, marginals
+
+    def complete(self, rows: np.ndarray, copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """So many `copies` of each row, which must be possible, with the ancestors of its evidence drawn."""
+        drawn, runs = rows.repeat(copies, axis=0), np.append(0, copies.cumsum())
+        drawn[:, self._certain] = 0
+        tables = self._structure, self._values
+        for r in np.flatnonzero(complete_rows(*tables, self._order, drawn, runs, True, rng)):
+            row = drawn[runs[r]]
+            (piece,) = self._divided(row, self._piece(row, np.zeros(len(row), bool)))
+            complete_rows(*tables, piece.order, drawn, runs[r : r + 2], False, rng)
+        return drawn
 
     def _piece(self, row: np.ndarray, wanted: np.ndarray) -> _Piece:
         """The cheaper of the standing order and those chosen for this row, while choosing may pay."""

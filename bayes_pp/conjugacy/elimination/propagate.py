@@ -26,33 +26,40 @@ def solve_rows(
     rows: np.ndarray,
     wanted: np.ndarray,
     columns: np.ndarray,
-    uniforms: np.ndarray,
     cheap_only: bool,
     marginals: np.ndarray,
 ) -> np.ndarray:
     """The log probability of each row; NaN, if `cheap_only`, for a row that deserves an order of its own.
 
-    The marginal of each wanted, unknown v is added to `marginals` from columns[v] on. Given `uniforms`, the
-    unknown ancestors of the evidence are instead drawn into `rows`.
+    The marginal of each wanted, unknown v is added to `marginals` from columns[v] on.
     """
     log_evidence = np.empty(len(rows))
     for r in range(len(rows)):
-        row = rows[r]
-        buckets = arrange(structure, order, row, ancestral(structure, row, wanted))
+        buckets = arrange(structure, order, rows[r], ancestral(structure, rows[r], wanted))
         log_evidence[r] = np.nan
-        if cheap_only and buckets.entries > CHEAP_PER_VARIABLE * len(buckets.hidden):
-            continue
-        memory = np.empty(buckets.at[-1])
-        for logs in (False, True):
-            _slice_tables(structure, values, row, buckets, logs, memory)
-            log_evidence[r] = _pass_messages(
-                structure.sizes, buckets, logs, memory, wanted, columns, marginals[r]
-            )
-            if not math.isnan(log_evidence[r]):
-                if len(uniforms) and log_evidence[r] > -np.inf:
-                    _draw(structure.sizes, buckets, logs, memory, uniforms[r], row)
-                break
+        if not (cheap_only and buckets.entries > CHEAP_PER_VARIABLE * len(buckets.hidden)):
+            log_evidence[r] = propagate(structure, values, rows[r], buckets, wanted, columns, marginals[r])[0]
     return log_evidence
+
+
+@kernel
+def propagate(
+    structure: Structure,
+    values: np.ndarray,
+    row: np.ndarray,
+    buckets: Buckets,
+    wanted: np.ndarray,
+    columns: np.ndarray,
+    marginals: np.ndarray,
+) -> tuple[float, np.ndarray, bool]:
+    """The row's log probability, the memory that holds its items, and whether they are logs."""
+    memory = np.empty(buckets.at[-1])
+    for logs in (False, True):
+        _slice_tables(structure, values, row, buckets, logs, memory)
+        log_evidence = _pass_messages(structure.sizes, buckets, logs, memory, wanted, columns, marginals)
+        if not math.isnan(log_evidence):
+            break
+    return log_evidence, memory, logs
 
 
 @kernel
@@ -194,32 +201,3 @@ def _pass_messages(
                 log_total += np.log(peak[v])
                 blocks.scale(memory, begin, end, 1 / peak[v])
     return log_total
-
-
-@kernel
-def _draw(
-    sizes: np.ndarray, buckets: Buckets, logs: bool, memory: np.ndarray, uniforms: np.ndarray, row: np.ndarray
-) -> None:
-    """Draw each hidden variable into `row`, given those eliminated after it."""
-    hidden, axes, low, high, at, first, following, _, _ = buckets
-    for step in range(len(hidden) - 1, -1, -1):
-        v = hidden[step]
-        log_weights = np.zeros(sizes[v])
-        item = first[v]
-        while item >= 0:
-            place, stride = at[item], 1
-            for j in range(high[item] - 1, low[item], -1):
-                place, stride = place + row[axes[j]] * stride, stride * sizes[axes[j]]
-            for x in range(sizes[v]):
-                log_weights[x] += memory[place + x * stride] if logs else np.log(memory[place + x * stride])
-            item = following[item]
-        top, total = -np.inf, 0.0
-        for log_weight in log_weights:
-            top = max(top, log_weight)
-        for log_weight in log_weights:
-            total += np.exp(log_weight - top)
-        left = uniforms[v] * total
-        for x in range(sizes[v]):
-            if left >= 0 and log_weights[x] > -np.inf:
-                row[v] = x
-                left -= np.exp(log_weights[x] - top)

@@ -1,0 +1,68 @@
+"""Compiled draws of what a row of evidence leaves unknown."""
+
+import numpy as np
+from numba import njit
+
+from .buckets import Buckets, Structure, ancestral, arrange
+from .order import CHEAP_PER_VARIABLE
+from .propagate import propagate
+
+
+@njit(cache=True)
+def complete_rows(
+    structure: Structure,
+    values: np.ndarray,
+    order: np.ndarray,
+    rows: np.ndarray,
+    runs: np.ndarray,
+    cheap_only: bool,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Draw the unknown ancestors of the evidence into `rows`, where rows[runs[r]:runs[r + 1]] are equal.
+
+    Returns, if `cheap_only`, a mask of the runs left undone because they deserve an order of their own.
+    """
+    nothing, undone = np.zeros(rows.shape[1], np.bool_), np.zeros(len(runs) - 1, np.bool_)
+    for r in range(len(undone)):
+        row = rows[runs[r]]
+        buckets = arrange(structure, order, row, ancestral(structure, row, nothing))
+        undone[r] = cheap_only and buckets.entries > CHEAP_PER_VARIABLE * len(buckets.hidden)
+        if not undone[r]:
+            _, memory, logs = propagate(structure, values, row, buckets, nothing, runs, np.empty(0))
+            for copy in range(runs[r], runs[r + 1]):
+                _draw(structure.sizes, buckets, logs, memory, rng, rows[copy])
+    return undone
+
+
+@njit(cache=True)
+def _draw(
+    sizes: np.ndarray,
+    buckets: Buckets,
+    logs: bool,
+    memory: np.ndarray,
+    rng: np.random.Generator,
+    row: np.ndarray,
+) -> None:
+    """Draw each hidden variable into `row`, given those eliminated after it."""
+    hidden, axes, low, high, at, first, following, _, _ = buckets
+    for step in range(len(hidden) - 1, -1, -1):
+        v = hidden[step]
+        log_weights = np.zeros(sizes[v])
+        item = first[v]
+        while item >= 0:
+            place, stride = at[item], 1
+            for j in range(high[item] - 1, low[item], -1):
+                place, stride = place + row[axes[j]] * stride, stride * sizes[axes[j]]
+            for x in range(sizes[v]):
+                log_weights[x] += memory[place + x * stride] if logs else np.log(memory[place + x * stride])
+            item = following[item]
+        top, total = -np.inf, 0.0
+        for log_weight in log_weights:
+            top = max(top, log_weight)
+        for log_weight in log_weights:
+            total += np.exp(log_weight - top)
+        left = rng.random() * total
+        for x in range(sizes[v]):
+            if left >= 0 and log_weights[x] > -np.inf:
+                row[v] = x
+                left -= np.exp(log_weights[x] - top)
