@@ -5,6 +5,7 @@ python benchmarks/networks.py [NETWORK ...]
 The networks are those that pgmpy ships, and `wide`, a generated one with tables of up to 65,536 cells.
 """
 
+import gc
 import gzip
 import sys
 import tempfile
@@ -43,11 +44,13 @@ def for_pyagrum(net):
 
 def timed(job, cases, seconds=1.0):
     """CPU seconds for each case, and the results, over as many cases as fit in `seconds`."""
+    gc.disable()  # as timeit does: one collection of pgmpy's heap outweighs many queries
     start, results = time.process_time(), []
     for case in cases:
         results.append(job(case))
         if time.process_time() - start > seconds:
             break
+    gc.enable()
     return (time.process_time() - start) / len(results), results
 
 

@@ -76,7 +76,8 @@ def blocks(text: str) -> dict[str, list[Any]]:
     except (lark.UnexpectedToken, lark.UnexpectedCharacters) as error:
         at_end = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
         rest = "" if at_end else text[error.pos_in_stream :]
-        if at_end or ("}" not in rest and text.count("{") > text.count("}")):
+        half_a_keyword = any(word.startswith(rest.strip()) for word in ("variable", "probability"))
+        if half_a_keyword or ("}" not in rest and text.count("{") > text.count("}")):
             last = text.rstrip().count("\n") + 1
             raise BifError(f"line {last}: the file ends inside a block; it seems to be cut off") from None
         names = error.expected if isinstance(error, lark.UnexpectedToken) else error.allowed

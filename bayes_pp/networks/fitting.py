@@ -15,7 +15,7 @@ from .uncertainty import Cells
 
 BATCHES, FIRST_BATCH, LONGEST_BATCH = 10, 10, 1280  # sweeps; a batch doubles until the estimate settles
 MAX_VISITS = 2e9  # rows x nodes x sweeps
-SETTLED = 0.2  # the largest Monte Carlo error of a cell's mean, in posterior sds
+SETTLED = 0.05  # the largest Monte Carlo error of a cell's mean, in posterior sds
 
 
 def fitted_nodes(

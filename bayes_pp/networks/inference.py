@@ -46,14 +46,19 @@ class Engine:
                 active.update(self.parents[v])
         return [self._log_tables[v].given(known) for v in sorted(active)]
 
-    def marginals(self, rows: np.ndarray, wanted: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's log probability, and the marginals of the wanted nodes, laid out by `columns`."""
+    def marginals(
+        self, rows: np.ndarray, wanted: Sequence[int], weigh: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's log probability, and the marginals of the wanted nodes, laid out by `columns`.
+
+        With `weigh=False` the log probability may tell only whether the row is possible.
+        """
         mask = np.zeros(len(self.tables), bool)
         mask[wanted] = True
         if len(mask) <= SMALL[0] and len(rows) <= SMALL[1] and self.sizes.prod(dtype=float) <= 1e6:
             log_evidence, marginals = self._marginals_uncompiled(rows, wanted)
         else:
-            log_evidence, marginals = self.compiled.marginals(rows, mask)
+            log_evidence, marginals = self.compiled.marginals(rows, mask, weigh)
         r, v = np.nonzero((rows != UNKNOWN) & mask)
         marginals[r, self.columns[v] + rows[r, v]] = 1.0
         return log_evidence, np.minimum(marginals, 1.0, out=marginals)
@@ -84,7 +89,7 @@ class Engine:
         def impossible(nodes: list[int]) -> bool:
             part = np.full((1, len(row)), UNKNOWN)
             part[0, nodes] = row[nodes]
-            return bool(self.marginals(part, [])[0][0] == -math.inf)
+            return bool(self.marginals(part, [], weigh=False)[0][0] == -math.inf)
 
         nodes = np.flatnonzero(row != UNKNOWN).tolist()
         step = len(nodes)

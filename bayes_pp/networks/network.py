@@ -31,6 +31,7 @@ class Network:
     - {state: probability} or a Series, for a node without parents;
     - {parents' states: row}, where a row is {state: probability} or a list;
     - a DataFrame with a column for each state, and the parents as its named index or as further columns;
+    - a long DataFrame, with a column for each parent, one for the node and one of probabilities;
     - an array with an axis for each parent, then one for the node;
     - None, for uniform rows that `fit` will revise.
 
@@ -90,7 +91,7 @@ class Network:
         """The probabilities of one node's states given the evidence; for a list of nodes, their joint."""
         wanted, row = self._wanted(nodes), self._codebook.row(evidence)
         if len(wanted) == 1:
-            return self._marginals(row, wanted)[self._sorted[wanted[0]].variable.name]
+            return self._marginals(row, wanted, weigh=False)[self._sorted[wanted[0]].variable.name]
         self._require_possible(row)
         indexes = [self._sorted[v].variable.index for v in wanted]
         if math.prod(map(len, indexes)) > MAX_ENTRIES // 8:  # its index takes more room than its values
@@ -166,7 +167,7 @@ class Network:
         log_evidence, marginals = np.empty(len(unique)), np.empty((len(unique), len(columns)))
         for start in range(0, len(unique), 1000):  # in batches, to bound memory and let Ctrl-C through
             batch = slice(start, start + 1000)
-            log_evidence[batch], wide = self._engine.marginals(unique[batch], wanted)
+            log_evidence[batch], wide = self._engine.marginals(unique[batch], wanted, weigh=False)
             marginals[batch] = wide[:, columns]
         self._codebook.require_possible(self._engine, rows, log_evidence[which], frame.index)
 
@@ -269,8 +270,8 @@ class Network:
             raise ValueError(f"node {repeated(names)!r} is asked for twice")
         return wanted
 
-    def _marginals(self, row: np.ndarray, wanted: list[int]) -> Marginals:
-        log_evidence, values = self._engine.marginals(row[None], wanted)
+    def _marginals(self, row: np.ndarray, wanted: list[int], weigh: bool = True) -> Marginals:
+        log_evidence, values = self._engine.marginals(row[None], wanted, weigh)
         self._codebook.require_possible(self._engine, row[None], log_evidence)
         numbers = self._numbers
         if len(wanted) < len(numbers):

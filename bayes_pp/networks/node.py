@@ -43,7 +43,8 @@ class Variable:
         spelt = [code for code, own in enumerate(self.states) if _spells(own, state) or _spells(state, own)]
         if len(spelt) == 1:
             return spelt[0]
-        raise ValueError(f"node {self.name!r} has no state {state!r}; its states are {listing(self.states)}")
+        shown = brief(state.item() if isinstance(state, np.generic) else state)
+        raise ValueError(f"node {self.name!r} has no state {shown}; its states are {listing(self.states)}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +137,7 @@ def unknown_node(name: Any, known: Iterable[Hashable]) -> str:
     hint = (
         f"did you mean {spellings[close[0]]!r}?" if close else f"the nodes are {listing(spellings.values())}"
     )
-    return f"there is no node {name!r}; {hint}"
+    return f"there is no node {brief(name)}; {hint}"
 
 
 def findings(states: Mapping[Any, Any]) -> str:
@@ -144,7 +145,12 @@ def findings(states: Mapping[Any, Any]) -> str:
     return listing([f"{name}={state}" for name, state in states.items()], str)
 
 
-def listing(items: Iterable[Any], show: Callable[[Any], str] = repr, most: int = 12) -> str:
+def brief(value: Any) -> str:
+    """`repr`, cut short enough for a message."""
+    return text if len(text := repr(value)) <= 80 else f"{text[:80]}..."
+
+
+def listing(items: Iterable[Any], show: Callable[[Any], str] = brief, most: int = 12) -> str:
     """The first few of `items`, for a message."""
     items = list(items)
     return ", ".join(map(show, items[:most])) + (

@@ -54,6 +54,11 @@ def as_list(names: Any) -> list[Any]:
 def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[Any, Any]) -> _Written:
     if table is None:
         return _Written(parents, None, None)
+    if isinstance(table, pd.DataFrame) and name in table.columns and len(set(table) - set(nodes)) == 1:
+        *keys, values = sorted(table.columns, key=lambda column: column not in nodes)
+        table = table.set_index(keys)[values]
+    if isinstance(table, pd.Series) and table.index.nlevels > 1:
+        table = _wide(name, table)
     if isinstance(table, pd.DataFrame):
         return _read_frame(name, table, parents, nodes)
     if isinstance(table, Mapping | pd.Series):
@@ -68,6 +73,13 @@ def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[An
         )
     array = _numbers(table, f"the table of {name!r}")
     return _Written(parents, range(array.shape[-1] if array.ndim else 0), array)
+
+
+def _wide(name: Hashable, cells: pd.Series) -> pd.DataFrame:
+    """A table with one line for each cell, turned to have a column for each state."""
+    if name not in cells.index.names or not cells.index.is_unique:
+        raise ValueError(f"the long table of {name!r} needs a level {name!r}, and each cell only once")
+    return cells.unstack(name, fill_value=0)[cells.index.unique(name)]
 
 
 def _read_frame(

@@ -102,12 +102,13 @@ def scatter(
 
 @kernel
 def extremes(values: np.ndarray, begin: int, end: int) -> tuple[float, float]:
-    """The smallest positive entry and the largest."""
-    smallest, largest = np.inf, 0.0
+    """The smallest positive entry (0 if there is none) and the largest."""
+    # Non-negative floats sort as their bits do, and integers vectorise. Less 1, zero wraps to the top.
+    smallest, largest = unsigned(2**64 - 1), unsigned(0)
     for i in range(unsigned(begin), unsigned(end)):
-        smallest = min(smallest, values[i] if values[i] > 0 else np.inf)
-        largest = max(largest, values[i])
-    return smallest, largest
+        bits = np.float64(abs(values[i])).view(np.uint64)
+        smallest, largest = min(smallest, bits - unsigned(1)), max(largest, bits)
+    return unsigned(smallest + unsigned(1)).view(np.float64), unsigned(largest).view(np.float64)
 
 
 @kernel

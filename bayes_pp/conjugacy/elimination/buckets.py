@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from .order import MAX_ENTRIES, MAX_NEIGHBOURS, greedy_order
+from .order import CHEAP_PER_VARIABLE, MAX_ENTRIES, MAX_NEIGHBOURS, greedy_order
 
 UNKNOWN = -1
 
@@ -53,17 +53,57 @@ def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.n
 
 
 @njit(cache=True)
+def relevant(structure: Structure, row: np.ndarray, wanted: np.ndarray, optional: np.ndarray) -> np.ndarray:
+    """The ancestral tables, less the `optional` ones that no unknown variables link to a wanted one.
+
+    Leaving those out changes the total, but no wanted marginal.
+    """
+    starts, members = structure.starts, structure.members
+    n = len(row)
+    active = ancestral(structure, row, wanted)
+    # Union-find over the unknown variables; group n gathers those linked to a wanted one.
+    group, anchor = np.empty(n + 1, np.int64), np.empty(n, np.int64)
+    group[n] = n
+    for v in range(n):
+        group[v], anchor[v] = n if wanted[v] else v, -1
+        if active[v]:
+            for j in range(starts[v], starts[v + 1]):
+                if row[members[j]] == UNKNOWN:
+                    root = _root(group, members[j])
+                    if anchor[v] >= 0:
+                        group[min(root, anchor[v])] = max(root, anchor[v])
+                    anchor[v] = max(root, anchor[v])
+    for v in range(n):
+        if optional[v] and (anchor[v] < 0 or _root(group, anchor[v]) < n):
+            active[v] = False
+    return active
+
+
+@njit(cache=True)
+def _root(group: np.ndarray, v: int) -> int:
+    while group[v] != v:
+        group[v] = group[group[v]]
+        v = group[v]
+    return v
+
+
+@njit(cache=True)
 def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> Buckets:
-    """Eliminate the unknown `active` variables on paper."""
+    """Eliminate on paper the unknown variables of the `active` tables."""
     sizes, starts, members = structure.sizes, structure.starts, structure.members
     n = len(sizes)
     hidden, rank = np.empty(n, np.int64), np.empty(n, np.int64)
     first, following = np.empty(n, np.int64), np.empty(2 * n, np.int64)
     low, high, at = np.zeros(2 * n, np.int64), np.zeros(2 * n, np.int64), np.zeros(2 * n + 1, np.int64)
     axes = np.empty(len(members) + n * (MAX_NEIGHBOURS + 1), np.int64)
+    covered = np.zeros(n, np.bool_)
+    for v in range(n):
+        if active[v]:
+            for j in range(starts[v], starts[v + 1]):
+                covered[members[j]] = True
     count = 0
     for v in order:
-        if active[v] and row[v] == UNKNOWN:
+        if covered[v] and row[v] == UNKNOWN:
             hidden[count], rank[v], first[v] = v, count, -1
             count += 1
 
@@ -99,6 +139,12 @@ def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np
     for item in range(2 * n):
         at[item + 1] += at[item]
     return Buckets(hidden[:count], axes, low, high, at, first, following, widest, entries)
+
+
+@njit(cache=True)
+def cheap_entries(buckets: Buckets) -> int:
+    """The entries that take as long as finding a new order, whose overhead is that of some 40 variables."""
+    return CHEAP_PER_VARIABLE * (len(buckets.hidden) + 40)
 
 
 @njit(cache=True)

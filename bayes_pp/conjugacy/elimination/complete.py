@@ -3,8 +3,7 @@
 import numpy as np
 from numba import njit
 
-from .buckets import Buckets, Structure, ancestral, arrange
-from .order import CHEAP_PER_VARIABLE
+from .buckets import Buckets, Structure, ancestral, arrange, cheap_entries
 from .propagate import propagate
 
 
@@ -26,7 +25,7 @@ def complete_rows(
     for r in range(len(undone)):
         row = rows[runs[r]]
         buckets = arrange(structure, order, row, ancestral(structure, row, nothing))
-        undone[r] = cheap_only and buckets.entries > CHEAP_PER_VARIABLE * len(buckets.hidden)
+        undone[r] = cheap_only and buckets.entries > cheap_entries(buckets)
         if not undone[r]:
             _, memory, logs = propagate(structure, values, row, buckets, nothing, runs, np.empty(0))
             for copy in range(runs[r], runs[r + 1]):

@@ -10,9 +10,9 @@ import numpy as np
 from numba import njit
 
 from . import blocks
-from .blocks import kernel
-from .buckets import Buckets, Structure, ancestral, arrange
-from .order import CHEAP_PER_VARIABLE, MAX_NEIGHBOURS
+from .blocks import kernel, unsigned
+from .buckets import Buckets, Structure, arrange, cheap_entries, relevant
+from .order import MAX_NEIGHBOURS
 
 BLOCK = 512  # entries; the block and its offsets stay in the first-level cache
 SAFE = 1e-280  # the smallest product trusted outside logs
@@ -25,19 +25,21 @@ def solve_rows(
     order: np.ndarray,
     rows: np.ndarray,
     wanted: np.ndarray,
+    optional: np.ndarray,
     columns: np.ndarray,
     cheap_only: bool,
     marginals: np.ndarray,
 ) -> np.ndarray:
     """The log probability of each row; NaN, if `cheap_only`, for a row that deserves an order of its own.
 
-    The marginal of each wanted, unknown v is added to `marginals` from columns[v] on.
+    The marginal of each wanted, unknown v is added to `marginals` from columns[v] on. For `optional`, see
+    `relevant`.
     """
     log_evidence = np.empty(len(rows))
     for r in range(len(rows)):
-        buckets = arrange(structure, order, rows[r], ancestral(structure, rows[r], wanted))
+        buckets = arrange(structure, order, rows[r], relevant(structure, rows[r], wanted, optional))
         log_evidence[r] = np.nan
-        if not (cheap_only and buckets.entries > CHEAP_PER_VARIABLE * len(buckets.hidden)):
+        if not (cheap_only and buckets.entries > cheap_entries(buckets)):
             log_evidence[r] = propagate(structure, values, rows[r], buckets, wanted, columns, marginals[r])[0]
     return log_evidence
 
@@ -82,16 +84,24 @@ def _slice_tables(
         for j in range(starts[v], starts[v + 1]):
             stride_of[members[j]] = strides[j]
             source += max(row[members[j]], 0) * strides[j]
-        for i in range(at[v], at[v + 1]):
-            memory[i] = np.log(values[source]) if logs else values[source]
-            for j in range(high[v] - 1, low[v] - 1, -1):
-                u = axes[j]
-                state[u] += 1
-                source += stride_of[u]
-                if state[u] < sizes[u]:
-                    break
-                state[u] = 0
-                source -= sizes[u] * stride_of[u]
+        if low[v] == high[v]:
+            memory[at[v]] = values[source]
+        else:
+            length, stride = sizes[axes[high[v] - 1]], stride_of[axes[high[v] - 1]]
+            for start in range(at[v], at[v + 1], length):
+                for i in range(length):
+                    memory[unsigned(start + i)] = values[unsigned(source + i * stride)]
+                for j in range(high[v] - 2, low[v] - 1, -1):  # count through the other axes
+                    u = axes[j]
+                    state[u] += 1
+                    source += stride_of[u]
+                    if state[u] < sizes[u]:
+                        break
+                    state[u] = 0
+                    source -= sizes[u] * stride_of[u]
+    if logs:
+        for i in range(at[len(sizes)]):
+            memory[i] = np.log(memory[i])
 
 
 @kernel
