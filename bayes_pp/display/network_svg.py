@@ -26,7 +26,7 @@ def network_svg(cards: Sequence[Card]) -> Markup:
         for label in labels
     ]
     return Markup(
-        '<div class="tex2jax_ignore mathjax_ignore" style="overflow:auto;max-height:900px">'
+        '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {height:.0f}" role="img" '
         f'aria-label="Bayesian network of {len(cards)} nodes" font-family="sans-serif" font-size="{FONT}" '
         f'style="width:100%;height:auto;min-width:{0.7 * width:.0f}px;max-width:{1.15 * width:.0f}px">'

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import lark
 
-STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+STRING = r'(?<!\\)"(?:[^"\\\n]++|\\.)*+"'
 _PLAIN = rf'(?:[^";{{}}]++|{STRING})'
 _ROW = rf"\({_PLAIN}*+;"
 

@@ -66,7 +66,7 @@ class Codebook:
 
     def named(self, row: np.ndarray) -> dict[Hashable, Any]:
         """{node: state} for the known nodes of a row."""
-        known = np.flatnonzero(row != UNKNOWN)
+        known = np.flatnonzero(row != UNKNOWN).tolist()
         return {self.variables[v].name: self.variables[v].states[row[v]] for v in known}
 
     def require_possible(

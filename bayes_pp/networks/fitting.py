@@ -14,8 +14,8 @@ from .node import Node
 from .uncertainty import Cells
 
 BATCHES, FIRST_BATCH, LONGEST_BATCH = 10, 10, 1280  # sweeps; a batch doubles until the estimate settles
-MAX_VISITS = 2e9  # rows x nodes x sweeps
-SETTLED = 0.05  # the largest Monte Carlo error of a cell's mean, in posterior sds
+MIN_VISITS, MAX_VISITS = 1e6, 1e9  # rows x nodes x sweeps
+SETTLED = 0.1  # the Monte Carlo error allowed in a table's means: root mean square, in posterior sds
 
 
 def fitted_nodes(
@@ -99,7 +99,7 @@ def _matched(sweeps: Iterator[np.ndarray], visits: int, cells: Cells) -> np.ndar
     """The Dirichlet rows that have the mean and total variance of the posterior, a mixture of Dirichlets."""
     for _ in range(5 * FIRST_BATCH):
         latest = next(sweeps)
-    length = FIRST_BATCH
+    length = int(np.clip(MIN_VISITS / (BATCHES * visits), FIRST_BATCH, LONGEST_BATCH / 8))
     while True:
         centre = cells.normalised(latest)  # moments are taken about this, to keep their digits
         shifts, square = np.zeros((BATCHES, len(centre))), np.zeros(len(centre))
@@ -111,13 +111,17 @@ def _matched(sweeps: Iterator[np.ndarray], visits: int, cells: Cells) -> np.ndar
                 square += (mean - centre) ** 2 + mean * (1 - mean) / (cells.totals(latest) + 1)
         mean = centre + shifts.mean(axis=0)
         variance = square / (BATCHES * length) - shifts.mean(axis=0) ** 2
-        unsettled = shifts.var(axis=0, ddof=1) / BATCHES - SETTLED**2 * variance
-        if unsettled.max() <= 0:
+        squared_errors = shifts.var(axis=0, ddof=1) / BATCHES / np.maximum(variance, 1e-20)
+        errors = [
+            np.sqrt(table.sum() / max(np.count_nonzero(table), 1)) for table in cells.split(squared_errors)
+        ]
+        if max(errors) <= SETTLED:
             break
         length *= 2
         if length > LONGEST_BATCH or (length > 4 * FIRST_BATCH and visits * length * BATCHES > MAX_VISITS):
+            worst = cells.nodes[errors.index(max(errors))].variable.name
             raise ValueError(
-                f"the gaps leave the table of {cells.owner(int(unsettled.argmax()))!r} too loosely known "
+                f"the gaps leave the table of {worst!r} too loosely known "
                 "for its estimate to settle; observe it and its parents more often, or raise prior_strength"
             )
     spread = cells.totals(variance)

@@ -13,7 +13,7 @@ from ..conjugacy.elimination import MAX_ENTRIES, TooLarge, joint_marginal, most_
 from .evidence import Codebook, Evidence, distinct
 from .inference import UNKNOWN, Engine
 from .node import Node, listing, repeated
-from .results import Explanation, Marginals
+from .results import MAX_DRAWN, Explanation, Marginals
 from .specification import as_list, nodes_from
 
 if TYPE_CHECKING:
@@ -257,7 +257,7 @@ class Network:
 
     def _repr_html_(self) -> str | None:
         try:
-            return self.marginals()._repr_html_()
+            return self.marginals()._repr_html_() if len(self._nodes) <= MAX_DRAWN else None
         except TooLarge:
             return None
 

@@ -62,7 +62,7 @@ def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[An
     if isinstance(table, pd.DataFrame):
         return _read_frame(name, table, parents, nodes)
     if isinstance(table, Mapping | pd.Series):
-        rows = list(table.items()) if parents else [((), table)]
+        rows: list[Any] = list(table.items()) if parents else [((), table)]
         if not parents and any(pd.api.types.is_list_like(row) for _, row in table.items()):
             raise ValueError(
                 f"the table of {name!r} has rows, so name its parents: parents={{{name!r}: [...]}}"

@@ -1,6 +1,6 @@
 """The Dirichlet posterior of fitted tables: its intervals, its draws, and what it leaves open in a query."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ class Cells:
     """Row by row arithmetic on all the tables of a network, flattened and joined."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self._nodes = nodes
+        self.nodes = nodes
         self._ends = np.cumsum([node.table.size for node in nodes])
         self._lengths = self.joined(np.full(node.table.shape[:-1], node.table.shape[-1]) for node in nodes)
         self._starts = self._lengths.cumsum() - self._lengths
@@ -26,11 +26,7 @@ class Cells:
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """One array as tables."""
         parts = np.split(values, self._ends[:-1])
-        return [part.reshape(node.table.shape) for part, node in zip(parts, self._nodes, strict=True)]
-
-    def owner(self, cell: int) -> Hashable:
-        """The name of the node whose table holds `cell`."""
-        return self._nodes[np.searchsorted(self._ends, cell, side="right")].variable.name
+        return [part.reshape(node.table.shape) for part, node in zip(parts, self.nodes, strict=True)]
 
     def totals(self, values: np.ndarray, operation: np.ufunc = np.add) -> np.ndarray:
         """For each cell, the sum of its row."""

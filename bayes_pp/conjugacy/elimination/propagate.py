@@ -5,6 +5,7 @@ and a row whose products could still underflow is done again in logs.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -131,7 +132,7 @@ def _pass_messages(
     items, base = np.empty(widest, np.int64), np.empty(widest, np.int64)
     strides = np.empty((widest, MAX_NEIGHBOURS + 2), np.int64)
 
-    log_total = 0.0
+    log_total: Any = 0.0
     for v in range(n):
         if low[v] < high[v]:
             least[v] = blocks.extremes(memory, at[v], at[v + 1])[0]
