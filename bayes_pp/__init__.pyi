@@ -9,6 +9,7 @@ from .checks.calibrate import calibrate as calibrate
 from .checks.check import check as check
 from .checks.compare import compare as compare
 from .checks.geweke import geweke as geweke
+from .checks.report import load_report as load_report
 from .checks.verify import verify as verify
 from .networks.bif import read_bif as read_bif
 from .networks.network import Network as Network

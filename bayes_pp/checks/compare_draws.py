@@ -68,7 +68,8 @@ def flatten(array: xr.DataArray) -> np.ndarray:
 
 def element_draws(array: xr.DataArray, position: int) -> np.ndarray:
     """The (chain, draw) values of one element."""
-    return array.to_numpy()[:, :, *np.unravel_index(position, array.shape[2:])]
+    index: Any = (..., *np.unravel_index(position, array.shape[2:]))
+    return array.to_numpy()[index]
 
 
 def diagnose(elements: Sequence[np.ndarray]) -> pd.DataFrame:

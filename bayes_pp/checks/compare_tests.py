@@ -167,7 +167,7 @@ def _score(draws: np.ndarray, reference: Quantiles) -> Scores:
         averages.append(average(at_or_below[cut]))
         means.append(reference.below[cut])
         variances.append(means[-1] * (1 - means[-1]))
-    value, variance, tau, df, r_hat = np.stack(averages, axis=1)
+    value, variance, tau, df, r_hat = (np.stack(column) for column in zip(*averages, strict=True))
 
     # A statistic that never changed, or a tail that was seldom seen, mixes no faster than the bulk.
     bulk = slice(MEAN, SPREAD + 1)

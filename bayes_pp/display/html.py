@@ -45,6 +45,14 @@ def strong(text: Any) -> Markup:
     return Markup("<strong>{}</strong>").format(text)
 
 
+def small(text: Any) -> Markup:
+    return Markup('<small style="opacity:.8">{}</small>').format(text)
+
+
+def heading(text: Any) -> Markup:
+    return Markup("<h2>{}</h2>").format(text)
+
+
 def badge(text: Any, tone: str = "plain") -> Markup:
     """A word on a tinted ground; `tone` is one of `TONES`."""
     return Markup(
