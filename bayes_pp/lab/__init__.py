@@ -1,1 +1,29 @@
-"""Textbook samplers, finite chains and planted faults, for teaching."""
+"""Textbook samplers, finite chains and planted faults, for teaching. The source is meant to be read."""
+
+from .diagnosis import FaultTable, diagnose, fault_table
+from .faults import FAULTS, Fault
+from .finite import FiniteChain
+from .kernels import gibbs_chain, metropolis_chain
+from .run import Run
+from .samplers import gibbs, metropolis, metropolis_hastings
+from .sweep import Sweep, step_sweep
+from .targets import normal_mixture, two_modes
+
+__all__ = [
+    "FAULTS",
+    "Fault",
+    "FaultTable",
+    "FiniteChain",
+    "Run",
+    "Sweep",
+    "diagnose",
+    "fault_table",
+    "gibbs",
+    "gibbs_chain",
+    "metropolis",
+    "metropolis_chain",
+    "metropolis_hastings",
+    "normal_mixture",
+    "step_sweep",
+    "two_modes",
+]

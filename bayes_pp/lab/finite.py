@@ -1,0 +1,260 @@
+"""A Markov chain on finitely many states, where everything about convergence is linear algebra."""
+
+import bisect
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import arviz as az
+import networkx as nx
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from ..checks.calibrate_report import require_count
+from ..display import html, text
+from ..display.lab_plots import finite_chain_figure
+from .run import r_hat_and_ess
+
+MOST_STATES = 1024
+
+
+def require_few_states(count: int) -> None:
+    if count > MOST_STATES:
+        raise ValueError(f"{count:,} states are over the limit of {MOST_STATES:,} for a dense matrix.")
+
+
+def probabilities(name: str, weights: ArrayLike) -> np.ndarray:
+    """Weights, checked and scaled to sum to 1."""
+    w = np.asarray(weights, dtype=float)
+    if not (np.isfinite(w).all() and np.all(w >= 0) and w.sum() > 0):
+        raise ValueError(f"{name} must be finite, not negative and not all zero.")
+    return w / w.sum()
+
+
+def stochastic(name: str, matrix: ArrayLike) -> np.ndarray:
+    """A square matrix whose rows are probabilities, checked."""
+    S = np.array(matrix, dtype=float)
+    if S.ndim != 2 or S.shape[0] != S.shape[1] or S.size == 0:
+        raise ValueError(f"{name} must be square; its shape is {S.shape}.")
+    require_few_states(len(S))
+    for i, row in enumerate(S):
+        if not (np.all(row >= 0) and abs(row.sum() - 1) < 1e-8):
+            raise ValueError(
+                f"Row {i} of {name} is not probabilities: it sums to {row.sum():.6g}, least {row.min():.3g}."
+            )
+    return S
+
+
+class FiniteChain:
+    """The chain that moves from state i to state j with probability `matrix[i][j]`.
+
+    `target` is the law that it is meant to reach, up to a constant; by default its stationary law.
+    """
+
+    def __init__(
+        self,
+        matrix: ArrayLike,
+        target: ArrayLike | None = None,
+        states: Sequence[Any] | pd.Index | None = None,
+    ) -> None:
+        self._S = stochastic("the transition matrix", matrix)
+        if states is None:
+            states = matrix.index if isinstance(matrix, pd.DataFrame) else pd.RangeIndex(len(self._S))
+        self.states = states if isinstance(states, pd.Index) else pd.Index(states)
+        if len(self.states) != len(self._S) or not self.states.is_unique:
+            raise ValueError(f"states must be {len(self._S)} different labels.")
+        if isinstance(matrix, pd.DataFrame) and set(matrix.columns) == set(matrix.index):
+            self._S = matrix.reindex(columns=matrix.index).to_numpy(dtype=float)
+        self._target = None if target is None else probabilities("target", self._by_state("target", target))
+        self._graph = nx.from_numpy_array(self._S > 0, create_using=nx.DiGraph)
+
+    @property
+    def matrix(self) -> pd.DataFrame:
+        """S(w → w′), with a row for each present state w."""
+        return pd.DataFrame(self._S, self.states, self.states, copy=True)
+
+    @property
+    def target(self) -> pd.Series:
+        """The law that the chain is meant to reach."""
+        return (
+            self.stationary if self._target is None else pd.Series(self._target, self.states, name="target")
+        )
+
+    @cached_property
+    def _closed(self) -> list[list[int]]:
+        return sorted(sorted(group) for group in nx.attracting_components(self._graph))
+
+    @property
+    def closed_classes(self) -> list[list[Any]]:
+        """The sets of states that the chain never leaves once it is in them."""
+        return [list(self.states[group]) for group in self._closed]
+
+    @property
+    def irreducible(self) -> bool:
+        """Whether any state reaches any other."""
+        return nx.is_strongly_connected(self._graph)
+
+    @property
+    def period(self) -> int:
+        """The greatest common divisor of the lengths of all loops; 1 means aperiodic.
+
+        With several closed classes, the number of steps after which all their cycles repeat together.
+        """
+        periods = []
+        for group in self._closed:
+            graph = self._graph.subgraph(group)
+            depth = nx.single_source_shortest_path_length(graph, group[0])
+            periods.append(np.gcd.reduce([depth[i] + 1 - depth[j] for i, j in graph.edges]))
+        return int(np.lcm.reduce(periods))
+
+    @property
+    def ergodic(self) -> bool:
+        """Irreducible and aperiodic: from every start the chain converges to one law."""
+        return self.irreducible and self.period == 1
+
+    @cached_property
+    def stationary(self) -> pd.Series:
+        """The law π with π S = π. Raises ValueError if there are several."""
+        if len(self._closed) > 1:
+            raise ValueError(
+                f"The chain has {len(self._closed)} closed classes, each with a stationary law of its own. "
+                "Where it settles depends on where it starts."
+            )
+        # Remove the states one by one, then put them back (Grassmann, Taksar and Heyman). Nothing is
+        # subtracted, so this stays accurate when modes are joined by a probability of 1e-20.
+        group = self._closed[0]
+        S = self._S[np.ix_(group, group)]
+        for k in range(len(S) - 1, 0, -1):
+            S[:k, k] /= S[k, :k].sum()
+            S[:k, :k] += np.outer(S[:k, k], S[k, :k])
+        weights = np.ones(len(S))
+        for k in range(1, len(S)):
+            weights[k] = weights[:k] @ S[:k, k]
+        pi = np.zeros(len(self._S))
+        pi[group] = weights / weights.sum()
+        return pd.Series(pi, self.states, name="stationary")
+
+    @property
+    def keeps_target(self) -> bool:
+        """Whether the target is stationary: P S = P."""
+        P = self.target.to_numpy()
+        moves = self.flows.to_numpy() * (1 - np.eye(len(P)))  # staying put would drown a small imbalance
+        return bool(np.allclose(moves.sum(axis=0), moves.sum(axis=1), rtol=1e-8, atol=0))
+
+    @property
+    def flows(self) -> pd.DataFrame:
+        """P(w) S(w → w′): how much probability passes along each arrow in a step, at the target."""
+        return self.matrix.mul(self.target, axis=0)
+
+    @property
+    def detailed_balance(self) -> bool:
+        """Whether every flow equals the flow back. That is enough to keep the target, but not needed."""
+        flows = self.flows.to_numpy()
+        return bool(np.allclose(flows, flows.T, rtol=1e-8, atol=0))
+
+    @property
+    def spectral_gap(self) -> float:
+        """1 − |λ₂|. In the long run, each step shrinks the distance to the stationary law by this share."""
+        if len(self._closed) > 1 or self.period > 1:
+            return 0.0
+        moduli = np.sort(np.abs(np.linalg.eigvals(self._S)))
+        return float(max(0, 1 - moduli[:-1].max(initial=0)))
+
+    def distance(self, steps: int = 30, start: Any = None) -> pd.Series:
+        """The total variation distance to the target by step, from `start` or from the worst state."""
+        require_count("steps", steps, least=0)
+        laws = np.eye(len(self._S))[slice(None) if start is None else [self._position(start)]]
+        P, distances = self.target.to_numpy(), []
+        for _ in range(steps + 1):
+            distances.append(np.abs(laws - P).sum(axis=1).max() / 2)
+            laws = laws @ self._S
+        return pd.Series(distances, name="distance").rename_axis("step")
+
+    def autocorrelation_time(self, f: Callable[[Any], float] | ArrayLike) -> float:
+        """τ = 1 + 2 Σ ρ(lag) of f(state), exactly: for its mean, n draws are worth n / τ independent ones."""
+        if len(self._closed) > 1:
+            return np.inf
+        pi, values = self.stationary.to_numpy(), self._by_state("f", f)
+        if np.ptp(values[pi > 0]) == 0:
+            return np.nan
+        g = values - pi @ values
+        summed = np.linalg.solve(np.eye(len(pi)) - self._S + pi, g)  # g + S g + S² g + ...
+        return float(2 * (pi * g) @ summed / (pi @ g**2) - 1)
+
+    def simulate(self, draws: int = 1000, start: Any = None, random_seed: Any = None) -> pd.Index:
+        """The states that one chain visits after `start`, which by default is drawn from the target."""
+        return self.states[self._positions(draws, start, np.random.default_rng(random_seed))]
+
+    def autocorrelation(
+        self,
+        f: Callable[[Any], float] | ArrayLike | None = None,
+        draws: int = 10_000,
+        chains: int = 4,
+        start: Any = None,
+        random_seed: Any = None,
+    ) -> pd.DataFrame:
+        """The true autocorrelation time beside ArviZ's estimate from a simulation.
+
+        Of f(state), or by default of each variable (of its state's position, where states are not numbers).
+        """
+        require_count("chains", chains, least=1)
+        rng = np.random.default_rng(random_seed)
+        visited = np.array([self._positions(draws, start, rng) for _ in range(chains)])
+        rows = {}
+        for name, values in (self._variables() if f is None else {"f": self._by_state("f", f)}).items():
+            sample = values[visited]
+            estimate = sample.size / float(az.ess(sample, method="mean"))
+            rows[name] = (self.autocorrelation_time(values), estimate, r_hat_and_ess(sample)[0])
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["true", "arviz", "r_hat"])
+
+    def summary(self) -> pd.Series:
+        """The answers to the textbook's questions."""
+        answers: dict[str, Any] = {"states": len(self._S)}
+        if self._target is not None or len(self._closed) == 1:
+            answers |= {"keeps the target": self.keeps_target, "detailed balance": self.detailed_balance}
+        answers |= {"irreducible": self.irreducible, "period": self.period, "spectral gap": self.spectral_gap}
+        return pd.Series(answers, dtype=object)
+
+    def plot(self, steps: int = 30, start: Any = None) -> Figure:
+        """The transition matrix, and the distance to the target step by step."""
+        return finite_chain_figure(self.matrix, self.distance(steps, start), self.spectral_gap)
+
+    def __repr__(self) -> str:
+        return text.table(self.summary().to_frame().T)
+
+    def _repr_html_(self) -> str:
+        return html.card("Finite chain", html.table(self.summary().to_frame().T))
+
+    def _position(self, state: Any) -> int:
+        if isinstance(state, dict):
+            state = tuple(state.get(name) for name in self.states.names)
+            state = state if len(state) > 1 else state[0]
+        if state not in (states := self.states.tolist()):
+            raise ValueError(f"{state!r} is not a state of the chain, such as {states[0]!r}.")
+        return states.index(state)
+
+    def _positions(self, draws: int, start: Any, rng: np.random.Generator) -> np.ndarray:
+        require_count("draws", draws, least=1)
+        i = rng.choice(len(self._S), p=self.target) if start is None else self._position(start)
+        cumulative, visited = self._S.cumsum(axis=1).tolist(), np.empty(draws, dtype=int)
+        for t, u in enumerate(rng.random(draws).tolist()):
+            i = visited[t] = bisect.bisect(cumulative[i], u * cumulative[i][-1])
+        return visited
+
+    def _by_state(self, name: str, given: Any) -> np.ndarray:
+        if isinstance(given, dict | pd.Series):
+            given = pd.Series(given).reindex(self.states)
+        values = np.array([given(state) for state in self.states] if callable(given) else given, dtype=float)
+        if values.shape != (len(self._S),) or not np.isfinite(values).all():
+            raise ValueError(f"{name} must give a finite number for each of the {len(self._S)} states.")
+        return values
+
+    def _variables(self) -> dict[Any, np.ndarray]:
+        variables = {}
+        for level, name in enumerate(self.states.names):
+            values = self.states.get_level_values(level)
+            numbers = values if pd.api.types.is_numeric_dtype(values) else pd.factorize(values)[0]
+            variables[f"x{level}" if name is None else name] = np.asarray(numbers, dtype=float)
+        return variables

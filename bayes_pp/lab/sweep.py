@@ -1,0 +1,86 @@
+"""Metropolis at many step sizes, each held against the exact answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from matplotlib.figure import Figure
+
+from ..checks.compare import compare
+from ..display import html, text
+from ..display.lab_plots import sweep_figure
+from .run import Run
+from .samplers import metropolis
+from .targets import as_target
+
+STEPS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sweep:
+    """`table` has a row for each step size, and `runs[step]` is the run itself.
+
+    `ess` and `r_hat` are those of the worst coordinate. `error` is the largest gap between the draws' CDF and
+    the exact one, so a chain that misses a mode holding 30% of the probability has an error of about 0.3.
+    """
+
+    table: pd.DataFrame
+    runs: dict[float, Run]
+
+    def plot(self) -> Figure:
+        """Acceptance, ESS and error against the step size."""
+        return sweep_figure(self.table)
+
+    def __repr__(self) -> str:
+        return text.table(self.table.reset_index())
+
+    def _repr_html_(self) -> str:
+        return html.card("Metropolis at each step size", html.table(self.table.reset_index()))
+
+
+def step_sweep(target: Any, steps: Sequence[float] = STEPS, exact: Any = None, **options: Any) -> Sweep:
+    """Run `metropolis` at each step size, by default with four chains from one start.
+
+    `exact` is a frozen SciPy distribution, or {name: distribution}. It is not needed if the target is itself
+    a univariate distribution, or a model that `bp.exact` solves. The options are those of `metropolis`.
+    """
+    if len(steps) == 0:
+        raise ValueError("steps is empty.")
+    if "starts" not in options:
+        options.setdefault("chains", 4)
+    first = options["starts"][0] if "starts" in options else options.get("start")
+    log_p = as_target(target, first, options.get("names"))
+    reference = _reference(target, exact, list(log_p.shapes))
+
+    runs = {float(step): metropolis(log_p, step, **options) for step in sorted(steps)}
+    rows = []
+    for run in runs.values():
+        summary, verdict = run.summary(), compare(run.draws, reference).verdict
+        error = max(
+            _cdf_gap(draws, reference[name]) for name, draws in run.draws.items() if name in reference
+        )
+        rows.append((run.acceptance, summary.ess.min(), summary.r_hat.max(), error, verdict))
+    columns = ["acceptance", "ess", "r_hat", "error", "verdict"]
+    return Sweep(pd.DataFrame(rows, pd.Index(list(runs), name="step"), columns), runs)
+
+
+def _reference(target: Any, exact: Any, names: list[str]) -> Mapping[str, Any]:
+    if exact is None and isinstance(target, pm.model.core.BaseModel):
+        from ..posterior.exact import exact as exact_posterior
+
+        return exact_posterior(target)
+    exact = target if exact is None else exact
+    if isinstance(exact, Mapping):
+        return exact
+    if len(names) == 1 and hasattr(exact, "ppf"):
+        return {names[0]: exact}
+    raise ValueError(f"The error needs the exact answer: pass exact={{{names[0]!r}: a SciPy distribution}}.")
+
+
+def _cdf_gap(draws: np.ndarray, law: Any) -> float:
+    draws = draws.reshape(-1, *draws.shape[2:])
+    points = [law.ppf(q) for q in np.linspace(0.01, 0.99, 50)]
+    return max(float(np.max(np.abs((draws <= x).mean(axis=0) - law.cdf(x)))) for x in points)
