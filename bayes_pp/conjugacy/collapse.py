@@ -1,0 +1,111 @@
+"""Integrate or sum a block out of the graph. Its conditional recovers it afterwards."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..graph.algebra import is_op
+from ..graph.charts import user_name
+from ..graph.compress import compress
+from ..graph.expr import Const, Expr
+from ..graph.factors import Graph, Term, rewritten, terms_of
+from ..graph.rows import reduce, substitution, take
+from .conditional import Conditional, Conjugate, Finite, conditional, totals
+from .gaussian import Gaussian, quadratic_blocks
+from .statistics import Declined
+from .tables import MOST_CELLS
+
+
+class Improper(ValueError):
+    """The posterior has no finite integral."""
+
+
+def collapse(graph: Graph, law: Conditional) -> Graph:
+    """The graph without the block whose conditional is `law`.
+
+    Raises Improper if the integral is infinite, and Declined if it cannot be shown to be finite.
+    """
+    names = [variable.name for variable in law.variables]
+    touched, origin = graph.touching(names), user_name(names[0])
+    if isinstance(law, Finite):
+        starts = np.arange(law.variable.size + 1) * int(law.variable.states)
+        new = terms_of(reduce("logsumexp", law.logits, starts), law.variable.size, origin)
+    elif isinstance(law, Gaussian):
+        mean, log_density = law.centre()
+        values = {name: take(mean, np.arange(span.start, span.stop)) for name, span in law.spans.items()}
+        new = _through(values, log_density, 1, touched, origin)
+    else:
+        touched, new = _conjugate(graph, law, touched)
+    for term in new:
+        if isinstance(term.expr, Const) and not np.isfinite(term.expr.values).all():
+            if isinstance(law, Finite):
+                raise ValueError(
+                    f"{origin}: the data are impossible under the model in every one of its states"
+                )
+            raise Improper(_improper(names))
+    gone, changed = set(touched), {term.origin for term in touched}
+    return replace(
+        graph,
+        variables={name: v for name, v in graph.variables.items() if name not in names},
+        terms=(*[term for term in graph.terms if term not in gone], *compress(new)),
+        factors={
+            name: replace(f, normalised=False) if name in changed else f for name, f in graph.factors.items()
+        },
+    )
+
+
+def _improper(names: list[str]) -> str:
+    return f"the posterior is improper: neither prior nor data pin down {', '.join(map(user_name, names))}"
+
+
+def _through(
+    point: dict[str, Expr], log_density: Expr, rows: int, touched: list[Term], origin: str
+) -> list[Term]:
+    """At any one point, marginal = joint / conditional."""
+    return [*rewritten(touched, substitution(point)), *terms_of(-log_density, rows, origin)]
+
+
+def _conjugate(graph: Graph, law: Conjugate, touched: list[Term]) -> tuple[list[Term], list[Term]]:
+    """The terms that go, and those that take their place."""
+    variable, family, origin = law.variable, law.family, user_name(law.variable.name)
+    events = family.events(variable)
+    normalised = variable.name in graph.factors and graph.factors[variable.name].normalised
+    increments = totals(family, [c for c in law.contributions if c.origin != origin], with_base=False)
+    added = family.must_be_positive(variable, *family.parameters(variable, *increments))
+    for needed, extra in zip(family.must_be_positive(variable, *law.parameters), added, strict=True):
+        if isinstance(needed, Const) and not needed.positive:
+            raise Improper(_improper([variable.name]))
+        if not (needed.positive or (normalised and extra.bounds[0] >= 0)):
+            raise Declined("its conditional may be improper for some values of the other variables")
+    if centre := family.centre(*law.parameters):
+        return touched, _through({variable.name: centre[0]}, centre[1], events, touched, origin)
+    rests = [(term, rest) for term, rest in law.rests if not (normalised and term.origin == origin)]
+    new = [part for term, rest in rests for part in terms_of(rest, term.weight, term.origin)]
+    if not normalised:
+        return touched, new + terms_of(family.log_normaliser(variable, *law.parameters), events, origin)
+    prior = family.parameters(variable, *totals(family, [c for c in law.contributions if c.origin == origin]))
+    constants = [
+        t for t in graph.terms if t.origin == origin and t not in touched and not is_op(t.expr, "require")
+    ]
+    evidence = family.log_evidence(variable, prior, law.parameters, increments)
+    return touched + constants, new + terms_of(evidence, events, origin)
+
+
+def candidates(
+    graph: Graph, reasons: dict[str, str] | None = None, most_cells: int = MOST_CELLS
+) -> Iterator[Conditional]:
+    """Every block with a known conditional, largest first. `reasons` collects why the others have none."""
+    blocks = quadratic_blocks(graph)
+    joined = {name for block in blocks for name in block}
+    blocks += [(name,) for name in graph.variables if name not in joined]
+    # Children before parents among equals: summing out a leaf links nothing new.
+    depth = {name: i for i, name in enumerate(graph.variables)}
+    blocks.sort(key=lambda block: (-sum(graph.variables[name].size for name in block), -depth[block[-1]]))
+    for block in blocks:
+        try:
+            yield conditional(graph, block, most_cells)
+        except Declined as reason:
+            if reasons is not None:
+                reasons.update(dict.fromkeys(block, str(reason)))
+            blocks += [(name,) for name in block] if len(block) > 1 else []

@@ -1,0 +1,52 @@
+"""The Dirichlet family: powers of the entries of a vector that sums to one."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from ...graph.expr import Expr
+from ...graph.factors import Variable
+from ...graph.tensors import Tensor, apply, lgamma
+from .. import draws
+from ..family import Exprs, Family
+from ..statistics import LOG
+
+
+class Dirichlet(Family):
+    name = "Dirichlet"
+    parameter_names = ("a",)
+    kernel = r"\prod_k <x>_k^{<a>_k - 1}"
+    statistics = {LOG: -1}
+    event_ndim = 1
+
+    def supports(self, variable: Variable) -> bool:
+        return variable.space == "simplex"
+
+    def parameters(self, variable: Variable, /, *totals: Expr) -> Exprs:
+        return totals
+
+    def log_normaliser(self, variable: Variable, /, *parameters: Expr) -> Expr:
+        a = Tensor(parameters[0], variable.shape)
+        return (lgamma(a).sum() - lgamma(a.sum())).expr
+
+    def log_evidence(self, variable: Variable, prior: Exprs, posterior: Exprs, increments: Exprs) -> Expr:
+        a, counts = Tensor(prior[0], variable.shape), Tensor(increments[0], variable.shape)
+        return (apply("log_rising", a, counts).sum() - apply("log_rising", a.sum(), counts.sum())).expr
+
+    def distribution(self, *parameters: np.ndarray) -> Any:
+        return stats.dirichlet(*parameters)
+
+    @staticmethod
+    def draw(rng: Any, x: Any, width: int, work: Any, a: Any) -> float:
+        largest, total = -math.inf, 0.0
+        for k in range(width):  # in logs, since small concentrations underflow all their gammas
+            x[k] = draws.log_gamma(rng, a[k])
+            largest = max(largest, x[k])
+        for k in range(width):
+            x[k] = math.exp(x[k] - largest)
+            total += x[k]
+        for k in range(width):
+            x[k] = max(x[k] / total, draws.TINY)
+        return total

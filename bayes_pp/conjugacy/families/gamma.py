@@ -1,0 +1,91 @@
+"""Families in which a power of x is gamma-distributed: rates, precisions, variances and their roots."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import stats
+
+from ...graph.algebra import apply, gate, lgamma, log, log_rising
+from ...graph.expr import Expr
+from ...graph.factors import Variable
+from .. import draws
+from ..family import Exprs, Family
+from ..statistics import LOG, power
+
+
+class _PowerOfGamma(Family):
+    """x^k ~ Gamma(shape, rate), so the density is ∝ x^(k × shape − 1) exp(−rate × x^k)."""
+
+    k: ClassVar[int]
+    parameter_names: ClassVar[tuple[str, ...]] = ("shape", "rate")
+
+    def supports(self, variable: Variable) -> bool:
+        return variable.ranges_over(0, np.inf)
+
+    def parameters(self, variable: Variable, /, *totals: Expr) -> Exprs:
+        return totals[0] / self.k, -totals[1]
+
+    def log_normaliser(self, variable: Variable, /, *parameters: Expr) -> Expr:
+        shape, rate = parameters
+        return lgamma(shape) - shape * log(rate) - math.log(abs(self.k))
+
+    def log_evidence(self, variable: Variable, prior: Exprs, posterior: Exprs, increments: Exprs) -> Expr:
+        (shape, rate), (count, exposure) = prior, self.parameters(variable, *increments)
+        return (
+            log_rising(shape, count)
+            - shape * apply("log1p", exposure / rate)
+            - gate(count, log(posterior[1]))
+        )
+
+    def distribution(self, *parameters: np.ndarray) -> Any:
+        shape, rate = parameters
+        return stats.gengamma(shape, self.k, scale=rate ** (-1 / self.k))
+
+
+class Gamma(_PowerOfGamma):
+    name, k = "Gamma", 1
+    kernel = r"<x>^{<shape> - 1} e^{-<rate> <x>}"
+    statistics = {LOG: -1, power(1): 0}
+
+    def distribution(self, *parameters: np.ndarray) -> Any:
+        return stats.gamma(parameters[0], scale=1 / parameters[1])
+
+    @staticmethod
+    def draw(rng: Any, shape: float, rate: float) -> float:
+        return draws.gamma(rng, shape, rate)
+
+
+class InverseGamma(_PowerOfGamma):
+    name, k = "InverseGamma", -1
+    parameter_names = ("shape", "scale")
+    kernel = r"<x>^{-<shape> - 1} e^{-<scale> / <x>}"
+    statistics = {LOG: -1, power(-1): 0}
+
+    def distribution(self, *parameters: np.ndarray) -> Any:
+        return stats.invgamma(parameters[0], scale=parameters[1])
+
+    @staticmethod
+    def draw(rng: Any, shape: float, scale: float) -> float:
+        return 1 / draws.gamma(rng, shape, scale)
+
+
+class RootGamma(_PowerOfGamma):
+    name, k = "RootGamma", 2
+    kernel = r"<x>^{2 \cdot <shape> - 1} e^{-<rate> <x>^2}"
+    statistics = {LOG: -1, power(2): 0}
+
+    @staticmethod
+    def draw(rng: Any, shape: float, rate: float) -> float:
+        return math.sqrt(draws.gamma(rng, shape, rate))
+
+
+class RootInverseGamma(_PowerOfGamma):
+    name, k = "RootInverseGamma", -2
+    parameter_names = ("shape", "scale")
+    kernel = r"<x>^{-2 \cdot <shape> - 1} e^{-<scale> / <x>^2}"
+    statistics = {LOG: -1, power(-2): 0}
+
+    @staticmethod
+    def draw(rng: Any, shape: float, scale: float) -> float:
+        return 1 / math.sqrt(draws.gamma(rng, shape, scale))

@@ -1,0 +1,42 @@
+"""The Pareto family: a power of x above a minimum, as for the upper end of a uniform."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from ...graph.algebra import lift, log
+from ...graph.expr import Expr
+from ...graph.factors import Variable
+from .. import draws
+from ..family import Exprs, Family
+from ..statistics import LOG
+
+
+class Pareto(Family):
+    name = "Pareto"
+    parameter_names = ("shape", "minimum")
+    kernel = r"<x>^{-<shape> - 1} \, [<x> \ge <minimum>]"
+    statistics = {LOG: -1}
+
+    def supports(self, variable: Variable) -> bool:
+        return variable.space == "real" and bool(
+            (variable.lower > 0).all() and np.isinf(variable.upper).all()
+        )
+
+    def parameters(self, variable: Variable, /, *totals: Expr) -> Exprs:
+        return -totals[0], lift(variable.lower)
+
+    def log_normaliser(self, variable: Variable, /, *parameters: Expr) -> Expr:
+        shape, minimum = parameters
+        return -log(shape) - shape * log(minimum)
+
+    def distribution(self, *parameters: np.ndarray) -> Any:
+        return stats.pareto(parameters[0], scale=parameters[1])
+
+    @staticmethod
+    def draw(rng: Any, shape: float, minimum: float) -> float:
+        if not shape > 0:
+            return math.nan
+        return min(minimum * math.exp(-math.log(draws.uniform(rng)) / shape), draws.HUGE)

@@ -1,0 +1,83 @@
+"""What a conjugate family declares. Each file in `families/` defines one or more."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..graph.expr import Expr
+from ..graph.factors import Variable
+from . import families
+from .statistics import Statistic
+
+type Exprs = tuple[Expr, ...]
+
+
+class Family(ABC):
+    """An exponential family, with density ∝ base measure × exp(Σ total × statistic(x)).
+
+    `draw` is compiled by Numba and returns NaN for improper parameters. For a family of scalars it is
+    `draw(rng, *parameters) -> x`. For one of vectors or matrices it is `draw(rng, x, width, work, *parameters)`,
+    where each array starts at the event's first entry and `work` has room for three events.
+    """
+
+    name: ClassVar[str]
+    parameter_names: ClassVar[tuple[str, ...]]
+    # LaTeX, with <x> for the variable and <name> for each parameter.
+    kernel: ClassVar[str]
+    # The statistics, each with its coefficient in the log of the base measure.
+    statistics: ClassVar[Mapping[Statistic, float]]
+    event_ndim: ClassVar[int] = 0
+    draw: ClassVar[Callable[..., float]]
+
+    @abstractmethod
+    def supports(self, variable: Variable) -> bool: ...
+
+    @abstractmethod
+    def parameters(self, variable: Variable, /, *totals: Expr) -> Exprs:
+        """The usual parameters, from each statistic's total for each element."""
+
+    @abstractmethod
+    def log_normaliser(self, variable: Variable, /, *parameters: Expr) -> Expr:
+        """The log of the integral, with a row for each event."""
+
+    @abstractmethod
+    def distribution(self, *parameters: np.ndarray) -> Any:
+        """The frozen SciPy distribution."""
+
+    def must_be_positive(self, variable: Variable, /, *parameters: Expr) -> Exprs:
+        """What has to be positive for the integral to exist."""
+        return parameters
+
+    def log_evidence(self, variable: Variable, prior: Exprs, posterior: Exprs, increments: Exprs) -> Expr:
+        """The log of the ratio of normalisers, for a family to override where that difference cancels."""
+        return self.log_normaliser(variable, *posterior) - self.log_normaliser(variable, *prior)
+
+    def parameter_shapes(self, variable: Variable) -> tuple[tuple[int, ...], ...]:
+        return (variable.shape,) * len(self.parameter_names)
+
+    def events(self, variable: Variable) -> int:
+        return int(np.prod(variable.shape[: len(variable.shape) - self.event_ndim]))
+
+    def centre(self, *parameters: Expr) -> tuple[Expr, Expr] | None:
+        """A point and the log-density there, if the family is better collapsed by putting that point in."""
+        return None
+
+
+@cache
+def all_families() -> tuple[Family, ...]:
+    modules = [
+        importlib.import_module(f"{families.__name__}.{m.name}")
+        for m in pkgutil.iter_modules(families.__path__)
+    ]
+    kinds = [
+        kind
+        for module in modules
+        for kind in vars(module).values()
+        if isinstance(kind, type) and issubclass(kind, Family) and kind.__module__ == module.__name__
+    ]
+    return tuple(kind() for kind in kinds if not kind.__name__.startswith("_"))

@@ -1,0 +1,216 @@
+"""Write an expression as Σ coefficient × statistic(x) + rest, by one rule for each operation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graph import rows as _rows
+from ..graph.algebra import ONE, ZERO, add, apply, as_index, gate, is_number, log, mul, where
+from ..graph.expr import Apply, At, Const, Expr, Reduce, Ref, Whole
+from ..graph.incidence import TooLarge
+from ..graph.rows import full, is_identity, reduce, rowwise, segments, take
+
+MOST_ENTRIES = 100_000_000
+
+
+class Declined(Exception):
+    """A block has no known conditional, or cannot be collapsed; the message says why."""
+
+
+class Statistic(NamedTuple):
+    kind: str
+    exponent: float = 0.0
+
+    def of(self, x: str) -> str:
+        return f"{x}^{self.exponent:g}".removesuffix("^1") if self.kind == "power" else self.kind.format(x)
+
+
+def power(exponent: float) -> Statistic:
+    return Statistic("power", float(exponent))
+
+
+LINEAR, SQUARE = power(1), power(2)
+LOG, LOG_COMPLEMENT, LOG_DETERMINANT = Statistic("log {}"), Statistic("log(1 − {})"), Statistic("log det {}")
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """coefficient × statistic(variable[index]). Its entries are the rows themselves, or belong to `rows`."""
+
+    statistic: Statistic
+    name: str
+    index: Expr
+    coefficient: Expr
+    rows: np.ndarray | None = None
+
+    def spread(self, by_row: Expr) -> Expr:
+        """A value for each row, repeated for each of the row's entries."""
+        return by_row if self.rows is None else take(by_row, self.rows)
+
+    def count(self, rows: int) -> int:
+        return rows if self.rows is None else len(self.rows)
+
+
+class Form(NamedTuple):
+    rest: Expr
+    parts: list[Part]
+
+    @property
+    def affine(self) -> bool:
+        return all(part.statistic == LINEAR for part in self.parts)
+
+    def times(self, factor: Expr) -> Form:
+        parts = [replace(part, coefficient=part.coefficient * part.spread(factor)) for part in self.parts]
+        return Form(gate(factor, self.rest), parts)
+
+    def only_if(self, condition: Expr) -> Form:
+        parts = [
+            replace(part, coefficient=gate(part.spread(condition), part.coefficient)) for part in self.parts
+        ]
+        return Form(gate(condition, self.rest), parts)
+
+
+def decompose(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
+    """The form of an expression in the block's variables, or None if it has none."""
+    if block.isdisjoint(expr.variables):
+        return Form(expr, [])
+    form = _by_operation(expr, rows, block)
+    return form if form is not None else _by_cases(expr, rows, block)
+
+
+def _by_operation(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
+    match expr:
+        case Ref() if block.isdisjoint(expr.index.variables):
+            return Form(ZERO, [Part(LINEAR, expr.name, expr.index, ONE)])
+        case Apply(op="add"):
+            return _sum(decompose(arg, rows, block) for arg in expr.args)
+        case Apply(op="mul" | "gate"):
+            inside = [arg for arg in expr.args if not block.isdisjoint(arg.variables)]
+            form = decompose(inside[0], rows, block) if len(inside) == 1 else None
+            return form and form.times(mul(*[arg for arg in expr.args if arg is not inside[0]]))
+        case Apply(op="power"):
+            return _power(_single(expr.args[0], rows, block), expr.args[1].bounds[0])
+        case Apply(op="log" | "log1p"):
+            return _logarithm(_single(expr.args[0] + float(expr.op == "log1p"), rows, block))
+        case Reduce(op="add") | Whole() if expr.size != rows:
+            return _picked(expr, np.zeros(rows, dtype=np.int64), block)
+        case Reduce(op="add"):
+            if (body := decompose(expr.body, expr.starts[-1], block)) is None:
+                return None
+            parts = [
+                replace(p, rows=expr.owners if p.rows is None else expr.owners[p.rows]) for p in body.parts
+            ]
+            return Form(reduce("add", body.rest, expr.starts), parts)
+        case At() if isinstance(expr.index, Const):
+            return _picked(expr.source, full(expr.index.values, rows), block)
+        case Whole() if expr.function.name == "log_determinant":
+            matrix, entries = expr.args[0], expr.function.detail**2
+            if isinstance(matrix, Ref) and is_identity(matrix.index, matrix.unknown.size):
+                return Form(
+                    ZERO, [Part(LOG_DETERMINANT, matrix.name, as_index(np.arange(rows) * entries), ONE)]
+                )
+    return None
+
+
+def _sum(forms: Iterable[Form | None]) -> Form | None:
+    rests, parts = [], dict[object, Part]()
+    for form in forms:
+        if form is None:
+            return None
+        rests.append(form.rest)
+        for part in form.parts:
+            key = (part.statistic, part.name, part.index) if part.rows is None else part
+            parts[key] = (
+                replace(part, coefficient=parts[key].coefficient + part.coefficient) if key in parts else part
+            )
+    return Form(add(*rests), [part for part in parts.values() if not is_number(part.coefficient, 0)])
+
+
+def _single(expr: Expr, rows: int, block: frozenset[str]) -> tuple[Expr, Part] | None:
+    """The expression as rest + one part in each row."""
+    form = decompose(expr, rows, block)
+    if form is None or len(form.parts) != 1 or form.parts[0].rows is not None:
+        return None
+    return form.rest, form.parts[0]
+
+
+def _power(base: tuple[Expr, Part] | None, k: float) -> Form | None:
+    if base is None or base[1].statistic != LINEAR:
+        return None
+    offset, x = base
+    pure = replace(x, statistic=power(k), coefficient=x.coefficient**k)
+    if is_number(offset, 0):
+        return Form(ZERO, [pure]) if k.is_integer() or x.coefficient.bounds[0] >= 0 else None
+    return Form(offset**2, [pure, replace(x, coefficient=2 * offset * x.coefficient)]) if k == 2 else None
+
+
+def _logarithm(argument: tuple[Expr, Part] | None) -> Form | None:
+    if argument is None or argument[1].statistic != LINEAR:
+        return None
+    offset, x = argument
+    if is_number(offset, 0) and x.coefficient.bounds[0] >= 0:
+        return Form(log(x.coefficient), [replace(x, statistic=LOG, coefficient=ONE)])
+    if is_number(offset + x.coefficient, 0) and offset.bounds[0] >= 0:
+        return Form(log(offset), [replace(x, statistic=LOG_COMPLEMENT, coefficient=ONE)])
+    return None
+
+
+def _picked(source: Expr, index: np.ndarray, block: frozenset[str]) -> Form | None:
+    if (form := decompose(source, source.size, block)) is None:
+        return None
+    parts = []
+    for part in form.parts:
+        entries, owners = (index, None) if part.rows is None else join(index, part.rows, source.size)[::-1]
+        parts.append(
+            Part(
+                part.statistic, part.name, take(part.index, entries), take(part.coefficient, entries), owners
+            )
+        )
+    return Form(take(form.rest, index), parts)
+
+
+def join(left: np.ndarray, right: np.ndarray, keys: int) -> tuple[np.ndarray, np.ndarray]:
+    """All pairs of positions at which two columns of keys agree; `right` must be sorted."""
+    counts = np.bincount(right, minlength=keys)
+    if counts[left].sum() > MOST_ENTRIES:
+        raise TooLarge(f"it would take over {MOST_ENTRIES:,} coefficients")
+    entries, starts = segments(_rows.starts_of(counts), left)
+    return np.repeat(np.arange(len(left)), np.diff(starts)), entries
+
+
+def switch_in(expr: Expr, block: frozenset[str]) -> Expr | None:
+    """A true-or-false value, free of the block, that selects how the block enters."""
+    for node in rowwise(expr):
+        if (
+            isinstance(node, Apply)
+            and node.op in ("where", "mul", "gate")
+            and not block.isdisjoint(node.variables)
+        ):
+            for arg in node.args:
+                if arg.boolean and block.isdisjoint(arg.variables):
+                    return arg
+    return None
+
+
+def _by_cases(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
+    if not isinstance(expr, Apply):
+        return None
+    if expr.op == "where" and block.isdisjoint(expr.args[0].variables):
+        switch, cases = apply("not", apply("eq", expr.args[0], 0)), expr.args[1:]
+        switch = expr.args[0] if expr.args[0].boolean else switch
+    elif expr.op in ("log", "log1p") and (found := switch_in(expr, block)) is not None:
+        switch, cases = found, (_rows.replace(expr, found, ONE), _rows.replace(expr, found, ZERO))
+        if expr in cases:
+            return None
+    else:
+        return None
+    on = decompose(cases[0], rows, block)
+    off = on and decompose(cases[1], rows, block)
+    if on is None or off is None:
+        return None
+    both = _sum([on.only_if(switch), off.only_if(apply("not", switch))])
+    return both and Form(where(switch, on.rest, off.rest), both.parts)

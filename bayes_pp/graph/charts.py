@@ -1,0 +1,121 @@
+"""Free coordinates for constrained variables."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .algebra import apply, exp, log, where
+from .expr import Expr, Unknown
+from .factors import Chart, Graph, Variable, terms_of
+from .rows import elements
+from .supports import new_variable
+from .tensors import Tensor, assemble
+from .translate import Translator
+
+SUFFIX = "\0free"  # no name in a model holds a null character
+
+
+def user_name(name: str) -> str:
+    """The model's name for a variable that may be another one's coordinates."""
+    return name.removesuffix(SUFFIX)
+
+
+def _coordinates(of: str, shape: tuple[int, ...]) -> Variable:
+    return new_variable(of + SUFFIX, shape, np.array([-np.inf]), np.array([np.inf]), False)
+
+
+def transform_chart(
+    unknown: Unknown, rv: Any, shape: tuple[int, ...], transform: Any, translate: Translator
+) -> Callable[[], Chart]:
+    """Coordinates on a manifold, as PyMC's own transform defines them."""
+
+    @cache
+    def chart() -> Chart:
+        inputs = rv.owner.inputs
+        x = translate.stand_in(rv, Tensor(elements(unknown), shape))
+        forward = transform.forward(x, *inputs)
+        inverse = translate(forward)
+        free = _coordinates(unknown.name, inverse.shape)
+        u = translate.stand_in(forward, Tensor(free.elements, free.shape))
+        jacobian = translate(transform.log_jac_det(u, *inputs))
+        terms = terms_of(jacobian.expr, jacobian.size, unknown.name)
+        return Chart(free, translate(transform.backward(u, *inputs)).expr, tuple(terms), inverse.expr)
+
+    return chart
+
+
+def counts_chart(unknown: Unknown, shape: tuple[int, ...], total: Tensor) -> Callable[[], Chart]:
+    """Counts with a given total: all but the last are free."""
+
+    def chart() -> Chart:
+        free = new_variable(
+            unknown.name + SUFFIX, (*shape[:-1], shape[-1] - 1), np.zeros(1), np.array([unknown.high]), True
+        )
+        first = Tensor(free.elements, free.shape)
+        last = total - first.sum()
+        value = assemble([first, last[..., None]], lambda parts: np.concatenate(parts, axis=-1))
+        terms = terms_of(apply("require", (last >= 0).expr), last.size, unknown.name)
+        return Chart(free, value.expr, tuple(terms), Tensor(elements(unknown), shape)[..., :-1].expr)
+
+    return chart
+
+
+def chart_of(variable: Variable) -> Chart | None:
+    """Unbounded coordinates for a variable, or None if it needs none."""
+    if variable.chart is not None:
+        return variable.chart()
+    if variable.discrete or variable.ranges_over(-np.inf, np.inf):
+        return None
+    free = _coordinates(variable.name, variable.shape)
+    u, x, lower, upper = free.elements, variable.elements, variable.lower, variable.upper
+    below, above = np.isfinite(lower), np.isfinite(upper)
+
+    def by_case(
+        both: Callable[[], Expr],
+        only_lower: Callable[[], Expr],
+        only_upper: Callable[[], Expr],
+        neither: Expr,
+    ) -> Expr:
+        result = neither
+        for case, formula in (
+            (below & above, both),
+            (below & ~above, only_lower),
+            (~below & above, only_upper),
+        ):
+            if case.any():
+                result = where(case.astype(float), formula(), result)
+        return result
+
+    lower, upper = np.where(below, lower, 0.0), np.where(above, upper, 0.0)
+    width = np.where(below & above, upper - lower, 1.0)
+    value = by_case(
+        lambda: lower + width * apply("sigmoid", u), lambda: lower + exp(u), lambda: upper - exp(u), u
+    )
+    jacobian = by_case(
+        lambda: log(width) - apply("softplus", u) - apply("softplus", -u), lambda: u, lambda: u, 0 * u
+    )
+    inverse = by_case(
+        lambda: log(x - lower) - log(upper - x), lambda: log(x - lower), lambda: log(upper - x), x
+    )
+    return Chart(free, value, tuple(terms_of(jacobian, variable.size, variable.name)), inverse)
+
+
+def in_coordinates(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, Chart]]:
+    """The same posterior with the named variables replaced by free coordinates, and the charts used."""
+    wanted = set(names)
+    charts = {name: chart for name, v in graph.variables.items() if name in wanted and (chart := chart_of(v))}
+    if not charts:
+        return graph, charts
+    variables = [charts[name].coordinates if name in charts else v for name, v in graph.variables.items()]
+    jacobians = tuple(term for chart in charts.values() for term in chart.log_jacobian)
+    graph = replace(graph, terms=graph.terms + jacobians)
+    values = {name: chart.value for name, chart in charts.items()}
+    while (
+        any(not term.expr.variables.isdisjoint(values) for term in graph.terms)
+        or values.keys() & graph.variables
+    ):
+        graph = graph.substituted(values)  # again if one chart's value reads another charted variable
+    return replace(graph, variables={v.name: v for v in variables}), charts

@@ -1,0 +1,206 @@
+"""The factor graph: latent variables, and a log-density that is a sum of terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from .algebra import apply, is_number, is_op, split_data
+from .evaluate import Evaluator, State
+from .expr import Const, Expr, Reduce, Ref, Unknown
+from .rows import elements, full, partition, substitution, take
+from .tensors import Tensor
+
+type Space = Literal["real", "integer", "simplex", "definite", "manifold"]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A variable as a function of free coordinates."""
+
+    coordinates: Variable
+    value: Expr
+    log_jacobian: tuple[Term, ...]
+    inverse: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A latent variable. `lower` and `upper` bound its flattened elements, and have one entry if all agree.
+
+    Beyond "real" and "integer", the space constrains elements jointly: a "simplex" along the last axis,
+    positive-"definite" matrices in the last two, or some other "manifold". These have a `chart`.
+    """
+
+    unknown: Unknown
+    shape: tuple[int, ...]
+    lower: np.ndarray
+    upper: np.ndarray
+    space: Space = "real"
+    chart: Callable[[], Chart] | None = None
+    initial: np.ndarray | None = None
+
+    @property
+    def name(self) -> str:
+        return self.unknown.name
+
+    @property
+    def size(self) -> int:
+        return self.unknown.size
+
+    @property
+    def discrete(self) -> bool:
+        return self.unknown.integer
+
+    @property
+    def elements(self) -> Ref:
+        return elements(self.unknown)
+
+    @property
+    def states(self) -> float:
+        """How many values span the range of all elements; infinite unless they are bounded integers."""
+        return float(self.upper.max() - self.lower.min() + 1) if self.space == "integer" else np.inf
+
+    def ranges_over(self, lower: float, upper: float) -> bool:
+        return self.space == "real" and bool((self.lower == lower).all() and (self.upper == upper).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Adds Σ weight × expr to the log-density. `origin` names the factor that it came from."""
+
+    weight: np.ndarray
+    expr: Expr
+    origin: str
+
+    @property
+    def rows(self) -> int:
+        return self.expr.size
+
+    @property
+    def weighted(self) -> Expr:
+        return self.weight * self.expr
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One statement of the model, as the user wrote it.
+
+    `law` is a key of `laws.LAWS`, with `parameters` by name, or else PyMC's name for the distribution.
+    `normalised` is True only if the terms are known to integrate to one over the variable's support.
+    """
+
+    name: str
+    role: Literal["prior", "likelihood", "potential"]
+    law: str
+    value: Tensor | None = None
+    parameters: Mapping[str, Tensor] = field(default_factory=dict)
+    normalised: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """`outputs` gives the model's free variables and Deterministics; it may name collapsed variables."""
+
+    variables: Mapping[str, Variable]
+    terms: tuple[Term, ...]
+    factors: Mapping[str, Factor]
+    outputs: Mapping[str, Tensor]
+    integer_outputs: frozenset[str]
+    dims: Mapping[str, tuple[str | None, ...]]
+    coords: Mapping[str, Any]
+
+    def touching(self, names: Iterable[str]) -> list[Term]:
+        wanted = frozenset(names)
+        return [term for term in self.terms if not wanted.isdisjoint(term.expr.variables)]
+
+    def blanket(self, names: Iterable[str]) -> list[str]:
+        """The other variables that share a term with these."""
+        wanted = frozenset(names)
+        near = frozenset().union(*[term.expr.variables for term in self.touching(wanted)]) - wanted
+        return [name for name in self.variables if name in near]
+
+    def log_density(self, state: State) -> np.ndarray:
+        """The joint log-density at states within the variables' supports, as PyMC's `jacobian=False`."""
+        return log_density(self.terms, state)
+
+    def given(self, values: Mapping[str, np.ndarray]) -> Graph:
+        """The graph with some variables fixed."""
+        return self.substituted({name: Const(np.asarray(value, float)) for name, value in values.items()})
+
+    def substituted(self, values: Mapping[str, Expr]) -> Graph:
+        write = substitution(values)
+        return replace(
+            self,
+            variables={name: v for name, v in self.variables.items() if name not in values},
+            terms=rewritten(self.terms, write),
+            outputs={name: Tensor(write(t.expr), t.shape) for name, t in self.outputs.items()},
+        )
+
+
+def rewritten(terms: Iterable[Term], write: Callable[[Expr], Expr]) -> tuple[Term, ...]:
+    result: list[Term] = []
+    for term in terms:
+        new = write(term.expr)
+        result += [term] if new is term.expr else terms_of(new, term.weight, term.origin)
+    return tuple(result)
+
+
+def log_density(terms: Iterable[Term], state: State) -> np.ndarray:
+    value = Evaluator(state)
+    total = np.zeros(np.broadcast_shapes(*[np.shape(x)[:-1] for x in state.values()]))
+    with np.errstate(invalid="ignore", over="ignore"):
+        for term in terms:
+            total = total + (value(term.expr) * term.weight).sum(axis=-1)
+    return np.where(np.isnan(total), -np.inf, total)
+
+
+def terms_of(expr: Expr, weight: np.ndarray | int, origin: str) -> list[Term]:
+    """Split a sum over rows into its smallest terms. `weight` has an entry for each row, or is their number."""
+    weights = np.ones(weight) if isinstance(weight, int) else weight
+    return list(_terms(expr, weights, origin))
+
+
+def _terms(expr: Expr, weight: np.ndarray, origin: str) -> Iterator[Term]:
+    if expr.size == 1 and weight.size != 1:
+        if not weight.any():
+            return
+        weight = weight.sum(keepdims=True)
+    if isinstance(expr, Const):
+        total = (weight * np.where(weight != 0, expr.values, 0.0)).sum(keepdims=True)
+        if total[0] != 0:
+            yield Term(np.ones(1), Const(total), origin)
+        return
+    if not weight.all():
+        if (kept := np.flatnonzero(weight)).size:
+            yield from _terms(take(expr, kept), weight[kept], origin)
+        return
+    pieces = _pieces(expr, weight)
+    if pieces is None:
+        yield Term(weight, expr, origin)
+    for part, part_weight in pieces or ():
+        yield from _terms(part, part_weight, origin)
+
+
+def _pieces(expr: Expr, weight: np.ndarray) -> list[tuple[Expr, np.ndarray]] | None:
+    args = expr.children
+    if is_op(expr, "add"):
+        return [(part, weight) for part in args]
+    if is_op(expr, "mul") and isinstance(args[0], Const):
+        data, rest = split_data(expr)
+        return [(rest, weight * data)]
+    if is_op(expr, "gate") and isinstance(args[0], Const):
+        return [(args[1], weight * args[0].values)]
+    if isinstance(expr, Reduce) and expr.op == "add":
+        return [(expr.body, full(weight, expr.size)[expr.owners])]
+    if is_op(expr, "require") and is_op(args[0], "and"):
+        return [(apply("require", condition), weight) for condition in args[0].children]
+    if is_op(expr, "where") and is_number(args[2], -np.inf):
+        return [(apply("require", args[0]), weight), (args[1], weight)]
+    if is_op(expr, "where") and is_number(args[1], -np.inf):
+        return [(apply("require", apply("not", args[0])), weight), (args[2], weight)]
+    parts = partition(expr, expr.size)
+    return [(part, weight[kept]) for kept, part in parts] if len(parts) > 1 else None

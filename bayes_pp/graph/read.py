@@ -1,0 +1,275 @@
+"""Read a PyMC model into a factor graph, leaving the model as it was."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.transforms import _default_transform
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors
+
+from .algebra import is_op
+from .charts import counts_chart, transform_chart
+from .compress import compress
+from .expr import Const, Ref
+from .factors import Factor, Graph, Term, Variable, terms_of
+from .laws import LAWS, LOG_ROOT_TWO_PI, Law
+from .points import random_point
+from .rows import full
+from .supports import Support, new_variable
+from .tensors import Tensor, assemble, log, require, tensor
+from .translate import Translator
+from .validate import parameter_constraints, refuse_unless
+
+
+def read_model(model: pm.Model, observed: Mapping[str, Any] | None = None) -> Graph:
+    """The model's factor graph at its current data; `observed` replaces the values of observed variables.
+
+    Raises ValueError, naming the variable, for data or parameters that its distribution cannot take.
+    """
+    if not isinstance(model, pm.Model):
+        raise ValueError(f"expected a PyMC model, got {type(model).__name__}")
+    return _Reader(model, observed or {}).graph()
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, IndexError, NotImplementedError) as error:
+        raise ValueError(f"{name}: {error}") from error
+
+
+class _Reader:
+    def __init__(self, model: pm.Model, observed: Mapping[str, Any]) -> None:
+        self.model, self.observed = model, observed
+        self.variables: dict[str, Variable] = {}
+        self.factors: dict[str, Factor] = {}
+        self.terms: list[Term] = []
+        self.rng = np.random.default_rng(0)
+        self.translate = Translator(self.probe)
+
+    def probe(self) -> dict[str, np.ndarray]:
+        return {name: random_point(variable, self.rng) for name, variable in self.variables.items()}
+
+    def graph(self) -> Graph:
+        model = self.model
+        if strangers := set(self.observed) - {rv.name for rv in model.observed_RVs}:
+            raise ValueError(f"{', '.join(sorted(strangers))}: not an observed variable of the model")
+        free = set(model.free_RVs)
+        position = {name: i for i, name in enumerate(model.named_vars)}  # parents are defined before children
+        for rv in sorted(model.basic_RVs, key=lambda rv: position[rv.name]):
+            with _blaming(rv.name):
+                (self.read_latent if rv in free else self.read_observed)(rv)
+        for potential in model.potentials:
+            with _blaming(potential.name):
+                self.add(potential.name, self.translate(potential))
+                self.factors[potential.name] = Factor(potential.name, "potential", "potential")
+        outputs = {}
+        for output in (*model.free_RVs, *model.deterministics):
+            with _blaming(output.name):
+                outputs[output.name] = self.translate(output)
+        terms = compress(self.without_fixed_bounds())
+        for term in terms:
+            if isinstance(term.expr, Const) and not np.isfinite(term.expr.values).all():
+                raise ValueError(
+                    f"{term.origin}: the data are impossible under the model, whatever its parameters"
+                )
+        return Graph(
+            self.variables,
+            tuple(terms),
+            self.factors,
+            outputs,
+            frozenset(name for name in outputs if not model[name].dtype.startswith("float")),
+            {name: tuple(dims) for name, dims in model.named_vars_to_dims.items()},
+            {dim: labels for dim, labels in model.coords.items() if labels is not None},
+        )
+
+    def add(self, name: str, density: Tensor, shape: tuple[int, ...] | None = None) -> None:
+        if shape is not None:
+            density = density.broadcast_to(np.broadcast_shapes(shape, density.shape))
+        self.terms += terms_of(density.expr, density.size, name)
+
+    def plain(self, rv: Any) -> Any:
+        return self.translate.unlabelled(rv) if hasattr(rv.type, "dims") else rv
+
+    def declared(self, rv: Any, name: str) -> tuple[str, Law | None, dict[str, Tensor]]:
+        """The distribution's name; and its law and checked parameters, if it is one of ours."""
+        op = rv.owner.op
+        key = getattr(op, "name", None) or type(op).__name__.removesuffix("RV").strip("_")
+        law = LAWS.get(key) if type(op).__module__.startswith(("pymc.dist", "pytensor.")) else None
+        if law is None or "Custom" in type(op).__name__:
+            return (key if law is None else f"custom {key}"), None, {}
+        parameters = dict(zip(law.domains, map(self.translate, op.dist_params(rv.owner)), strict=True))
+        for parameter, domain in law.domains.items():
+            for constraint in parameter_constraints(
+                parameter, parameters[parameter], domain, self.variables, self.probe
+            ):
+                self.add(name, constraint)
+        return key, law, parameters
+
+    def add_density(
+        self, name: str, rv: Any, value: Tensor, law: Law | None, parameters: dict[str, Tensor]
+    ) -> None:
+        if law is not None:
+            self.add(
+                name, law.density(value, *parameters.values()), value.shape[: value.ndim - law.event_ndim]
+            )
+        elif getattr(rv.owner.op, "name", None) == "ZeroSumNormal":
+            # PyMC's density also tests the sums, which the transform guarantees and which would hide the Gaussian.
+            sigma = self.translate(rv.owner.op.dist_params(rv.owner)[0])
+            freedom = np.prod([1 - 1 / n for n in value.shape[-rv.owner.op.ndim_supp :]])
+            self.add(
+                name, -0.5 * (value / sigma) ** 2 - freedom * (log(sigma) + LOG_ROOT_TWO_PI), value.shape
+            )
+        else:
+            known = self.translate.known
+            parents = [x for x in ancestors(rv.owner.inputs, blockers=known) if x in known and x.owner]
+            alone = clone_replace(
+                rv, {x: self.translate.stand_in(x, known[x]) for x in parents if x is not rv}
+            )
+            data = value if value.constant is None else value.constant.astype(rv.dtype)
+            self.add(name, self.translate(pm.logp(alone, self.translate.stand_in(rv, data), warn_rvs=False)))
+
+    def read_latent(self, source: Any) -> None:
+        name, rv, translate = source.name, self.plain(source), self.translate
+        shape, integer = translate.shape(rv), not rv.dtype.startswith("float")
+        partial = isinstance(rv.owner.op, PartialObservedRV)
+        whole = rv.owner.inputs[0] if partial else rv
+        key, law, parameters = self.declared(whole, name)
+
+        support = Support()
+        if law is not None and not partial:
+            support.bound(*law.support(*parameters.values()))
+            support.space, support.transform = (
+                law.space,
+                _default_transform(rv.owner.op, rv) if law.space else None,
+            )
+        elif not integer and not partial and (default := _default_transform(rv.owner.op, rv)) is not None:
+            support.constrain(default, rv.owner, translate)
+        natural = support.fixed(shape)
+        if (transform := self.model.rvs_to_transforms.get(source)) is not None and not integer:
+            support.constrain(transform, rv.owner, translate)
+        lower, upper = support.fixed(shape)
+        refuse_unless(
+            lower <= upper if integer else lower < upper, lower, "its lower bound", "below its upper bound"
+        )
+
+        variable = new_variable(name, shape, lower, upper, integer, initial=self.initial(source, shape))
+        if support.space:
+            of_labels = type(support.transform).__module__.startswith("pymc.dims")
+            chart = (
+                counts_chart(variable.unknown, shape, parameters["n"])
+                if integer
+                else transform_chart(
+                    variable.unknown, source if of_labels else rv, shape, support.transform, translate
+                )
+            )
+            variable = replace(variable, space=support.space, chart=chart)
+        self.variables[name] = variable
+        value = translate.known[source] = Tensor(variable.elements, shape)
+        for condition in support.conditions(value):
+            self.add(name, require(condition))
+
+        narrowed = (
+            support.order
+            or support.space != (law and law.space)
+            or (natural[0] < lower).any()
+            or (natural[1] > upper).any()
+        )
+        normalised = bool(law and law.proper and not narrowed and not partial)
+        self.factors[name] = Factor(name, "prior", key, value, parameters, normalised)
+        if not partial:
+            self.add_density(name, rv, value, law, parameters)
+            return
+        seen, missing = translate.known[rv.owner.outputs[0]], np.asarray(translate.value(rv.owner.inputs[1]))
+        missing = np.broadcast_to(
+            missing.reshape(missing.shape + (1,) * (whole.ndim - missing.ndim)), translate.shape(whole)
+        )
+
+        def interleave(parts: list[np.ndarray]) -> np.ndarray:
+            layout = np.empty(missing.shape, dtype=int)
+            layout[~missing], layout[missing] = parts[0].ravel(), parts[1].ravel()
+            return layout
+
+        translate.known[whole] = joined = assemble([seen, value], interleave)
+        self.add_density(name, whole, joined, law, parameters)
+
+    def initial(self, rv: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+        given = self.model.rvs_to_initial_values.get(rv)
+        if given is None or isinstance(given, str) or hasattr(given, "owner"):
+            return None
+        return np.broadcast_to(np.asarray(given, dtype=float), shape).reshape(-1)
+
+    def read_observed(self, source: Any) -> None:
+        name, rv = source.name, self.plain(source)
+        given = self.model.rvs_to_values[source]
+        if given.owner and type(getattr(given.owner.op, "scalar_op", None)).__name__ == "Cast":
+            given = given.owner.inputs[0]  # so that a fractional count is seen, not truncated
+        data = np.asarray(
+            self.observed[name] if name in self.observed else self.translate.value(given), dtype=float
+        )
+        refuse_unless(np.isfinite(data), data, "an observation", "finite")
+        if not rv.dtype.startswith("float"):
+            refuse_unless(data == np.floor(data), data, "an observation", "a whole number")
+        self.translate.known[source] = data.astype(rv.dtype, copy=False)
+        if isinstance(rv.owner.op, PartialObservedRV):
+            return  # its density is read with the missing part
+        value = tensor(data)
+        key, law, parameters = self.declared(rv, name)
+        if law is not None:
+            support = Support()
+            support.bound(*law.support(*parameters.values()))
+            shape = np.broadcast_shapes(data.shape, *[bound.shape for bound in support.lower + support.upper])
+            lower, upper = (x.reshape(shape) if x.size > 1 else x[0] for x in support.fixed(shape))
+            for good, bound, side in ((lower <= data, lower, "least"), (data <= upper, upper, "most")):
+                limit = np.broadcast_to(bound, good.shape).flat[np.argmin(good)] if good.size else 0
+                refuse_unless(good, data, "an observation", f"at {side} {limit:g}")
+            for condition in support.conditions(value):
+                self.add(name, require(condition))
+        self.factors[name] = Factor(
+            name, "likelihood", key, value, parameters, law is not None and law.proper
+        )
+        self.add_density(name, rv, value, law, parameters)
+
+    def without_fixed_bounds(self) -> list[Term]:
+        """Move each requirement that compares a variable with data into that variable's bounds."""
+        kept = []
+        for term in self.terms:
+            if not (
+                is_op(term.expr, "require") and (term.weight > 0).all() and self.absorb(term.expr.children[0])
+            ):
+                kept.append(term)
+        return kept
+
+    def absorb(self, condition: Any) -> bool:
+        holds = not is_op(condition, "not")
+        condition = condition if holds else condition.children[0]
+        if not (is_op(condition, "le") or is_op(condition, "lt")):
+            return False
+        small, large = condition.args if holds else condition.args[::-1]
+        from_below = isinstance(small, Const)
+        bound, ref = (small, large) if from_below else (large, small)
+        if not (isinstance(bound, Const) and isinstance(ref, Ref) and isinstance(ref.index, Const)):
+            return False
+        old = self.variables[ref.name]
+        if old.space not in ("real", "integer"):
+            return False
+        limit = full(bound.values, condition.size)
+        if old.discrete and (condition.op == "lt") == holds:
+            limit = np.floor(limit) + 1 if from_below else np.ceil(limit) - 1
+        lower, upper = full(old.lower, old.size).copy(), full(old.upper, old.size).copy()
+        (np.maximum if from_below else np.minimum).at(
+            lower if from_below else upper, full(ref.index.values, condition.size), limit
+        )
+        if (lower > old.lower).any() or (upper < old.upper).any():
+            new = new_variable(old.name, old.shape, lower, upper, old.discrete)
+            if not (new.lower <= new.upper if old.discrete else new.lower < new.upper).all():
+                raise ValueError(f"{old.name}: no value is allowed by both its prior and the data")
+            self.variables[old.name] = replace(old, lower=new.lower, upper=new.upper)
+            self.factors[old.name] = replace(self.factors[old.name], normalised=False)
+        return True

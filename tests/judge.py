@@ -1,0 +1,78 @@
+"""Hold our factor graph and conditionals against PyMC's density and SciPy's distributions."""
+
+import numpy as np
+from scipy import special, stats
+
+from bayes_pp.conjugacy.collapse import candidates, collapse
+from bayes_pp.conjugacy.conditional import Conjugate, Finite
+from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.graph.density import LogDensity
+from bayes_pp.graph.evaluate import Evaluator
+from bayes_pp.graph.points import random_point
+from bayes_pp.graph.read import read_model
+
+
+def possible_states(graph, rng, count):
+    states = []
+    for _ in range(400 * count):
+        state = {name: random_point(v, rng, spread=1.0) for name, v in graph.variables.items()}
+        for name, v in graph.variables.items():
+            if v.space == "definite":
+                state[name] = stats.wishart(5, np.eye(v.shape[-1]) / 5).rvs(random_state=rng).ravel()
+        if np.isfinite(graph.log_density(state)):
+            states.append(state)
+        if len(states) == count:
+            return states
+    raise AssertionError("found too few possible states")
+
+
+def pymc_density(model, graph):
+    density = LogDensity(model)
+    return lambda state: density({name: state[name].reshape(v.shape) for name, v in graph.variables.items()})
+
+
+def conditional_density(law, state):
+    """The log-density of a conditional, computed by SciPy from its parameters."""
+    if isinstance(law, Conjugate):
+        x, parameters = state[law.variable.name].reshape(law.variable.shape), law.values(state)
+        if not law.family.event_ndim:
+            return law.family.distribution(*parameters).logpdf(x).sum()
+        events = np.ndindex(x.shape[: -law.family.event_ndim])
+        return sum(law.family.distribution(*[p[i] for p in parameters]).logpdf(x[i]) for i in events)
+    if isinstance(law, Finite):
+        size = law.variable.size
+        logits = Evaluator(state).rows(law.logits, size * len(law.support)).reshape(size, -1)
+        chosen = np.searchsorted(law.support, state[law.variable.name])
+        logits = np.where(np.isnan(logits), -np.inf, logits)
+        return special.log_softmax(logits, axis=1)[np.arange(size), chosen].sum()
+    factorisation, shift = law.factorised(state)
+    covariance = factorisation.solve(np.eye(law.pattern.size))
+    np.testing.assert_allclose(factorisation.variances(), np.diag(covariance), rtol=1e-8)
+    x = np.concatenate([state[v.name] for v in law.variables])
+    return stats.multivariate_normal(factorisation.solve(shift), covariance).logpdf(x)
+
+
+def assert_matches_pymc(model, seed=0):
+    """The density, every conditional, and every collapse down to what is left. Returns that remainder."""
+    graph = read_model(model)
+    states = possible_states(graph, np.random.default_rng(seed), 3)
+    truth = np.array([*map(pymc_density(model, graph), states)])
+    np.testing.assert_allclose([graph.log_density(state) for state in states], truth, rtol=1e-7, atol=1e-6)
+    ours = np.array([graph.log_density(state) for state in states])
+    while True:
+        reduced = []
+        for law in candidates(graph):
+            try:
+                smaller = collapse(graph, law)
+            except Declined:
+                continue
+            # marginal = joint / conditional at every state only if both are right, as the states differ in the block
+            expected = ours - [conditional_density(law, state) for state in states]
+            kept = [{name: state[name] for name in smaller.variables} for state in states]
+            np.testing.assert_allclose(
+                [smaller.log_density(state) for state in kept], expected, rtol=1e-9, atol=1e-8
+            )
+            reduced.append((smaller, expected))
+        if not reduced:
+            return graph
+        graph, ours = reduced[0]
