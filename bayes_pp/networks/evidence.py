@@ -49,7 +49,8 @@ class Codebook:
             raise ValueError(f"observations must be a DataFrame, not a {type(frame).__name__}")
         if not frame.columns.is_unique:
             raise ValueError(f"the column {repeated(frame.columns)!r} appears twice")
-        rows = np.full((len(self.variables), len(frame)), UNKNOWN)
+        narrow = np.min_scalar_type(-max(len(variable.states) for variable in self.variables))
+        rows = np.full((len(self.variables), len(frame)), UNKNOWN, narrow)
         for name, column in frame.items():
             v = self.number(name)
             variable = self.variables[v]
@@ -76,7 +77,7 @@ class Codebook:
         impossible = np.flatnonzero(log_evidence == -math.inf)
         if not len(impossible):
             return
-        row = rows[impossible[0]]
+        row = rows[impossible[0]].astype(np.int64)
         with contextlib.suppress(TooLarge):  # fewer findings can be harder; then all are named
             row = np.where(np.isin(np.arange(len(row)), engine.conflict(row)), row, UNKNOWN)
         where = "" if labels is None else f" in row {labels[impossible[0]]}"
@@ -88,7 +89,6 @@ class Codebook:
 
 def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows, and which of them each row is."""
-    packed = rows.astype(np.min_scalar_type(-rows.max(initial=0) - 1))
-    keys = packed.view(f"V{packed.itemsize * rows.shape[1]}").ravel()
+    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     return rows[first], which

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..conjugacy.elimination.directed import DirectedTables
 
 UNKNOWN = -1
+BATCH = 500  # rows at a time, to bound memory and let Ctrl-C through
 SMALL = 12, 20  # nodes and rows that NumPy answers at once, so that a textbook example waits for no compiler
 
 
@@ -40,11 +41,15 @@ class Engine:
     def tables_for(self, row: np.ndarray, wanted: Iterable[int] = ()) -> list[Table]:
         """The log tables of the known and wanted nodes and their ancestors, sliced at the evidence."""
         known = {v: state for v, state in enumerate(row.tolist()) if state != UNKNOWN}
-        active = {*known, *wanted}
-        for v in reversed(range(len(row))):
-            if v in active:
-                active.update(self.parents[v])
-        return [self._log_tables[v].given(known) for v in sorted(active)]
+        return [self._log_tables[v].given(known) for v in self._ancestors([*known, *wanted])]
+
+    def _ancestors(self, nodes: list[int]) -> list[int]:
+        """The nodes with their ancestors, in order."""
+        found = set(nodes)
+        for v in reversed(range(len(self.tables))):
+            if v in found:
+                found.update(self.parents[v])
+        return sorted(found)
 
     def marginals(
         self, rows: np.ndarray, wanted: Sequence[int], weigh: bool = True
@@ -62,6 +67,25 @@ class Engine:
         r, v = np.nonzero((rows != UNKNOWN) & mask)
         marginals[r, self.columns[v] + rows[r, v]] = 1.0
         return log_evidence, np.minimum(marginals, 1.0, out=marginals)
+
+    def predict(self, rows: np.ndarray, wanted: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """As `marginals` with `weigh=False`, for many rows, and with the wanted nodes' columns alone."""
+        engine = self
+        if len(rows) >= BATCH:  # enough to repay an engine for just these columns and nodes
+            kept = self._ancestors([*np.flatnonzero((rows != UNKNOWN).any(axis=0)).tolist(), *wanted])
+            number = {v: i for i, v in enumerate(kept)}
+            engine = Engine(
+                [[number[u] for u in self.parents[v]] for v in kept], [self.tables[v] for v in kept]
+            )
+            rows, wanted = np.ascontiguousarray(rows[:, kept]), [number[v] for v in wanted]
+            engine.compiled.suit_order_to(rows, np.isin(np.arange(len(kept)), wanted))
+        columns = np.concatenate([np.arange(engine.columns[v], engine.columns[v + 1]) for v in wanted])
+        log_evidence, marginals = np.empty(len(rows)), np.empty((len(rows), len(columns)))
+        for start in range(0, len(rows), BATCH):
+            batch = slice(start, start + BATCH)
+            log_evidence[batch], wide = engine.marginals(rows[batch], wanted, weigh=False)
+            marginals[batch] = wide[:, columns]
+        return log_evidence, marginals
 
     def _marginals_uncompiled(self, rows: np.ndarray, wanted: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         log_evidence, marginals = np.empty(len(rows)), np.zeros((len(rows), self.columns[-1]))

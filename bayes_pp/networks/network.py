@@ -161,14 +161,8 @@ class Network:
             wanted = wanted or list(self._numbers.values())
         else:
             wanted = self._wanted(nodes)
-        spans = self._engine.columns
-        columns = np.concatenate([np.arange(spans[v], spans[v + 1]) for v in wanted])
         unique, which = distinct(rows)
-        log_evidence, marginals = np.empty(len(unique)), np.empty((len(unique), len(columns)))
-        for start in range(0, len(unique), 1000):  # in batches, to bound memory and let Ctrl-C through
-            batch = slice(start, start + 1000)
-            log_evidence[batch], wide = self._engine.marginals(unique[batch], wanted, weigh=False)
-            marginals[batch] = wide[:, columns]
+        log_evidence, marginals = self._engine.predict(unique, wanted)
         self._codebook.require_possible(self._engine, rows, log_evidence[which], frame.index)
 
         variables = [self._sorted[v].variable for v in wanted]

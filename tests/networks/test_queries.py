@@ -53,6 +53,22 @@ def test_predict_equals_enumeration_and_knows_which_rows_are_impossible(seed):
             net.predict(frame, net.nodes[0])
 
 
+@pytest.mark.parametrize("nodes", [None, ["HYPOVOLEMIA"], ["VENTLUNG"]])
+def test_predict_on_many_rows_equals_one_query_at_a_time(example_path, nodes):
+    net, rng = bp.read_bif(example_path("alarm")), np.random.default_rng(0)
+    frame = net.simulate(2000, random_seed=rng)[
+        ["BP", "HRBP", "EXPCO2", "PRESS", "CVP", "SAO2", "MINVOL", "TPR"]
+    ]
+    frame = frame.mask((rng.random(frame.shape) < 0.3) & (frame.columns != "TPR"))
+    assert len(frame.drop_duplicates()) > 500  # enough for an engine and an order of their own
+    found = net.predict(frame, nodes)
+    for label, row in frame[::100].iterrows():
+        marginals = net.marginals(row)
+        np.testing.assert_allclose(
+            found.loc[label], [marginals[node][state] for node, state in found], atol=1e-12
+        )
+
+
 def test_predict_reads_columns_as_a_csv_reader_leaves_them():
     net = bp.Network(
         {

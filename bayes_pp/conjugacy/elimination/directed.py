@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .buckets import UNKNOWN, Structure
+from .buckets import UNKNOWN, Structure, arrange, relevant
 from .complete import complete_rows
 from .order import TooLarge, plan
-from .pieces import MAX_PRODUCTS, pieces
+from .pieces import BOTH_PASSES, MAX_PRODUCTS, pieces
 from .propagate import solve_rows
 
 
@@ -34,10 +34,8 @@ class DirectedTables:
         )
         self._use(np.concatenate([table.ravel() for table in tables]))
         self._certain = np.flatnonzero(self._structure.sizes == 1)
-        try:
-            self._order = np.array(plan(scopes, dict(enumerate(sizes)), limit=MAX_PRODUCTS).order)
-        except TooLarge:  # a row may still be within reach, in an order of its own
-            self._order = np.arange(len(sizes))[::-1].copy()
+        self._scopes = scopes
+        self._order = self._planned(self._structure.sizes, [])
 
     def with_values(self, values: np.ndarray) -> "DirectedTables":
         """The same structure with other tables, flattened and joined."""
@@ -53,7 +51,7 @@ class DirectedTables:
         The marginals have one row for each row of evidence, laid out by `columns`, and are zero elsewhere.
         With `weigh=False` the log probability tells only whether the row is possible, which is less work.
         """
-        known = rows.copy()
+        known = rows.astype(np.int64)
         known[:, self._certain] = 0
         optional = np.zeros_like(wanted) if weigh else self._positive
         marginals = np.zeros((len(rows), self.columns[-1] if wanted.any() else 0))
@@ -72,13 +70,37 @@ class DirectedTables:
 
     def complete(self, rows: np.ndarray, copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """So many `copies` of each row, which must be possible, with the ancestors of its evidence drawn."""
-        drawn, runs = rows.repeat(copies, axis=0), np.append(0, copies.cumsum())
+        drawn, runs = rows.astype(np.int64).repeat(copies, axis=0), np.append(0, copies.cumsum())
         drawn[:, self._certain] = 0
         tables, nothing = (self._structure, self._values), np.zeros(rows.shape[1], bool)
         for r in np.flatnonzero(complete_rows(*tables, self._order, drawn, runs, True, rng)):
             (piece,) = pieces(self._structure, self._order, drawn[runs[r]], nothing, nothing)
             complete_rows(*tables, piece.order, drawn, runs[r : r + 2], False, rng)
         return drawn
+
+    def suit_order_to(self, rows: np.ndarray, wanted: np.ndarray) -> None:
+        """Adopt the standing order that is cheapest on a sample of these rows.
+
+        A lone wanted variable may go last, which spares the return pass.
+        """
+        structure = self._structure
+        sizes = np.where((rows != UNKNOWN).all(axis=0), 1, structure.sizes)
+        choices = [(self._order, BOTH_PASSES), (self._planned(sizes, []), BOTH_PASSES)]
+        if wanted.sum() == 1:
+            choices.append((self._planned(sizes, np.flatnonzero(wanted).tolist()), 1))
+        sample = rows[:: len(rows) // 30 + 1].astype(np.int64)
+        cases = [(row, relevant(structure, row, wanted, self._positive)) for row in sample]
+        costs = [
+            passes * sum(arrange(structure, order, *c).entries for c in cases) for order, passes in choices
+        ]
+        self._order = choices[costs.index(min(costs))][0]
+
+    def _planned(self, sizes: np.ndarray, last: list[int]) -> np.ndarray:
+        """An order of all the variables, as if they had these sizes."""
+        try:
+            return np.array(plan(self._scopes, dict(enumerate(sizes)), last, MAX_PRODUCTS).order + last)
+        except TooLarge:  # a row may still be within reach, in an order of its own
+            return np.arange(len(sizes))[::-1].copy()
 
     def _use(self, values: np.ndarray) -> None:
         self._values = values

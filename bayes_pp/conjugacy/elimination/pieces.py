@@ -10,6 +10,7 @@ from .buckets import UNKNOWN, Structure, ancestral, arrange, cheap_entries, comp
 from .order import CHEAP_PER_VARIABLE, MAX_ENTRIES, RULES, TooLarge
 
 MAX_PRODUCTS = 2**33  # entries formed, a block at a time, for one row
+BOTH_PASSES = 2  # the cost of passing messages there and back, against one way
 
 
 class Piece(NamedTuple):
