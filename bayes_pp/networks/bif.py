@@ -40,7 +40,8 @@ def _text(path: Path, encoding: str) -> str:
             if file.read(1):
                 raise ValueError(f"the file is past the limit of {MAX_BYTES >> 20} MiB of text")
             file.seek(0)
-            return io.TextIOWrapper(file, encoding).read()
+            with io.TextIOWrapper(file, encoding) as text:
+                return text.read()
     except UnicodeError as error:
         raise ValueError(f"the file is not {encoding} text ({error}); name its `encoding`") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -24,6 +24,8 @@ class Variable:
     def __post_init__(self) -> None:
         if not self.states:
             raise ValueError(f"node {self.name!r} has no states")
+        if any(pd.isna(state) is True for state in self.states if not isinstance(state, str)):
+            raise ValueError(f"node {self.name!r} has None or NaN as a state, but these stand for a gap")
         if len(self._codes) < len(self.states):
             raise ValueError(f"node {self.name!r} lists the state {repeated(self.states)!r} twice")
 

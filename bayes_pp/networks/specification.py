@@ -1,6 +1,7 @@
 """Turn the dicts, DataFrames and arrays that users write into nodes."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ def nodes_from(
     tables: Mapping[Any, Any], parents: Mapping[Any, Any], states: Mapping[Any, Any]
 ) -> list[Node]:
     """The nodes that the arguments of `Network` describe."""
+    for argument, value in {"tables": tables, "parents": parents, "states": states}.items():
+        if not isinstance(value, Mapping):
+            raise ValueError(f"{argument} must be a dict keyed by node, not a {type(value).__name__}")
     for name in (*parents, *states):
         if name not in tables:
             raise ValueError(unknown_node(name, tables))
@@ -32,6 +36,8 @@ def nodes_from(
         named = states.get(name, table.states)
         if named is None:
             raise ValueError(f"node {name!r} has neither a table nor states")
+        if name not in states and all(isinstance(state, Integral) for state in named):
+            named = sorted(named)  # so that the states 0, 1, ... are also their positions in PyMC
         variables[name] = Variable(name, tuple(pd.Index(list(named), dtype=object, tupleize_cols=False)))
 
     nodes, room = [], MAX_CELLS
@@ -57,8 +63,10 @@ def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[An
     if isinstance(table, pd.DataFrame) and name in table.columns and len(set(table) - set(nodes)) == 1:
         *keys, values = sorted(table.columns, key=lambda column: column not in nodes)
         table = table.set_index(keys)[values]
-    if isinstance(table, pd.Series) and table.index.nlevels > 1:
-        table = _wide(name, table)
+    if isinstance(table, pd.Series) and isinstance(table.index, pd.MultiIndex):
+        table = (
+            _wide(name, table) if table.index.nlevels > 1 else table.set_axis(table.index.get_level_values(0))
+        )
     if isinstance(table, pd.DataFrame):
         return _read_frame(name, table, parents, nodes)
     if isinstance(table, Mapping | pd.Series):
@@ -72,7 +80,9 @@ def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[An
             parents, list(dict.fromkeys(named)) or range(np.size(rows[0][1]) if rows else 0), rows
         )
     array = _numbers(table, f"the table of {name!r}")
-    return _Written(parents, range(array.shape[-1] if array.ndim else 0), array)
+    if not array.ndim:
+        raise ValueError(f"the table of {name!r} needs a probability for each state, not one number")
+    return _Written(parents, range(array.shape[-1]), array)
 
 
 def _wide(name: Hashable, cells: pd.Series) -> pd.DataFrame:

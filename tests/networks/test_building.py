@@ -42,6 +42,11 @@ def test_a_networks_own_tables_rebuild_it(asia):
     assert_same(bp.Network({node: asia.table(node) for node in asia.nodes}), asia)
 
 
+def test_whole_number_states_are_sorted():
+    net = bp.Network({"a": pd.DataFrame({"a": [1, 1, 1, 0]}).value_counts(normalize=True)})
+    assert list(net.query("a").items()) == [(0, pytest.approx(0.25)), (1, pytest.approx(0.75))]
+
+
 def test_a_nearly_right_row_is_rescaled_and_the_input_left_alone():
     row = np.array([0.333, 0.333, 0.333])
     np.testing.assert_allclose(bp.Network({"a": row}).query("a"), 1 / 3)
@@ -56,6 +61,9 @@ def test_a_nearly_right_row_is_rescaled_and_the_input_left_alone():
         ({"a": [np.nan, 1]}, None, "'a' holds values that are not probabilities"),
         ({"a": ["x", "y"]}, None, "'a' must hold probabilities"),
         ({"a": None}, None, "'a' has neither a table nor states"),
+        ({"a": 0.3}, None, "'a' needs a probability for each state"),
+        ({"a": {"x": 0.5, None: 0.5}}, None, "'a' has None or NaN as a state"),
+        ([("a", "b")], None, "tables must be a dict"),
         ({}, None, "at least one node"),
         ({"a": np.eye(2), "b": np.eye(2)}, {"a": "b", "b": "a"}, "cycle: a -> b -> a"),
         ({"a": np.eye(2)}, {"a": "z"}, "parents of 'a': there is no node 'z'"),

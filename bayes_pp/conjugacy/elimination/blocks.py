@@ -1,9 +1,9 @@
 """The inner loops of message passing. Item f meets a block at the offsets base + inner[f]."""
 
 import numpy as np
-from numba import njit
 
-kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+from .compiling import kernel
+
 unsigned = np.uint64  # spares Numba's test for a negative index in the inner loops
 
 

@@ -7,13 +7,13 @@ summing v out. An item's axes follow the elimination order, so it joins the buck
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from .compiling import kernel
 from .order import CHEAP_PER_VARIABLE, MAX_ENTRIES, MAX_NEIGHBOURS, greedy_order
 
 UNKNOWN = -1
 
-compiled_order = njit(cache=True)(greedy_order)
+compiled_order = kernel(greedy_order)
 
 
 class Structure(NamedTuple):
@@ -40,7 +40,7 @@ class Buckets(NamedTuple):
     entries: float  # in all the buckets' products; inf if the items would not fit in memory
 
 
-@njit(cache=True)
+@kernel
 def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The known and wanted variables with their ancestors. All other tables sum to 1."""
     starts, members = structure.starts, structure.members
@@ -52,7 +52,7 @@ def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.n
     return active
 
 
-@njit(cache=True)
+@kernel
 def relevant(structure: Structure, row: np.ndarray, wanted: np.ndarray, optional: np.ndarray) -> np.ndarray:
     """The ancestral tables, less the `optional` ones that no unknown variables link to a wanted one.
 
@@ -79,7 +79,7 @@ def relevant(structure: Structure, row: np.ndarray, wanted: np.ndarray, optional
     return active
 
 
-@njit(cache=True)
+@kernel
 def _root(group: np.ndarray, v: int) -> int:
     while group[v] != v:
         group[v] = group[group[v]]
@@ -87,7 +87,7 @@ def _root(group: np.ndarray, v: int) -> int:
     return v
 
 
-@njit(cache=True)
+@kernel
 def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> Buckets:
     """Eliminate on paper the unknown variables of the `active` tables."""
     sizes, starts, members = structure.sizes, structure.starts, structure.members
@@ -141,13 +141,13 @@ def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np
     return Buckets(hidden[:count], axes, low, high, at, first, following, widest, entries)
 
 
-@njit(cache=True)
+@kernel
 def cheap_entries(buckets: Buckets) -> int:
     """The entries that take as long as finding a new order, whose overhead is that of some 40 variables."""
     return CHEAP_PER_VARIABLE * (len(buckets.hidden) + 40)
 
 
-@njit(cache=True)
+@kernel
 def _insert(axes: np.ndarray, begin: int, end: int, v: int, rank: np.ndarray) -> int:
     """Add v to the set axes[begin:end], which is sorted by rank, and return its new end."""
     place = end

@@ -1,13 +1,13 @@
 """Compiled draws of what a row of evidence leaves unknown."""
 
 import numpy as np
-from numba import njit
 
 from .buckets import Buckets, Structure, ancestral, arrange, cheap_entries
+from .compiling import kernel
 from .propagate import propagate
 
 
-@njit(cache=True)
+@kernel
 def complete_rows(
     structure: Structure,
     values: np.ndarray,
@@ -33,7 +33,7 @@ def complete_rows(
     return undone
 
 
-@njit(cache=True)
+@kernel
 def _draw(
     sizes: np.ndarray,
     buckets: Buckets,

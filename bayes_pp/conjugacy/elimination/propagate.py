@@ -8,18 +8,18 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from . import blocks
-from .blocks import kernel, unsigned
+from .blocks import unsigned
 from .buckets import Buckets, Structure, arrange, cheap_entries, relevant
+from .compiling import kernel
 from .order import MAX_NEIGHBOURS
 
 BLOCK = 512  # entries; the block and its offsets stay in the first-level cache
 SAFE = 1e-280  # the smallest product trusted outside logs
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def solve_rows(
     structure: Structure,
     values: np.ndarray,
