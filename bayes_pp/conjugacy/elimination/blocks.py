@@ -61,14 +61,18 @@ def accumulate(memory: np.ndarray, start: int, block: np.ndarray, length: int, l
 
 
 @kernel
-def divide(returned: np.ndarray, memory: np.ndarray, begin: int, end: int, peak: float, logs: bool) -> None:
+def divide(
+    returned: np.ndarray, shift: int, memory: np.ndarray, begin: int, end: int, peak: float, logs: bool
+) -> None:
     """Posterior over message: the bucket's product times this is the posterior of all its variables."""
     if logs:
         for i in range(begin, end):
-            returned[i] = np.log(returned[i]) - memory[i] if returned[i] > 0 else -np.inf
+            mass = returned[i - shift]
+            returned[i - shift] = np.log(mass) - memory[i] if mass > 0 else -np.inf
     else:
-        for i in range(unsigned(begin), unsigned(end)):
-            returned[i] = returned[i] / (memory[i] * peak) if returned[i] > 0 else 0.0
+        for i in range(begin, end):
+            mass = returned[unsigned(i - shift)]
+            returned[unsigned(i - shift)] = mass / (memory[unsigned(i)] * peak) if mass > 0 else 0.0
 
 
 @kernel

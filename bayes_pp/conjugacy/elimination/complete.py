@@ -22,12 +22,13 @@ def complete_rows(
     Returns, if `cheap_only`, a mask of the runs left undone because they deserve an order of their own.
     """
     nothing, undone = np.zeros(rows.shape[1], np.bool_), np.zeros(len(runs) - 1, np.bool_)
+    empty = np.empty(0)
     for r in range(len(undone)):
         row = rows[runs[r]]
         buckets = arrange(structure, order, row, ancestral(structure, row, nothing))
         undone[r] = cheap_only and buckets.entries > cheap_entries(buckets)
         if not undone[r]:
-            _, memory, logs = propagate(structure, values, row, buckets, nothing, runs, np.empty(0))
+            _, memory, logs = propagate(structure, values, row, buckets, nothing, runs, empty, empty)
             for copy in range(runs[r], runs[r + 1]):
                 _draw(structure.sizes, buckets, logs, memory, rng, rows[copy])
     return undone

@@ -55,10 +55,13 @@ class DirectedTables:
         known[:, self._certain] = 0
         optional = np.zeros_like(wanted) if weigh else self._positive
         marginals = np.zeros((len(rows), self.columns[-1] if wanted.any() else 0))
+        spare = np.empty(len(self._values) * 5 // 4)  # NumPy asks for huge pages, which Numba does not
 
         def solve(at: slice, order: np.ndarray, some: np.ndarray, cheap_only: bool) -> np.ndarray:
             question = known[at], some, optional, self.columns
-            return solve_rows(self._structure, self._values, order, *question, cheap_only, marginals[at])
+            return solve_rows(
+                self._structure, self._values, order, *question, cheap_only, marginals[at], spare
+            )
 
         log_evidence = solve(slice(None), self._order, wanted, True)
         for r in np.flatnonzero(np.isnan(log_evidence)):

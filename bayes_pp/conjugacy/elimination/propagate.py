@@ -15,7 +15,7 @@ from .buckets import Buckets, Structure, arrange, cheap_entries, relevant
 from .compiling import kernel
 from .order import MAX_NEIGHBOURS
 
-BLOCK = 512  # entries; the block and its offsets stay in the first-level cache
+BLOCK, LONG_BLOCK = 200, 16384  # entries: enough to repay a loop's overhead, and few enough to stay in cache
 SAFE = 1e-280  # the smallest product trusted outside logs
 
 
@@ -30,18 +30,20 @@ def solve_rows(
     columns: np.ndarray,
     cheap_only: bool,
     marginals: np.ndarray,
+    spare: np.ndarray,
 ) -> np.ndarray:
     """The log probability of each row; NaN, if `cheap_only`, for a row that deserves an order of its own.
 
     The marginal of each wanted, unknown v is added to `marginals` from columns[v] on. For `optional`, see
-    `relevant`.
+    `relevant`. `spare` is working memory, used where it is large enough.
     """
     log_evidence = np.empty(len(rows))
     for r in range(len(rows)):
         buckets = arrange(structure, order, rows[r], relevant(structure, rows[r], wanted, optional))
         log_evidence[r] = np.nan
         if not (cheap_only and buckets.entries > cheap_entries(buckets)):
-            log_evidence[r] = propagate(structure, values, rows[r], buckets, wanted, columns, marginals[r])[0]
+            answer = propagate(structure, values, rows[r], buckets, wanted, columns, marginals[r], spare)
+            log_evidence[r] = answer[0]
     return log_evidence
 
 
@@ -54,9 +56,10 @@ def propagate(
     wanted: np.ndarray,
     columns: np.ndarray,
     marginals: np.ndarray,
+    spare: np.ndarray,
 ) -> tuple[float, np.ndarray, bool]:
     """The row's log probability, the memory that holds its items, and whether they are logs."""
-    memory = np.empty(buckets.at[-1])
+    memory = spare[: buckets.at[-1]] if buckets.at[-1] <= len(spare) else np.empty(buckets.at[-1])
     for logs in (False, True):
         _slice_tables(structure, values, row, buckets, logs, memory)
         log_evidence = _pass_messages(structure.sizes, buckets, logs, memory, wanted, columns, marginals)
@@ -122,10 +125,11 @@ def _pass_messages(
     hidden, axes, low, high, at, first, following, widest, _ = buckets
     n, count = len(sizes), len(hidden)
     zero, one = (-np.inf, 0.0) if logs else (0.0, 1.0)
-    longest = BLOCK
+    longest = 1
     for v in hidden:
-        longest = max(longest, sizes[v])
-    returned = np.empty(len(memory))  # for each message, the posterior of its variables
+        longest = max(longest, sizes[v], min(LONG_BLOCK, at[n + v + 1] - at[n + v]))
+    shift = at[n]  # each message returns as the posterior of its variables, at its own place less this
+    returned = np.empty(len(memory) - shift)
     least, peak = np.empty(2 * n), np.empty(n)  # each item's smallest positive entry; each message's scale
     leads = wanted.copy()
     block, inner = np.empty(longest), np.empty((widest, longest), np.uint32)
@@ -148,7 +152,9 @@ def _pass_messages(
 
         # The message's last axes make one block, and its first `outer` axes count the blocks.
         outer, length = depth, 1
-        while outer > 0 and (length == 1 or length * sizes[axes[scope + outer - 1]] <= BLOCK):
+        while (
+            outer and length < BLOCK and (length == 1 or length * sizes[axes[scope + outer - 1]] <= longest)
+        ):
             outer -= 1
             length *= sizes[axes[scope + outer]]
         width, item, floor = 0, first[v], 1.0
@@ -156,7 +162,7 @@ def _pass_messages(
             items[width], floor = item, floor * least[item]
             blocks.align(sizes, axes, scope, depth, outer, high[item] - 1, width, strides, inner)
             if not forward and item >= n and leads[item - n]:
-                blocks.fill(returned, at[item], at[item + 1], 0.0)
+                blocks.fill(returned, at[item] - shift, at[item + 1] - shift, 0.0)
             item, width = following[item], width + 1
 
         if forward:
@@ -165,11 +171,12 @@ def _pass_messages(
             blocks.fill(memory, begin, end, zero)
         else:
             if depth == 0:
-                returned[begin] = 1.0
-            blocks.divide(returned, memory, begin, end, peak[v], logs)
+                returned[begin - shift] = 1.0
+            blocks.divide(returned, shift, memory, begin, end, peak[v], logs)
 
         for start in range(begin, end, length):
-            if not forward and not logs and blocks.extremes(returned, start, start + length)[1] == 0:
+            ratios = start - shift
+            if not forward and not logs and blocks.extremes(returned, ratios, ratios + length)[1] == 0:
                 continue
             for f in range(width):
                 base[f] = at[items[f]]
@@ -194,12 +201,12 @@ def _pass_messages(
                 if forward:
                     blocks.accumulate(memory, start, block, length, logs)
                     continue
-                mass = blocks.weigh(block, length, returned, start, logs)
+                mass = blocks.weigh(block, length, returned, ratios, logs)
                 if wanted[v]:
                     marginals[columns[v] + x] += mass
                 for f in range(width):
                     if items[f] >= n and leads[items[f] - n]:
-                        blocks.scatter(returned, base[f], inner, f, block, length, mass)
+                        blocks.scatter(returned, base[f] - shift, inner, f, block, length, mass)
 
         if forward:
             if depth and leads[v]:
