@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from arviz_stats.base import array_stats
 from scipy import stats
 
@@ -48,9 +49,11 @@ def fractional_ranks(
     ladders: np.ndarray, ess: np.ndarray, lengths: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ranks spread evenly over (0, 1), and the number of draws behind each: both (replicate, quantity)."""
-    # A replicate's own ESS can be high by luck, or undefined, so the typical one caps it.
-    typical = np.ma.median(np.ma.masked_invalid(ess / lengths[:, None]), axis=0).filled(1)
-    k = np.searchsorted(ESS_NEEDED, np.fmin(ess, typical * lengths[:, None]), side="right") - 1
+    # Going by each replicate's own ESS would favour chains that happened to wander little, and make
+    # correct draws look narrow. So all go by the lower quartile, except those clearly slower still.
+    per_draw = pd.DataFrame(ess / lengths[:, None])
+    typical = per_draw.quantile(0.25).fillna(1).to_numpy() * lengths[:, None]
+    k = np.searchsorted(ESS_NEEDED, np.where(ess < typical / 2.5, ess, typical), side="right") - 1
     ranks = np.take_along_axis(ladders, k[:, None, :], axis=1)[:, 0]
     return (ranks + rng.random(ranks.shape)) / (KEPT[k] + 1), KEPT[k]
 

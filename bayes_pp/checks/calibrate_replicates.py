@@ -21,7 +21,7 @@ from .calibrate_samplers import build_refit
 
 BATCH = 10  # replicates in one task
 LENGTHS = (256, 1024, 4096, 16384)  # a named sampler is rerun at these until each parameter has ENOUGH_ESS
-ENOUGH_ESS = 24
+ENOUGH_ESS = 50
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ class Runner:
             if not np.isfinite(values).all():
                 raise FloatingPointError(f"The prior is so wide that the simulated {name!r} is not finite.")
 
-        for length in [self.job.draws] if self.job.draws else LENGTHS:
+        lengths = LENGTHS[1:] if self.job.sampler == "metropolis" else LENGTHS  # it seldom needs fewer
+        for length in [self.job.draws] if self.job.draws else lengths:
             copied = {name: values.copy() for name, values in data.items()}
             if self.refit:
                 thin = math.ceil(length / MOST_DRAWS)

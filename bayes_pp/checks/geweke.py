@@ -72,8 +72,7 @@ def geweke(
     The test shows invariance. It does not show that the transition, repeated, reaches the whole posterior.
 
     Args:
-        model: a PyMC model with proper priors, no Potential and no constraining transform. It should
-            have few observations.
+        model: as for `calibrate`. Few observations make the test sharper.
         transition: `f(state, observed, rng) -> {name: new value}`, where `state` holds every free variable.
             It may return only those that it updates.
         replicates, steps: the number of chains, and their length.
@@ -88,8 +87,8 @@ def geweke(
     simulator, tested = Simulator(model), Quantities(model, custom=quantities)
     if 3 * replicates * steps * len(tested.index) > MOST_VALUES:
         raise ValueError(
-            f"{replicates:,} chains of {steps:,} steps with {len(tested.index):,} test quantities are over the "
-            f"limit of {MOST_VALUES:,} values. Test the transition on a smaller version of the model."
+            f"{replicates:,} chains of {steps:,} steps with {len(tested.index):,} test quantities are over "
+            f"the limit of {MOST_VALUES:,} values. Test the transition on a smaller version of the model."
         )
 
     def outcomes(entropy: int) -> Iterator[_Chain | Failure]:

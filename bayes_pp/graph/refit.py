@@ -82,16 +82,16 @@ class StepRefit:
     def __init__(self, model: pm.Model, tune: int, method: Callable[..., Any], discrete: bool = True) -> None:
         self._density, self._tune = LogDensity(model), tune
         model, self._slots = _with_swappable_data(model)
+        continuous = {rv for rv in model.free_RVs if rv.dtype.startswith("float")}
         with python_mode():
-            self._start = make_initial_point_fn(model=model, jitter_rvs=set(model.free_RVs))
+            self._start = make_initial_point_fn(model=model, jitter_rvs=continuous)
         self._untransform = untransformer(model)
 
         kind: Any = step_class(method)
         suited = [
             rv
             for rv in model.free_RVs
-            if kind._competence([rv], [True])[0] != Competence.INCOMPATIBLE
-            and (discrete or rv.dtype.startswith("float"))
+            if kind._competence([rv], [True])[0] != Competence.INCOMPATIBLE and (discrete or rv in continuous)
         ]
         if not suited and discrete:
             raise ValueError(f"{kind.__name__} can sample none of this model's variables.")

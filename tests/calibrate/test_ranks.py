@@ -16,7 +16,7 @@ def p_values(rng, rho, draws, replicates, experiments, shift=0.0):
     """Each column is a whole calibration of one quantity, whose posterior is N(0, 1)."""
     ladders, sizes = [], []
     for _ in range(replicates):
-        sample = shift + chains(rng, rho, draws, experiments)
+        sample = shift + chains(rng, rng.choice(np.ravel(rho)), draws, experiments)
         ladders.append(ranks.rank_ladder(rng.normal(size=experiments), sample, rng))
         sizes.append(ranks.effective_sizes(sample))
     fractions, kept = ranks.fractional_ranks(
@@ -53,7 +53,7 @@ def test_without_thinning_autocorrelation_would_raise_false_alarms(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rho", [-0.5, 0, 0.5, 0.8, 0.9, 0.99])
+@pytest.mark.parametrize("rho", [-0.5, 0, 0.5, 0.8, 0.9, 0.99, [0, 0, 0.3, 0.5, 0.7, 0.9, 0.99]])
 def test_false_alarms_on_autocorrelated_chains(rho):
     assert_rate_at_most(p_values(np.random.default_rng(4), rho, 256, 1000, 400)[0] < 0.01, 0.01)
 
