@@ -76,26 +76,29 @@ def divide(
 
 
 @kernel
-def weigh(block: np.ndarray, length: int, ratio: np.ndarray, start: int, logs: bool) -> float:
-    """Turn the block into posterior probabilities and return their sum."""
+def weigh(block: np.ndarray, length: int, ratio: np.ndarray, start: int, shared: float, logs: bool) -> None:
+    for i in range(length):
+        block[i] = ratio[unsigned(start + i)] + shared if logs else ratio[unsigned(start + i)] * shared
+
+
+@kernel
+def total(block: np.ndarray, length: int, logs: bool) -> float:
+    """The sum of the block, which is taken out of logs first."""
     if logs:
         for i in range(length):
-            block[i] = np.exp(block[i] + ratio[start + i])
-    else:
-        for i in range(length):
-            block[i] *= ratio[unsigned(start + i)]
-    total = 0.0
+            block[i] = np.exp(block[i])
+    mass = 0.0
     for i in range(length):
-        total += block[i]
-    return total
+        mass += block[i]
+    return mass
 
 
 @kernel
 def scatter(
-    returned: np.ndarray, base: int, inner: np.ndarray, f: int, block: np.ndarray, length: int, total: float
+    returned: np.ndarray, base: int, inner: np.ndarray, f: int, block: np.ndarray, length: int, mass: float
 ) -> None:
     if inner[f, length - 1] == 0:
-        returned[base] += total
+        returned[base] += mass
     elif inner[f, length - 1] == length - 1:
         for i in range(length):
             returned[unsigned(base + i)] += block[i]

@@ -26,6 +26,13 @@ class Structure(NamedTuple):
     offsets: np.ndarray
 
 
+class Values(NamedTuple):
+    """All the tables, flattened and joined, and the smallest positive entry of each."""
+
+    cells: np.ndarray
+    floors: np.ndarray
+
+
 class Buckets(NamedTuple):
     """Item i has the variables axes[low[i]:high[i]] and fills memory[at[i]:at[i + 1]]."""
 

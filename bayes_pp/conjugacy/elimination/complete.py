@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .buckets import Buckets, Structure, ancestral, arrange, cheap_entries
+from .buckets import Buckets, Structure, Values, ancestral, arrange, cheap_entries
 from .compiling import kernel
 from .propagate import propagate
 
@@ -10,7 +10,7 @@ from .propagate import propagate
 @kernel
 def complete_rows(
     structure: Structure,
-    values: np.ndarray,
+    values: Values,
     order: np.ndarray,
     rows: np.ndarray,
     runs: np.ndarray,

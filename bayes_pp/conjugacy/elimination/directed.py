@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .buckets import UNKNOWN, Structure, arrange, relevant
+from .buckets import UNKNOWN, Structure, Values, arrange, relevant
 from .complete import complete_rows
 from .order import TooLarge, plan
 from .pieces import BOTH_PASSES, MAX_PRODUCTS, pieces
@@ -55,7 +55,7 @@ class DirectedTables:
         known[:, self._certain] = 0
         optional = np.zeros_like(wanted) if weigh else self._positive
         marginals = np.zeros((len(rows), self.columns[-1] if wanted.any() else 0))
-        spare = np.empty(len(self._values) * 5 // 4)  # NumPy asks for huge pages, which Numba does not
+        spare = np.empty(len(self._values.cells) * 5 // 4)  # NumPy asks for huge pages, which Numba does not
 
         def solve(at: slice, order: np.ndarray, some: np.ndarray, cheap_only: bool) -> np.ndarray:
             question = known[at], some, optional, self.columns
@@ -106,5 +106,6 @@ class DirectedTables:
             return np.arange(len(sizes))[::-1].copy()
 
     def _use(self, values: np.ndarray) -> None:
-        self._values = values
-        self._positive = np.minimum.reduceat(values, self._structure.offsets[:-1]) > 0
+        starts = self._structure.offsets[:-1]
+        self._values = Values(values, np.minimum.reduceat(np.where(values > 0, values, 1), starts))
+        self._positive = np.minimum.reduceat(values, starts) > 0

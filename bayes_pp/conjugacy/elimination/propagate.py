@@ -11,7 +11,7 @@ import numpy as np
 
 from . import blocks
 from .blocks import unsigned
-from .buckets import Buckets, Structure, arrange, cheap_entries, relevant
+from .buckets import Buckets, Structure, Values, arrange, cheap_entries, relevant
 from .compiling import kernel
 from .order import MAX_NEIGHBOURS
 
@@ -22,7 +22,7 @@ SAFE = 1e-280  # the smallest product trusted outside logs
 @kernel
 def solve_rows(
     structure: Structure,
-    values: np.ndarray,
+    values: Values,
     order: np.ndarray,
     rows: np.ndarray,
     wanted: np.ndarray,
@@ -50,7 +50,7 @@ def solve_rows(
 @kernel
 def propagate(
     structure: Structure,
-    values: np.ndarray,
+    values: Values,
     row: np.ndarray,
     buckets: Buckets,
     wanted: np.ndarray,
@@ -61,8 +61,10 @@ def propagate(
     """The row's log probability, the memory that holds its items, and whether they are logs."""
     memory = spare[: buckets.at[-1]] if buckets.at[-1] <= len(spare) else np.empty(buckets.at[-1])
     for logs in (False, True):
-        _slice_tables(structure, values, row, buckets, logs, memory)
-        log_evidence = _pass_messages(structure.sizes, buckets, logs, memory, wanted, columns, marginals)
+        _slice_tables(structure, values.cells, row, buckets, logs, memory)
+        log_evidence = _pass_messages(
+            structure.sizes, values.floors, buckets, logs, memory, wanted, columns, marginals
+        )
         if not math.isnan(log_evidence):
             break
     return log_evidence, memory, logs
@@ -111,6 +113,7 @@ def _slice_tables(
 @kernel
 def _pass_messages(
     sizes: np.ndarray,
+    floors: np.ndarray,
     buckets: Buckets,
     logs: bool,
     memory: np.ndarray,
@@ -139,7 +142,7 @@ def _pass_messages(
     log_total: Any = 0.0
     for v in range(n):
         if low[v] < high[v]:
-            least[v] = blocks.extremes(memory, at[v], at[v + 1])[0]
+            least[v] = floors[v]
         elif at[v] < at[v + 1]:
             log_total += memory[at[v]] if logs else np.log(memory[at[v]])
 
@@ -194,14 +197,17 @@ def _pass_messages(
                         shared = shared + memory[base[f]] if logs else shared * memory[base[f]]
                 if shared == zero:
                     continue
-                blocks.fill(block, 0, length, shared)
+                if forward:
+                    blocks.fill(block, 0, length, shared)
+                else:
+                    blocks.weigh(block, length, returned, ratios, shared, logs)
                 for f in range(width):
                     if inner[f, length - 1] > 0:
                         blocks.multiply(block, length, memory, base[f], inner, f, logs)
                 if forward:
                     blocks.accumulate(memory, start, block, length, logs)
                     continue
-                mass = blocks.weigh(block, length, returned, ratios, logs)
+                mass = blocks.total(block, length, logs)
                 if wanted[v]:
                     marginals[columns[v] + x] += mass
                 for f in range(width):
