@@ -18,3 +18,5 @@ from .posterior.empirical_bayes import empirical_bayes as empirical_bayes
 from .posterior.errors import NoExactPosterior as NoExactPosterior
 from .posterior.exact import exact as exact
 from .sampler.gibbs import gibbs as gibbs
+from .sampler.gibbs import gibbs_plan as gibbs_plan
+from .sampler.step_method import GibbsStep as GibbsStep
