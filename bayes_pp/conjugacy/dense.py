@@ -3,18 +3,10 @@
 import math
 from typing import Any
 
-from numba import njit
+from .jit import vectorised
 
 # A pivot this much smaller than its diagonal entry is rounding error, not information.
 LEAST_PIVOT = 1e-14
-
-vectorised = njit(
-    error_model="numpy",
-    _nrt=False,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    fastmath={"reassoc", "contract"},
-)
 
 
 @vectorised

@@ -7,13 +7,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+
+from .jit import primitive
 
 TINY, HUGE = 1e-300, 1e300
 BELOW_ONE = 1 - 2.0**-53
 LAYERS, ZIGGURAT_EDGE = 256, 3.6541528853610088
-
-primitive = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def new_state(seed: np.random.SeedSequence) -> np.ndarray:

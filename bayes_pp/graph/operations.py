@@ -18,6 +18,9 @@ def _fixed(low: float = -INF, high: float = INF) -> Callable[..., Interval]:
     return lambda *_: (low, high)
 
 
+_FALSE_OR_TRUE = _fixed(0, 1)
+
+
 @dataclass(frozen=True)
 class Operation:
     numpy: Callable[..., Any]
@@ -37,9 +40,9 @@ def _increasing(function: Callable[..., Any], source: str, costly: bool = True) 
 
 
 def _test(
-    function: Callable[..., Any], source: str, bounds: Callable[..., Interval] = _fixed(0, 1)
+    function: Callable[..., Any], source: str, bounds: Callable[..., Interval] = _FALSE_OR_TRUE
 ) -> Operation:
-    return Operation(lambda *xs: function(*xs).astype(float), f"(1.0 if {source} else 0.0)", bounds, True)
+    return Operation(lambda *xs: function(*xs).astype(float), f"choose({source}, 1.0, 0.0)", bounds, True)
 
 
 def _product_bounds(*intervals: Interval) -> Interval:
@@ -95,16 +98,16 @@ OPERATIONS: dict[str, Operation] = {
     "pow": Operation(np.power, "{0} ** {1}", _power_bounds, costly=True),
     # A product in which 0 × ∞ is 0, as in 0 log 0.
     "gate": Operation(
-        lambda a, b: np.where(a == 0, 0.0, a * b), "(0.0 if {0} == 0 else {0} * {1})", _product_bounds
+        lambda a, b: np.where(a == 0, 0.0, a * b), "choose({0} == 0, 0.0, {0} * {1})", _product_bounds
     ),
     "where": Operation(
         lambda c, a, b: np.where(c != 0, a, b),
-        "({1} if {0} != 0 else {2})",
+        "choose({0} != 0, {1}, {2})",
         lambda _, a, b: (min(a[0], b[0]), max(a[1], b[1])),
     ),
     # The log of an indicator.
     "require": Operation(
-        lambda c: np.where(c != 0, 0.0, -INF), "(0.0 if {0} != 0 else -math.inf)", _fixed(-INF, 0)
+        lambda c: np.where(c != 0, 0.0, -INF), "choose({0} != 0, 0.0, -math.inf)", _fixed(-INF, 0)
     ),
     "lt": _test(np.less, "{0} < {1}", _order_bounds(lambda a, b: a < b)),
     "le": _test(np.less_equal, "{0} <= {1}", _order_bounds(lambda a, b: a <= b)),
@@ -118,8 +121,8 @@ OPERATIONS: dict[str, Operation] = {
     "floor": _increasing(np.floor, "np.floor({0})", costly=False),
     "trunc": _increasing(np.trunc, "np.trunc({0})", costly=False),
     "rint": _increasing(np.rint, "np.rint({0})", costly=False),
-    "maximum": _increasing(np.maximum, "np.maximum({0}, {1})", costly=False),
-    "minimum": _increasing(np.minimum, "np.minimum({0}, {1})", costly=False),
+    "maximum": _increasing(np.maximum, "choose(({0} > {1}) | ({0} != {0}), {0}, {1})", costly=False),
+    "minimum": _increasing(np.minimum, "choose(({0} < {1}) | ({0} != {0}), {0}, {1})", costly=False),
     "exp": _increasing(np.exp, "exp({0})"),
     "expm1": _increasing(np.expm1, "math.expm1({0})"),
     "log": _increasing(np.log, "log({0})"),
@@ -138,6 +141,6 @@ OPERATIONS: dict[str, Operation] = {
     "sin": Operation(np.sin, "math.sin({0})", _fixed(-1, 1), costly=True),
     "cos": Operation(np.cos, "math.cos({0})", _fixed(-1, 1), costly=True),
     "log1mexp": Operation(_log1mexp, "log1mexp({0})", costly=True),
-    "lgamma": Operation(special.gammaln, "lgamma({0})", costly=True),
+    "lgamma": Operation(special.gammaln, "math.lgamma({0})", costly=True),
     "log_rising": Operation(log_rising, "log_rising({0}, {1})", costly=True),
 }

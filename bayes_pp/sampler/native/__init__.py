@@ -1,0 +1,1 @@
+"""From expressions and kernels to machine code that runs without Python."""

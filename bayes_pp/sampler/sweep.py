@@ -1,0 +1,172 @@
+"""Wire a plan into compiled routines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..conjugacy.conditional import Conjugate, Finite
+from ..conjugacy.gaussian import Gaussian
+from ..graph.algebra import add
+from ..graph.charts import Chart, chart_of, user_name
+from ..graph.expr import Expr
+from ..graph.factors import Term, Variable, rewritten
+from ..graph.incidence import links
+from ..graph.rows import group_sum, substitution, take
+from .native.optimise import cost
+from .native.pointers import call, unpack
+from .native.program import Program
+from .native.routine import Buffer, Routine, kernel
+from .plan import Kind, Plan, Update
+from .steps.direct import draw_from
+from .steps.discrete import Linked, draw_linked, enumerate_each, trade_pairs
+from .steps.joint import move_jointly
+from .steps.slicing import slice_each
+
+MOST_REPEATS = 6
+NANOSECONDS_PER_DRAW = 12
+NEXT_SWEEP, FAILED = 0, 1
+
+
+@dataclass
+class Sweep:
+    """`run(j)` continues a chain up to sweep j; `keep(0)` records its present state as the first draw.
+
+    If either gives NaN, `owners[progress[FAILED]]` is at fault.
+    """
+
+    program: Program
+    charts: dict[str, Chart]
+    traces: dict[str, Buffer] = field(default_factory=dict)
+    progress: Buffer = field(default_factory=lambda: Buffer(2, dtype=np.int64))
+    owners: list[str] = field(default_factory=list)
+    run: Routine = field(init=False)
+    keep: Routine = field(init=False)
+
+
+def compile_sweep(
+    plan: Plan, outputs: Sequence[str], tune: int, draws: int, thin: int, inputs: Sequence[Variable] = ()
+) -> Sweep:
+    """Each variable's value lives in `program.state`; so do the coordinates of those in `charts`.
+
+    `inputs` are variables that the terms read, but that the caller sets and the plan does not update.
+    """
+    program, model = Program(), plan.model
+    program.allocate(inputs)
+    moved = [v for update in plan.sweep if update.kind in (Kind.JOINT, Kind.SLICE) for v in update.variables]
+    sweep = Sweep(program, {v.name: chart for v in moved if (chart := chart_of(v)) is not None})
+    redrawn = _needed(plan.collapsed, [model.outputs[name].expr for name in outputs])
+    # Larger groups first: a pair move needs its variables side by side, and they have single updates too.
+    for update in sorted(plan.sweep + redrawn, key=lambda update: update.kind is not Kind.PAIRS):
+        if update.names[0] not in program.state:
+            program.allocate([_moving(v, sweep.charts) for v in update.variables])
+            program.allocate([v for v in update.variables if v.name in sweep.charts])
+
+    # The redraws see the same formulas as the collapsed density did, so they can reuse its factorisations.
+    write = substitution({name: chart.value for name, chart in sweep.charts.items()})
+    other_work = (
+        sum(NANOSECONDS_PER_DRAW * v.size for update in plan.sweep + redrawn for v in update.variables) * thin
+    )
+    stages: list[list[Routine]] = [[], [], []]
+
+    def append(stage: int, owner: str, routines: list[Routine]) -> None:
+        stages[stage] += routines
+        sweep.owners += [owner] * len(routines)
+
+    for update in plan.sweep:
+        append(0, ", ".join(map(user_name, update.names)), _routines(update, plan, sweep, tune, other_work))
+    for update in redrawn:
+        law = update.law
+        assert isinstance(law, Conjugate | Finite | Gaussian)
+        law = (
+            replace(law, precision=write(law.precision), shift=write(law.shift))
+            if isinstance(law, Gaussian)
+            else law
+        )
+        append(1, ", ".join(map(user_name, update.names)), draw_from(law, program))
+    for name in outputs:
+        output = model.outputs[name]
+        trace = sweep.traces[name] = Buffer(
+            draws * output.size, dtype=np.int64 if name in model.integer_outputs else np.float64
+        )
+        append(2, name, program.store([(trace, output.expr, output.size)], row_j=True) if output.size else [])
+    ends = np.cumsum([len(stage) for stage in stages]).tolist()
+    routines = [routine for stage in stages for routine in stage]
+    sweep.run = _run(routines, 0, *ends, tune, thin, sweep.progress)
+    sweep.keep = _run(routines, ends[0], *ends, 0, 1, sweep.progress)
+    return sweep
+
+
+@kernel
+def _run(args: Any, stop: int) -> float:
+    routines, first, updates, redraws, everything, tune, thin, progress = unpack(args, "InnnnnnI")
+    for sweep in range(progress[NEXT_SWEEP] if stop else 0, max(stop, 1)):
+        kept = sweep >= tune and (thin == 1 or (sweep - tune + 1) % thin == 0)
+        draw = sweep - tune if thin == 1 else (sweep - tune) // thin
+        for k in range(first, everything if kept else updates):
+            result = call(routines[k], sweep if k < redraws else draw)
+            if result != result:
+                progress[FAILED] = k
+                return result
+    progress[NEXT_SWEEP] = max(stop, progress[NEXT_SWEEP])
+    return 0.0
+
+
+def _needed(collapsed: list[Update], outputs: list[Expr]) -> list[Update]:
+    """A collapsed block is redrawn only if a kept value depends on it."""
+    wanted, result = set[str]().union(*[output.variables for output in outputs]), list[Update]()
+    for update in reversed(collapsed):
+        if update.law is not None and not wanted.isdisjoint(update.names):
+            wanted |= update.law.parents
+            result.insert(0, update)
+    return result
+
+
+def _moving(variable: Variable, charts: dict[str, Chart]) -> Variable:
+    return charts[variable.name].coordinates if variable.name in charts else variable
+
+
+def _routines(update: Update, plan: Plan, sweep: Sweep, tune: int, other_work: float) -> list[Routine]:
+    program, law = sweep.program, update.law
+    if law is not None:
+        return draw_linked(law, program) if isinstance(law, Linked) else draw_from(law, program)
+    charts = {name: sweep.charts[name] for name in update.names if name in sweep.charts}
+    variables = [_moving(variable, charts) for variable in update.variables]
+    terms = [
+        *rewritten(
+            plan.graph.touching(update.names), substitution({name: c.value for name, c in charts.items()})
+        ),
+        *[term for chart in charts.values() for term in chart.log_jacobian],
+    ]
+    terms = [term for term in terms if any(v.name in term.expr.variables for v in variables)]
+    if update.kind is Kind.ENUMERATE:
+        return enumerate_each(variables[0], _by_element(terms, variables[0]), program)
+    if update.kind is Kind.PAIRS:
+        return trade_pairs(variables, _total(terms), program)
+    if update.kind is Kind.SLICE:
+        routines = slice_each(variables[0], _by_element(terms, variables[0]), program, tune)
+    else:
+        # Further proposals pay while they are cheap beside the rest of the sweep.
+        density = _total(terms)
+        repeats = int(np.clip(np.sqrt(other_work / (cost(density) + 80)), 1, MOST_REPEATS))
+        routines = move_jointly(
+            variables, density, program, tune, repeats, alone=density.variables <= {v.name for v in variables}
+        )
+    sizes = {variable.name: variable.size for variable in update.variables}
+    return routines + program.store(
+        [(program.state[name], c.value, sizes[name]) for name, c in charts.items()]
+    )
+
+
+def _total(terms: list[Term]) -> Expr:
+    return add(*[group_sum(term.weighted, 0, term.rows, 1) for term in terms])
+
+
+def _by_element(terms: list[Term], variable: Variable) -> Expr:
+    """For each element, the sum of the rows that it touches."""
+    sums = []
+    for term in terms:
+        row, element = links(term.expr, term.rows, variable.name, variable.size)
+        sums.append(group_sum(term.weight[row] * take(term.expr, row), element, len(row), variable.size))
+    return add(*sums)

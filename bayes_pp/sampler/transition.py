@@ -1,0 +1,46 @@
+"""One sweep over some of a model's variables, from any state: the piece that other samplers can call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..graph.evaluate import Evaluator
+from ..graph.factors import Graph
+from .chains import Chain
+from .plan import plan_sweep
+from .sweep import compile_sweep
+
+NEVER = 2**62
+
+
+class Transition:
+    """Leaves the conditional of `names`, given the other variables, invariant once its `tune` calls are over."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        names: Sequence[str],
+        tune: int,
+        seed: np.random.SeedSequence,
+        collapse: bool = True,
+    ) -> None:
+        inputs = [v for name, v in graph.variables.items() if name not in names]
+        own = {name: v for name, v in graph.variables.items() if name in names}
+        self.plan = plan_sweep(replace(graph, variables=own, terms=tuple(graph.touching(names))), collapse)
+        self._sweep = compile_sweep(self.plan, names, tune, 1, NEVER, inputs)
+        self._latest = {name: np.empty(trace.size, trace.dtype) for name, trace in self._sweep.traces.items()}
+        self._seed = seed
+        self._chain: Chain | None = None
+
+    def __call__(self, state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """From flat values of all variables, new ones for those that it updates."""
+        value = Evaluator(state)
+        free = {
+            c.coordinates.name: value.rows(c.inverse, c.coordinates.size) for c in self.plan.charts.values()
+        }
+        self._chain = self._chain or Chain(self._sweep, {**state, **free}, self._seed, self._latest)
+        self._chain.set({**state, **free})
+        self._chain.advance(self._chain.done + 1)
+        self._chain.keep()
+        return {name: values.copy() for name, values in self._latest.items()}
