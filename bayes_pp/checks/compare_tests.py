@@ -174,6 +174,7 @@ def _score(draws: np.ndarray, reference: Quantiles) -> Scores:
     tau = np.where(np.isnan(tau), np.fmax.reduce(tau[bulk]), tau)
     df = np.where(np.isnan(df), np.fmax.reduce(df[bulk]), df)
     tau[MEAN] = np.maximum(tau[MEAN], tau[LOCATION])
+    tau[SPREAD] = np.maximum(tau[SPREAD], _tau_of_far_tails(x, reference))
     tau[SPREAD + 1 :] = np.maximum(tau[SPREAD + 1 :], tau[SPREAD])
 
     unit = np.maximum(variances, 1e-12)
@@ -189,6 +190,23 @@ def _score(draws: np.ndarray, reference: Quantiles) -> Scores:
         "invalid": np.isnan(draws).any(axis=(0, 1)),
     }
     return Scores(excess, np.maximum(variance / unit, 1) * tau / total, df, columns)
+
+
+def _tau_of_far_tails(x: np.ndarray, reference: Quantiles) -> np.ndarray:
+    """The autocorrelation time that a heavy tail adds to the spread, even if this run never went there.
+
+    A random walk needs (distance / step)**2 draws to cross from the 2.5% to the 0.5% quantile, and each
+    outermost bin holds about an eighth of the variance of the spread.
+    """
+    cuts = reference.cuts
+    bulk = cuts[SHARES["upper shoulder"]] - cuts[SHARES["lower shoulder"]]
+    with np.errstate(all="ignore"):
+        distances = np.stack([cuts[1] - cuts[0], cuts[-1] - cuts[-2]])
+        heavy = (distances > bulk) & (bulk > 0)
+        if not heavy.any() or x.shape[1] < 2:
+            return np.zeros(len(bulk))
+        crossings = distances**2 / np.mean(np.diff(x, axis=1) ** 2, axis=(0, 1))
+    return np.where(heavy & np.isfinite(crossings), crossings, 0).sum(axis=0) / 8
 
 
 def _t_tests(excess: np.ndarray, variance: np.ndarray, df: np.ndarray) -> Columns:

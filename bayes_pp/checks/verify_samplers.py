@@ -36,10 +36,6 @@ class Run:
     interrupted: bool = False
 
 
-class OutOfTime(Exception):
-    """The time limit came before the first draw."""
-
-
 class Sampler(ABC):
     """Building one compiles it; only what follows counts against the time limit."""
 
@@ -50,7 +46,10 @@ class Sampler(ABC):
 
     @abstractmethod
     def start(self, tune: int, sweeps: int, deadline: float) -> Run:
-        """Run new chains from new starting points, until `time.monotonic()` reaches `deadline` at most."""
+        """Run new chains from new starting points, until `time.monotonic()` reaches `deadline` at most.
+
+        Raises TimeoutError if that comes before the first draw.
+        """
 
     def extend(self, run: Run, sweeps: int, deadline: float) -> Run:
         """The latest run made `sweeps` long, or failing that a new one of that length."""
@@ -83,8 +82,6 @@ class Gibbs(Sampler):
         )
         ended, made = time.monotonic(), tree["posterior"].sizes["draw"]
         interrupted = made < wanted and ended < deadline  # gibbs answers Ctrl-C with the draws so far
-        if not made:
-            raise KeyboardInterrupt if interrupted else OutOfTime
         return Run(tree, made * thin, tune, (ended - began) / (tune + made * thin), interrupted=interrupted)
 
 
@@ -124,7 +121,7 @@ class Nutpie(Sampler):
         first = posterior[next(name for name, shape in job.shapes.items() if all(shape))]
         made = int(first.notnull().all([dim for dim in first.dims if dim != "draw"]).sum())
         if not made or posterior.sizes["chain"] < job.chains:
-            raise OutOfTime
+            raise TimeoutError
         groups = {"posterior": posterior, "sample_stats": tree["sample_stats"].to_dataset()[["diverging"]]}
         tree = xr.DataTree.from_dict({name: group.isel(draw=slice(made)) for name, group in groups.items()})
         divergences = int(tree["sample_stats"]["diverging"].sum())

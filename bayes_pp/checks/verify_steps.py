@@ -23,7 +23,7 @@ from pymc.step_methods.compound import flatten_steps
 from pytensor.compile import Function
 from pytensor.graph import Variable
 
-from .verify_samplers import Job, OutOfTime, Run, Sampler
+from .verify_samplers import Job, Run, Sampler
 
 Point = dict[str, np.ndarray]
 START_ATTEMPTS = 200
@@ -159,7 +159,7 @@ class Steps(Sampler):
                 raise
             interrupted = True
         if not self._rows:
-            raise OutOfTime
+            raise TimeoutError
         self._seconds += time.monotonic() - began
         pace = self._seconds / self._sweeps
         return Run(self._tree(), self._sweeps, self._tuned, pace, self._divergences, interrupted)

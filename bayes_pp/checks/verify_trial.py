@@ -10,7 +10,7 @@ import xarray as xr
 
 from .compare import TOLERANCE
 from .compare_result import DISAGREES, INCONCLUSIVE, Comparison
-from .verify_samplers import OutOfTime, Run, Sampler
+from .verify_samplers import Run, Sampler
 
 Judge = Callable[[xr.DataTree], Comparison]
 
@@ -112,7 +112,7 @@ class Trial:
     def _guarded(self) -> Iterator[None]:
         try:
             yield
-        except OutOfTime:
+        except TimeoutError:  # before the first draw
             pass
         except KeyboardInterrupt:
             self.interrupted = True

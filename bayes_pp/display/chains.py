@@ -55,8 +55,8 @@ def plot_chains(panels: Sequence[Panel]) -> Figure:
             trace.set_ylabel(literal(name), fontsize=8, fontfamily=label_fonts())
         traces[-1].set_xlabel("share of the run")
         ranks[-1].set_xlabel("fractional rank")
-        for trace in traces[:-1]:
-            trace.tick_params(labelbottom=False)
+        for axes in (*traces[:-1], *ranks[:-1]):
+            axes.tick_params(labelbottom=False)
         if row == 0:
             density.set_title(
                 "Draws and exact posterior" if panel.curve is not None else "Draws", fontsize=11
@@ -122,19 +122,13 @@ def _plot_mixing(trace: Axes, rank: Axes, values: np.ndarray, colour: str) -> No
             0.5, 0.5, "no ranks to compare", ha="center", color=GREY, fontsize=8, transform=rank.transAxes
         )
     else:
-        # The envelope holds for independent draws without ties.
+        # ArviZ marks where a chain departs from the rest, by a test for independent draws without ties.
         tau = values.size / array_stats.ess(values, method="bulk")
         thinned = values[:, :: min(max(stride, math.ceil(2 * tau)), length // 10)]
         order = np.lexsort((np.random.default_rng(0).random(thinned.size), thinned.ravel()))
         tree, collection = _for_arviz(rank, order.argsort().reshape(thinned.shape), shades)
-        plot_rank(
-            tree,
-            plot_collection=collection,
-            method="envelope",
-            thin=False,
-            stats={"ecdf_pit": {"n_simulations": 200}},
-            visuals=hidden | {"ecdf_lines": {"width": 0.9}},
-        )
+        marks = {"ecdf_lines": {"width": 0.9}, "p_value_text": False, "suspicious_points": {"size": 4}}
+        plot_rank(tree, plot_collection=collection, visuals=hidden | marks)
     rank.set_yticks([])
 
 

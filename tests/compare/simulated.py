@@ -43,9 +43,28 @@ def sticky(rng, target, stay, draws, chains=4):
     return np.take_along_axis(fresh, latest, axis=1)
 
 
-def share(verdict, repeats, make):
+def random_walk(rng, target, step, draws, runs):
+    """Metropolis chains started from the target, shaped (run, chain, draw)."""
+    x = target.rvs((runs, 4), random_state=rng)
+    log_density, chains = target.logpdf(x), np.empty((runs, 4, draws))
+    for draw in range(draws):
+        proposal = x + step * rng.standard_normal(x.shape)
+        proposed = target.logpdf(proposal)
+        accept = np.log(rng.random(x.shape)) < proposed - log_density
+        x, log_density = np.where(accept, proposal, x), np.where(accept, proposed, log_density)
+        chains[..., draw] = x
+    return chains
+
+
+def random_walk_alarms(target, runs, draws=5000):
+    step = 2 * (target.ppf(0.75) - target.ppf(0.25))
+    chains = random_walk(np.random.default_rng(0), target, step, draws, runs)
+    return sum(bp.compare({"x": x}, {"x": target}).verdict == "disagrees" for x in chains)
+
+
+def share(verdict, repeats, make, seed=0):
     """How often `make(rng)`, a pair of draws and reference, gets this verdict."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     pairs = (make(rng) for _ in range(repeats))
     return np.mean([bp.compare({"x": x}, {"x": reference}).verdict == verdict for x, reference in pairs])
 
@@ -74,6 +93,15 @@ if __name__ == "__main__":
     with_sd = ("normal", "exponential", "log-normal, sigma 2", "Student t, 3 df")
     for cases, names in ((false_alarm_cases, TARGETS), (detection_cases, with_sd)):
         print("\n| target |", " | ".join(cases(None)), "|\n" + "|---" * (len(cases(None)) + 1) + "|")
-        for name in names:
-            rates = (share("disagrees", repeats, make) for make in cases(TARGETS[name]).values())
+        for seed, name in enumerate(names):
+            rates = (share("disagrees", repeats, make, seed) for make in cases(TARGETS[name]).values())
             print(f"| {name} |", " | ".join(f"{rate:.1%}" for rate in rates), "|", flush=True)
+    print("\n| target | random-walk Metropolis |\n|---|---|")
+    for name in (*with_sd, "Cauchy"):
+        print(f"| {name} | {random_walk_alarms(TARGETS[name], repeats) / repeats:.1%} |", flush=True)
+    for seed, name in enumerate(("normal", "exponential")):
+        t = TARGETS[name]
+        rate = share(
+            "disagrees", repeats // 2, lambda rng, t=t: (correlated(rng, t, 0.5, 500, (1000,)), t), seed
+        )
+        print(f"\n1,000 {name} elements, {repeats // 2} runs: {rate:.1%}", flush=True)

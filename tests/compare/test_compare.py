@@ -2,7 +2,15 @@ import arviz as az
 import numpy as np
 import pytest
 import xarray as xr
-from compare.simulated import TARGETS, correlated, detection_cases, false_alarm_cases, gaussian, share
+from compare.simulated import (
+    TARGETS,
+    correlated,
+    detection_cases,
+    false_alarm_cases,
+    gaussian,
+    random_walk_alarms,
+    share,
+)
 from scipy import stats
 
 import bayes_pp as bp
@@ -42,7 +50,9 @@ def test_autocorrelation_time_is_that_of_the_process_and_of_arviz(rho, rng):
 @pytest.mark.parametrize("name", TARGETS)
 def test_false_alarms_are_rare(name, repeats):
     cases = false_alarm_cases(TARGETS[name]).values()
-    alarms = np.array([share("disagrees", repeats, make) * repeats for make in cases])
+    alarms = np.array(
+        [share("disagrees", repeats, make, list(TARGETS).index(name)) * repeats for make in cases]
+    )
     assert alarms.max() <= stats.binom(repeats, 0.01).ppf(0.999)
     assert alarms.sum() <= stats.binom(repeats * len(cases), 0.01).ppf(0.999)
 
@@ -51,6 +61,10 @@ def test_false_alarms_are_rare(name, repeats):
 @pytest.mark.parametrize("name", ["normal", "exponential"])
 def test_small_errors_are_detected_at_an_ess_of_4000(name, repeats):
     assert min(share("disagrees", repeats, make) for make in detection_cases(TARGETS[name]).values()) >= 0.95
+
+
+def test_a_random_walk_that_has_yet_to_visit_a_heavy_tail_is_not_blamed():
+    assert random_walk_alarms(TARGETS["Cauchy"], 120) <= stats.binom(120, 0.01).ppf(0.99)
 
 
 def test_the_stated_detectable_bias_is_detected(rng):
