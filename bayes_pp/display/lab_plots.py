@@ -58,7 +58,7 @@ def finite_chain_figure(matrix: pd.DataFrame, distance: pd.Series, gap: float) -
             left.text(j, i, cell, ha="center", va="center", fontsize=8, color="white" if p > 0.5 else INK)
 
     shown = distance[distance > 1e-13]  # below this there is only rounding error
-    right.plot(shown.index, shown, ".-", color=INK, label="exact")
+    right.plot(shown.index, shown, ".-" if len(shown) < 60 else "-", color=INK, label="exact")
     if 0 < gap < 1:
         right.plot(
             shown.index,

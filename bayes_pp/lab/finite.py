@@ -256,5 +256,6 @@ class FiniteChain:
         for level, name in enumerate(self.states.names):
             values = self.states.get_level_values(level)
             numbers = values if pd.api.types.is_numeric_dtype(values) else pd.factorize(values)[0]
-            variables[f"x{level}" if name is None else name] = np.asarray(numbers, dtype=float)
+            unnamed = f"x{level}" if self.states.nlevels > 1 else "state"
+            variables[unnamed if name is None else name] = np.asarray(numbers, dtype=float)
         return variables
