@@ -27,7 +27,7 @@ from .validate import parameter_constraints, refuse_unless
 
 
 def read_model(model: pm.Model, observed: Mapping[str, Any] | None = None) -> Graph:
-    """The model's factor graph at its current data; `observed` replaces the values of observed variables.
+    """The model's factor graph at its current data; `observed` replaces observed values and `pm.Data`.
 
     Raises ValueError, naming the variable, for data or parameters that its distribution cannot take.
     """
@@ -58,8 +58,16 @@ class _Reader:
 
     def graph(self) -> Graph:
         model = self.model
-        if strangers := set(self.observed) - {rv.name for rv in model.observed_RVs}:
-            raise ValueError(f"{', '.join(sorted(strangers))}: not an observed variable of the model")
+        if strangers := set(self.observed) - {x.name for x in (*model.observed_RVs, *model.data_vars)}:
+            raise ValueError(f"{', '.join(sorted(strangers))}: not an observed variable or Data of the model")
+        for container in model.data_vars:
+            if container.name in self.observed:
+                values = np.array(self.observed[container.name], ndmin=container.ndim)
+                if values.ndim != container.ndim:
+                    raise ValueError(
+                        f"{container.name}: expected {container.ndim} dimensions, got {values.ndim}"
+                    )
+                self.translate.known[container] = values
         free = set(model.free_RVs)
         position = {name: i for i, name in enumerate(model.named_vars)}  # parents are defined before children
         for rv in sorted(model.basic_RVs, key=lambda rv: position[rv.name]):

@@ -1,0 +1,1 @@
+"""Sum and integrate the few dimensions that collapsing leaves."""

@@ -1,0 +1,161 @@
+"""A whole model's posterior: independent parts solved apart, and childless variables recovered forwards."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+
+from ..conjugacy.statistics import Declined
+from ..graph.algebra import is_op
+from ..graph.charts import in_coordinates, user_name
+from ..graph.evaluate import Evaluator
+from ..graph.expr import Const
+from ..graph.factors import Factor, Graph
+from ..graph.rows import substitution
+from ..graph.simulate import Simulator
+from ..graph.tensors import Tensor
+from .errors import NoExactPosterior
+from .forward import can_go_forward, draw_forward, forward_marginal
+from .marginals.base import Marginal, Tabulated
+from .plan import components, restricted
+from .solution import Solution
+
+METHODS = ("closed form", "enumeration", "quadrature")
+
+
+class Joint:
+    def __init__(self, graph: Graph, leaves: Collection[str]) -> None:
+        self.factors = graph.factors
+        self.leaves = [graph.factors[name] for name in leaves]
+        pruned = replace(
+            graph,
+            variables={name: v for name, v in graph.variables.items() if name not in leaves},
+            terms=tuple(term for term in graph.terms if term.origin not in leaves),
+        )
+        self.graph, charts = in_coordinates(
+            pruned, [k for k, v in pruned.variables.items() if v.space == "manifold"]
+        )
+        self._in_coordinates = substitution({name: chart.value for name, chart in charts.items()})
+        self.parts = components(self.graph)
+        self.solutions = [Solution.of(restricted(self.graph, part)) for part in self.parts]
+        self._others: dict[tuple[frozenset[str], frozenset[str]], Solution] = {
+            (part, frozenset()): solution for part, solution in zip(self.parts, self.solutions, strict=True)
+        }
+        self.marginals = {
+            name: self.forward(graph.factors[name]) if name in leaves else self.output(name)
+            for name in graph.variables
+        }
+        methods = [solution.method for solution in self.solutions]
+        methods += ["quadrature" for marginal in self.marginals.values() if marginal.error]
+        self.method = max(methods, key=METHODS.index, default=METHODS[0])
+        latent = {user_name(name) for name in self.graph.variables}
+        constants = [t for t in self.graph.terms if isinstance(t.expr, Const) and t.origin not in latent]
+        self.log_integral = sum(t.weighted.bounds[0] for t in constants) + sum(
+            s.rule.log_integral for s in self.solutions
+        )
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Joint":
+        if leaves := _leaves(graph):
+            try:
+                return cls(graph, leaves)
+            except NoExactPosterior as refusal:
+                try:
+                    return cls(graph, ())
+                except NoExactPosterior:
+                    raise refusal from None
+        return cls(graph, ())
+
+    def _solved(self, name: str, reads: frozenset[str], find: Callable[[Solution], Marginal]) -> Marginal:
+        """Ask the plan that is at hand; failing that, one that leaves what is read in the remainder."""
+        if not reads <= self.graph.variables.keys():
+            raise NoExactPosterior(
+                f"{name} has no exact marginal: it reads a variable that is only simulated"
+            )
+        part = frozenset().union(*[part for part in self.parts if part & reads])
+        first = None
+        for keep in dict.fromkeys([frozenset[str](), reads]):
+            try:
+                if (part, keep) not in self._others:
+                    self._others[part, keep] = Solution.of(restricted(self.graph, part), keep)
+                return find(self._others[part, keep])
+            except (Declined, NoExactPosterior) as reason:
+                first = first or reason
+        raise NoExactPosterior(f"{name} has no exact marginal, though it can be sampled: {first}")
+
+    def output(self, name: str) -> Marginal:
+        return self._function(name, self.graph.outputs[name])
+
+    def _function(self, name: str, tensor: Tensor) -> Marginal:
+        expr = tensor.expr
+        if (is_op(expr, "lt") or is_op(expr, "le")) and not all(
+            self.graph.variables[k].discrete for k in expr.variables if k in self.graph.variables
+        ):
+            gap = self._function(name, Tensor(expr.children[1] - expr.children[0], tensor.shape))
+            chances = np.stack([np.ravel(gap.cdf(0)), np.ravel(gap.sf(0))], axis=1)
+            return Tabulated(tensor.shape, np.arange(2.0), chances, gap.error)
+        return self._solved(name, expr.variables, lambda solution: solution.marginal(tensor))
+
+    def _parameters(self, factor: Factor) -> Factor:
+        parameters = {k: Tensor(self._in_coordinates(t.expr), t.shape) for k, t in factor.parameters.items()}
+        return replace(factor, parameters=parameters)
+
+    def forward(self, factor: Factor) -> Marginal:
+        """The law of a new value from one of the model's statements."""
+        if not can_go_forward(factor):
+            raise NoExactPosterior(
+                f"{factor.name} has no exact predictive law, though it can be sampled: it is {factor.law}"
+            )
+        factor = self._parameters(factor)
+        reads = frozenset().union(*[t.expr.variables for t in factor.parameters.values()])
+        return self._solved(factor.name, reads, lambda solution: forward_marginal(solution, factor))
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Every output, with the draws along the first axis."""
+        state = {name: x for solution in self.solutions for name, x in solution.draw(count, rng).items()}
+        for leaf in self.leaves:
+            state[leaf.name] = draw_forward(self._parameters(leaf), state, count, rng).reshape(count, -1)
+        value = Evaluator(state)
+        return {
+            name: np.broadcast_to(value(t.expr), (count, t.size))
+            .reshape(count, *t.shape)
+            .astype(np.int64 if name in self.graph.integer_outputs else float)
+            for name, t in self.graph.outputs.items()
+        }
+
+    def replicate(
+        self, model: pm.Model, draws: Mapping[str, np.ndarray], rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        """New data for each draw; PyMC simulates the distributions that have no kernel here."""
+        count = len(next(iter(draws.values())))
+        state = {name: x.reshape(count, -1) for name, x in draws.items()}
+        observed = [factor for factor in self.factors.values() if factor.role == "likelihood"]
+        if len(observed) == len(model.observed_RVs) and all(map(can_go_forward, observed)):
+            return {factor.name: draw_forward(factor, state, count, rng) for factor in observed}
+        simulator = Simulator(model)
+        rows = [simulator.data({name: x[i] for name, x in draws.items()}, rng) for i in range(count)]
+        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def _leaves(graph: Graph) -> list[str]:
+    """Variables that integrate to one and affect nothing else, such as missing data and predictions."""
+
+    def is_leaf(name: str) -> bool:
+        factor = graph.factors[name]
+        if not (factor.normalised and can_go_forward(factor)) or any(
+            t.origin != name for t in graph.touching([name])
+        ):
+            return False
+        # A requirement on its parents alone would be lost with it, and a network sums out more exactly whole.
+        if any(
+            t.origin == name and is_op(t.expr, "require") and name not in t.expr.variables
+            for t in graph.terms
+        ):
+            return False
+        parents = graph.blanket([name])
+        return not (
+            graph.variables[name].states < np.inf and all(graph.variables[p].discrete for p in parents)
+        )
+
+    return [name for name in graph.variables if is_leaf(name)]

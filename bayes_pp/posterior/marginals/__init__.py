@@ -1,0 +1,1 @@
+"""Marginal distributions, element by element, with the methods of a frozen SciPy distribution."""

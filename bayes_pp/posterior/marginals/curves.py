@@ -1,0 +1,213 @@
+"""The distribution of a function of the grid's coordinates, found by following the grid's lines."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import interpolate, special
+
+from ...conjugacy.statistics import Declined
+from ...graph.rows import segments
+from ..errors import NoExactPosterior
+from ..integration.grid import Grid
+from ..integration.surface import batches
+from .averages import Average
+from .base import Marginal, Pair, Unbounding
+
+PIECES, MOST_PIECES = 16, 100_000  # to a step of the grid, and to a line
+SCORES = np.linspace(-6, 6, 161)
+TOLERANCE = 1e-4
+
+
+class Curve:
+    """A distribution function through given points: a rising spline of normal scores on an unbounded scale."""
+
+    def __init__(
+        self, x: np.ndarray, below: np.ndarray, above: np.ndarray, lower: float, upper: float
+    ) -> None:
+        score = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+        low, middle, high = np.interp([0.16, 0.5, 0.84], below, x)
+        self.line = Unbounding(lower, upper, middle, 2 * (high - low))
+        z = self.line(x)
+        finite = np.isfinite(z) & np.isfinite(score)
+        z, score = z[finite], score[finite]
+        rising = np.diff(np.maximum.accumulate(z), prepend=-np.inf) > 1e-14 * np.abs(z)
+        self.z, self.score = z[rising], np.maximum.accumulate(score[rising])
+        if len(self.z) < 8:
+            raise Declined("it varies too little for floating point to resolve")
+        secants = np.pad(np.diff(self.score) / np.diff(self.z), 1, mode="edge")
+        slopes = interpolate.CubicSpline(self.z, self.score)(self.z, 1).clip(
+            0, 3 * np.minimum(secants[1:], secants[:-1])
+        )
+        self.spline = interpolate.CubicHermiteSpline(self.z, self.score, slopes)
+
+    def score_at(self, x: np.ndarray) -> np.ndarray:
+        z = self.line(np.clip(x, self.line.lower, self.line.upper))
+        return np.where(z < self.z[0], -np.inf, np.where(z > self.z[-1], np.inf, self.spline(z)))
+
+    def density(self, x: np.ndarray) -> np.ndarray:
+        score = self.score_at(x)
+        density = (
+            np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi) * self.spline(self.line(x), 1) * self.line.slope(x)
+        )
+        return np.where(np.isfinite(score), density, 0.0)
+
+    def quantile(self, q: np.ndarray) -> np.ndarray:
+        score = special.ndtri(q)
+        cell = np.searchsorted(self.score, score).clip(1, len(self.z) - 1)
+        low, high = self.z[cell - 1], self.z[cell]
+        for _ in range(45):
+            middle = (low + high) / 2
+            under = self.spline(middle) < score
+            low, high = np.where(under, middle, low), np.where(under, high, middle)
+        return self.line.inverse(np.where(np.isfinite(score), low, score))
+
+
+def _pieces(mass: np.ndarray, pieces: int) -> np.ndarray:
+    """The mass in equal pieces of each step of some lines.
+
+    The fourth root of a density is twice as wide, so it interpolates far better, and cannot turn negative.
+    """
+    count = mass.shape[-1]
+    spline = interpolate.make_interp_spline(np.arange(count), mass**0.25, min(5, count - 1), axis=-1)
+    fine = np.square(np.square(spline(np.arange(2 * pieces * (count - 1) + 1) / (2 * pieces))))
+    return fine[..., :-1:2] + 4 * fine[..., 1::2] + fine[..., 2::2]
+
+
+def _lines(grid: Grid, axis: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mass along each line that has any, the indices at which those lines start, and places along them."""
+    first, last = np.maximum(grid.indices.min(axis=0) - 1, 0), grid.indices.max(axis=0) + 2
+    box = grid.log_mass[tuple(map(slice, first, last))]
+    mass = np.moveaxis(np.nan_to_num(np.exp(box - np.nanmax(box))), axis, -1)
+    live = mass.max(axis=-1) > 1e-13
+    starts = first + np.insert(np.argwhere(live), axis, 0, axis=1)
+    pieces = max(1, min(PIECES, MOST_PIECES // mass.shape[-1]))
+    along = np.arange(pieces * (mass.shape[-1] - 1) + 1) / pieces
+    return mass[live], starts, along[:, None] * np.eye(len(first))[axis]
+
+
+def _shares_below(ends: np.ndarray, mass: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """For each line, the mass between successive levels, taking each piece as level between its ends."""
+    low, high = np.minimum(ends[:, :-1], ends[:, 1:]).ravel(), np.maximum(ends[:, :-1], ends[:, 1:]).ravel()
+    line, width = np.repeat(np.arange(len(mass)), mass.shape[1]), len(levels) + 1
+    first, last, size = np.searchsorted(levels, low), np.searchsorted(levels, high), len(mass) * width
+    # A piece's density is taken to change along it as it does from the piece before to the piece after.
+    tilt = np.gradient(mass, axis=1).clip(-2 * mass, 2 * mass) * np.sign(np.diff(ends, axis=1))
+    bend = np.nan_to_num(np.gradient(np.log(np.abs(np.diff(ends, axis=1))), axis=1)).clip(-1, 1)
+    tilt = (tilt - mass * bend * np.sign(np.diff(ends, axis=1))).clip(-2 * mass, 2 * mass).ravel()
+    cut = np.flatnonzero(last > first)
+    within, starts = segments(np.stack([first[cut], last[cut]], axis=1).ravel(), 2 * np.arange(len(cut)))
+    piece = np.repeat(cut, np.diff(starts))
+    share = (levels[within] - low[piece]) / (high - low)[piece]
+    part, slot = share * (mass.ravel()[piece] + tilt[piece] * (share - 1) / 2), line[piece] * width + within
+    between = np.bincount(line * width + last, mass.ravel(), size) + np.bincount(slot, part, size)
+    return (between - np.bincount(slot + 1, part, size)).reshape(len(mass), width)
+
+
+def curve_of(
+    grid: Grid, function: Callable[[np.ndarray], np.ndarray], lower: float, upper: float
+) -> tuple[Curve, float]:
+    """The distribution of a function of the coordinates, and the error of its distribution function."""
+
+    def at(indices: np.ndarray) -> np.ndarray:
+        return function(grid.place(grid.t_of(indices))[0].reshape(-1, d)).reshape(indices.shape[:-1])
+
+    d = len(grid.steps)
+    while True:
+        values, weights = (
+            at(grid.indices),
+            np.bincount(grid.nodes.point, grid.nodes.weights, len(grid.indices)),
+        )
+        moves = np.array([np.abs(at(grid.indices + step) - values) for step in np.eye(d)])
+        influence = np.nan_to_num(moves / moves.sum(axis=0)) @ weights
+        axis = int(influence.argmax())
+        mass, starts, along = _lines(grid, axis)
+        pieces = (len(along) - 1) // (mass.shape[1] - 1)
+        if np.count_nonzero(influence) == 1:
+            ends = at(starts[0] + along)
+            direction = 1 if ends[-1] > ends[0] else -1
+            if (np.diff(ends[::direction]) >= 0).all():
+                between = np.pad(_pieces(mass.sum(axis=0), pieces)[::direction], 1)
+                return _curve(ends[::direction], between, lower, upper), 0.0
+        order = np.argsort(values)
+        levels = np.unique(
+            np.interp(special.ndtr(SCORES), weights[order].cumsum() - weights[order] / 2, values[order])
+        )
+        between = np.concatenate(
+            [
+                _shares_below(
+                    np.nan_to_num(at(starts[part, None] + along)), _pieces(mass[part], pieces), levels
+                )
+                for part in batches(len(mass), 2 * len(along))
+            ]
+        )
+        below = between.cumsum(axis=1) / between.sum()
+        below -= below[:, -1:] * below.sum(axis=0)
+        errors = {k: np.abs((1 - 2 * (starts[:, k] % 2)) @ below).max() for k in range(d) if k != axis}
+        curve = _curve(levels, between.sum(axis=0), lower, upper)
+        if max(errors.values(), default=0) <= TOLERANCE:
+            return curve, max(errors.values(), default=0)
+        try:
+            grid = grid.refined([k for k, error in errors.items() if not error <= TOLERANCE])
+        except NoExactPosterior as error:
+            raise Declined(str(error)) from error
+
+
+def _curve(x: np.ndarray, between: np.ndarray, lower: float, upper: float) -> Curve:
+    """From the mass before, between and after some values."""
+    between = np.maximum(between, 0) / between.sum()
+    return Curve(x, between.cumsum()[:-1], between[::-1].cumsum()[-2::-1], lower, upper)
+
+
+class Curves(Marginal):
+    """A smooth function of the continuous remainder, element by element."""
+
+    def __init__(
+        self, shape: tuple[int, ...], average: Average, lower: np.ndarray, upper: np.ndarray
+    ) -> None:
+        self.shape, self.average, self.error = shape, average, average.rule.error
+        self.lower, self.upper = lower, upper
+        self._curves: dict[int, Curve] = {}
+        for element in range(self.size if self.size <= 9 else 1):
+            self.curve(element)
+
+    def curve(self, element: int) -> Curve:
+        if element not in self._curves:
+            rule = self.average.rule
+            assert rule.grid is not None
+
+            def function(points: np.ndarray) -> np.ndarray:
+                return self.average.given.parameters(rule.surface.values(points), np.array([element]))[0][
+                    :, 0
+                ]
+
+            self._curves[element], error = curve_of(
+                rule.grid, function, self.lower[element], self.upper[element]
+            )
+            self.error = max(self.error, error)
+        return self._curves[element]
+
+    def _by_element(
+        self, method: Callable[[Curve, np.ndarray], np.ndarray], x: np.ndarray, elements: np.ndarray
+    ) -> np.ndarray:
+        result = np.empty(len(x))
+        for element in np.unique(elements):
+            try:
+                result[elements == element] = method(self.curve(int(element)), x[elements == element])
+            except Declined as reason:
+                raise NoExactPosterior(f"element {element} has no exact distribution: {reason}") from None
+        return result
+
+    def flat_moments(self) -> Pair:
+        return self.average.moments()
+
+    def flat_cdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return special.ndtr(self._by_element(Curve.score_at, x, elements))
+
+    def flat_sf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return special.ndtr(-self._by_element(Curve.score_at, x, elements))
+
+    def flat_density(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return self._by_element(Curve.density, x, elements)
+
+    def flat_ppf(self, q: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return self._by_element(Curve.quantile, q, elements)

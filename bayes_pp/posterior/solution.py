@@ -1,0 +1,212 @@
+"""The posterior of one connected part of a model: collapsed laws over an integrated remainder."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+from scipy import special, stats
+
+from ..conjugacy.conditional import Conjugate, Finite
+from ..conjugacy.gaussian import Gaussian
+from ..conjugacy.statistics import Declined
+from ..graph.algebra import ZERO
+from ..graph.charts import user_name
+from ..graph.evaluate import Evaluator, State
+from ..graph.expr import Const, Expr, Ref
+from ..graph.factors import Graph
+from ..graph.rows import full, is_identity
+from ..graph.tensors import Tensor
+from .errors import NoExactPosterior
+from .integration.rules import Rule, draw_index, integrate
+from .integration.surface import batches, is_rough
+from .linked import Linked
+from .marginals.averages import Average
+from .marginals.base import Marginal, Selection, Tabulated
+from .marginals.curves import Curves
+from .marginals.given import Given, is_normal, of_conjugate, of_function, of_linear, over_scale
+from .marginals.kernels import EVENT
+from .marginals.mixture import Mixture
+from .plan import Law, Plan, make_plan
+
+TINY = np.finfo(float).tiny
+
+
+class Solution:
+    def __init__(self, plan: Plan, rule: Rule) -> None:
+        self.plan, self.rule = plan, rule
+        self.law_of = {v.name: law for law in plan.laws for v in law.variables}
+
+    @classmethod
+    def of(cls, graph: Graph, keep: Collection[str] = ()) -> "Solution":
+        plan = make_plan(graph, keep)
+        solution = cls(plan, integrate(plan.rest))
+        solution._require_well_conditioned()
+        return solution
+
+    @property
+    def method(self) -> str:
+        if self.rule.grid is not None:
+            return "quadrature"
+        summed = any(isinstance(law, Finite | Linked) for law in self.plan.laws)
+        return "enumeration" if summed or self.rule.surface.listed else "closed form"
+
+    def _require_well_conditioned(self) -> None:
+        nodes = self.rule.nodes
+        for law in self.plan.laws:
+            if isinstance(law, Gaussian):
+                state = {**example_state_of(self.law_of, law.parents), **nodes[nodes.spread(9)].state}
+                if not np.median(_rounding(law, state)) < (1e-6 if self.rule.grid else 1e-9):
+                    raise NoExactPosterior(
+                        f"{', '.join(user_name(v.name) for v in law.variables)}: too nearly collinear for "
+                        "floating point; centre the covariates, or give the coefficients firmer priors"
+                    )
+
+    def collapsed(self, names: Iterable[str]) -> list[Law]:
+        return list(dict.fromkeys(self.law_of[name] for name in sorted(names) if name in self.law_of))
+
+    def mixture(self, shape: tuple[int, ...], given: Given) -> Marginal:
+        return Mixture(shape, self._average(given))
+
+    def _average(self, given: Given, with_cdf: bool = True) -> Average:
+        return Average.over(self.rule, given, with_cdf)
+
+    def marginal(self, tensor: Tensor) -> Marginal:
+        """The law of each element of a function of the variables; raises Declined if this plan cannot give it."""
+        expr, shape = tensor.expr, tensor.shape
+        laws = self.collapsed(expr.variables)
+        if not laws:
+            return self._of_remainder(tensor)
+        if isinstance(expr, Ref) and isinstance(expr.index, Const):
+            variable = next(v for v in laws[0].variables if v.name == expr.name)
+            if tensor.size == variable.size and is_identity(expr.index, variable.size):
+                return self._of_collapsed(expr.name, shape)
+            whole = self._of_collapsed(expr.name, variable.shape)
+            return Selection(whole, full(expr.index.values, tensor.size).reshape(shape))
+        return self.mixture(shape, self.linear(expr, tensor.size))
+
+    def linear(self, expr: Expr, size: int, noise: Expr = ZERO) -> Given:
+        """A linear form in collapsed normal variables, with normal noise of that standard deviation."""
+        laws = self.collapsed(expr.variables | noise.variables)
+        normal = [law for law in laws if isinstance(law, Conjugate | Gaussian) and is_normal(law)]
+        scales = self.collapsed(frozenset().union(*[law.parents for law in normal]))
+        scales = list(dict.fromkeys(scales + [law for law in laws if law not in normal]))
+        given = of_linear(expr, size, normal, noise)
+        if not scales:
+            return given
+        if len(scales) > 1 or not isinstance(scales[0], Conjugate) or self.collapsed(scales[0].parents):
+            raise Declined("it depends on several collapsed variables")
+        nodes = self.rule.nodes
+        return over_scale(given, scales[0], nodes[nodes.log_weights.argmax()[None]].state)
+
+    def given(self, name: str) -> Given:
+        """A collapsed variable's elements; for a finite one, the chance of each value of each element."""
+        law = self.law_of[name]
+        variable = next(v for v in law.variables if v.name == name)
+        if isinstance(law, Finite | Linked):
+            cells = variable.size * int(variable.states)
+
+            def chances(state: State, chosen: np.ndarray) -> tuple[np.ndarray]:
+                if isinstance(law, Linked):
+                    return (law.chances(state, name)[:, chosen],)
+                return (special.softmax(_logits(law, state), axis=-1).reshape(-1, cells)[:, chosen],)
+
+            return Given(cells, EVENT, chances, law.cost if isinstance(law, Linked) else cells)
+        if isinstance(law, Gaussian) or self.collapsed(law.parents):
+            return self.linear(variable.elements, variable.size)
+        return of_conjugate(law)
+
+    def _of_collapsed(self, name: str, shape: tuple[int, ...]) -> Marginal:
+        variable, given = next(v for v in self.law_of[name].variables if v.name == name), self.given(name)
+        if not variable.discrete:
+            return self.mixture(shape, given)
+        return self.table(shape, given, variable.lower.min() + np.arange(variable.states))
+
+    def table(self, shape: tuple[int, ...], chances: Given, values: np.ndarray) -> Marginal:
+        average = self._average(chances, with_cdf=False)
+        return Tabulated(shape, values, average.moments()[0].reshape(-1, len(values)), average.rule.error)
+
+    def _of_remainder(self, tensor: Tensor) -> Marginal:
+        expr, shape, size, surface = tensor.expr, tensor.shape, tensor.size, self.rule.surface
+        given = of_function(expr, size)
+        if expr.variables <= surface.listed.keys():
+            rule = self._average(given, with_cdf=False).rule
+            return Tabulated.of_atoms(
+                shape, given.parameters(rule.nodes.state)[0], rule.nodes.weights, rule.error
+            )
+        if not expr.variables.isdisjoint(surface.listed) or is_rough(expr, expr.variables):
+            raise Declined("it is not a smooth function of the continuous variables")
+        lower, upper = (np.full(size, bound) for bound in expr.bounds)
+        if isinstance(expr, Ref) and isinstance(expr.index, Const):
+            variable = surface.graph.variables[expr.name]
+            lower, upper = (
+                full(x, variable.size)[full(expr.index.values, size)]
+                for x in (variable.lower, variable.upper)
+            )
+        return Curves(shape, self._average(given, with_cdf=False), lower, upper)
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Independent joint draws: the remainder, then each collapsed block in the reverse order."""
+        state = self.rule.draw(count, rng)
+        for law in reversed(self.plan.laws):
+            cost = (
+                law.pattern.length
+                if isinstance(law, Gaussian)
+                else getattr(law, "cost", law.variables[0].size)
+            )
+            parts = [
+                draw_law(law, {name: state[name][rows] for name in law.parents}, rows.stop - rows.start, rng)
+                for rows in batches(count, cost / 4)
+            ]
+            state |= {v.name: np.concatenate([part[v.name] for part in parts]) for v in law.variables}
+        return state
+
+
+def _rounding(law: Gaussian, state: State) -> np.ndarray:
+    """The relative error of a solve: rounding, times the largest variance inflation."""
+    every = np.arange(law.pattern.size)
+    diagonal = Evaluator(state).rows(law.precision, law.pattern.length)[
+        ..., law.pattern.position(every, every)
+    ]
+    return 1e-15 * (diagonal * law.factorised(state)[0].variances()).max(axis=-1)
+
+
+def example_state_of(law_of: dict[str, Law], names: Iterable[str]) -> dict[str, np.ndarray]:
+    variables = [v for name in names if name in law_of for v in law_of[name].variables]
+    return {
+        v.name: np.broadcast_to(np.eye(v.shape[-1]), v.shape).ravel()
+        if v.space == "definite"
+        else np.ones(v.size)
+        for v in variables
+    }
+
+
+def _logits(law: Finite, state: State) -> np.ndarray:
+    size, states = law.variable.size, len(law.support)
+    logits = Evaluator(state).rows(law.logits, size * states).reshape(-1, size, states)
+    return np.where(np.isnan(logits), -np.inf, logits)
+
+
+def draw_law(law: Law, state: State, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    if isinstance(law, Linked):
+        return law.draw(state, count, rng)
+    if isinstance(law, Gaussian):
+        factors, shift = law.factorised(state)
+        x = factors.solve(shift, rng.standard_normal((count, law.pattern.size)))
+        return {name: x[:, span] for name, span in law.spans.items()}
+    variable = law.variable
+    if isinstance(law, Finite):
+        logits = np.broadcast_to(_logits(law, state), (count, variable.size, len(law.support)))
+        return {variable.name: law.support[draw_index(logits, rng)]}
+    parameters, shape = law.values(state), (count, *variable.shape)
+    if law.family.event_ndim == 0:
+        x = law.family.distribution(*parameters).rvs(shape, random_state=rng)
+    elif law.family.event_ndim == 1:  # in logs, since small concentrations underflow all their gammas
+        x = special.softmax(stats.loggamma.rvs(parameters[0], size=shape, random_state=rng), axis=-1)
+    else:  # Bartlett's decomposition
+        nu, order = parameters[0], shape[-1]
+        chi = np.sqrt(rng.chisquare(nu[..., None] - np.arange(order), shape[:-1]))
+        triangle = np.tril(rng.standard_normal(shape), -1) + chi[..., None] * np.eye(order)
+        root = np.linalg.cholesky(np.linalg.inv(parameters[1])) @ triangle
+        x = root @ root.mT
+    if variable.unknown.low == 0:
+        x = np.maximum(x, TINY)
+    return {variable.name: x.reshape(count, variable.size)}
