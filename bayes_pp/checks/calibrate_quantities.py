@@ -33,11 +33,15 @@ def _element(name: str, index: Sequence[int]) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
 
 
-def _away_from_the_edges(values: np.ndarray) -> np.ndarray:
+def _on_a_simplex(value: np.ndarray) -> bool:
+    return value.ndim > 0 and bool(np.all(value >= 0) and np.allclose(value.sum(axis=-1), 1))
+
+
+def _away_from_the_edges(values: np.ndarray, floor: float) -> np.ndarray:
     """Draws that underflow to 0 or round to 1 do so differently in each generator: make them all tie."""
     if values.dtype.kind != "f":
         return values
-    values = np.where((values >= 0) & (values < 1e-290), 1e-290, values)
+    values = np.where((values >= 0) & (values < floor), floor, values)
     return np.where((values > 1 - 1e-14) & (values <= 1), 1 - 1e-14, values)
 
 
@@ -55,6 +59,8 @@ class Quantities:
     ) -> None:
         self.density, self.custom, start = LogDensity(model), dict(custom or {}), starting_point(model)
         self.shapes = {name: value.shape for name, value in start.items()}
+        # NumPy finds the last element of a sparse Dirichlet draw by subtraction, so it is 0 below 1e-16.
+        self._floors = {name: 1e-13 if _on_a_simplex(value) else 1e-290 for name, value in start.items()}
         var_names = [var_names] if isinstance(var_names, str) else var_names
         self.names = list(self.shapes if var_names is None else dict.fromkeys(var_names))
         if unknown := [name for name in self.names if name not in self.shapes]:
@@ -85,7 +91,9 @@ class Quantities:
         The densities are NaN if some free variable is missing.
         """
         count = len(next(iter(parameters.values())))
-        parameters = {name: _away_from_the_edges(values) for name, values in parameters.items()}
+        parameters = {
+            name: _away_from_the_edges(values, self._floors[name]) for name, values in parameters.items()
+        }
         if not data_vary:
             data = {name: np.broadcast_to(values, (count, *values.shape)) for name, values in data.items()}
         values = {**parameters, **data}

@@ -7,10 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
-from rich.progress import track
 
 from ..display import html, text
+from ..display.progress import StatusLine
 from .calibrate_ranks import ALPHA
 from .calibrate_replicates import Failure
 
@@ -38,14 +37,15 @@ def entropy_of(random_seed: Any) -> int:
 def collect[T](outcomes: Iterable[T | Failure], total: int, progressbar: bool) -> tuple[list[T], pd.Series]:
     """The replicates that ran, and the errors of the others by number. Ctrl-C keeps those so far."""
     ran, errors = [], {}
-    if progressbar:
-        outcomes = track(outcomes, "Replicates", total=total, transient=True, console=Console(stderr=True))
     try:
-        for outcome in outcomes:
-            if isinstance(outcome, Failure):
-                errors[outcome.number] = outcome.error
-            else:
-                ran.append(outcome)
+        with StatusLine(progressbar) as status:
+            status.stage("replicates", f"0 of {total:,}")
+            for done, outcome in enumerate(outcomes, start=1):
+                if isinstance(outcome, Failure):
+                    errors[outcome.number] = outcome.error
+                else:
+                    ran.append(outcome)
+                status.detail(f"{done:,} of {total:,}, {len(errors):,} failed")
     except KeyboardInterrupt:
         if not ran:
             raise

@@ -107,6 +107,17 @@ def test_ties_in_a_discrete_posterior(odds, verdict):
     assert calibrate(model, sampler, replicates=700).verdict == verdict
 
 
+def test_rounding_in_the_simulator_is_not_blamed_on_the_sampler():
+    with pm.Model() as model:
+        pm.Multinomial("y", 5, pm.Dirichlet("w", np.full(3, 0.05)), observed=[1, 2, 2])
+
+    def sampler(observed, rng):
+        gammas = rng.gamma(0.05 + observed["y"], size=(100, 3))
+        return {"w": gammas / gammas.sum(axis=1, keepdims=True)}
+
+    assert calibrate(model, sampler).verdict == "agrees"
+
+
 def test_failures_are_counted_reported_and_reproducible(model):
     def fragile(observed, rng):
         if observed["y"][0] > 2:
