@@ -29,6 +29,8 @@ class Family(ABC):
     parameter_names: ClassVar[tuple[str, ...]]
     # LaTeX, with <x> for the variable and <name> for each parameter.
     kernel: ClassVar[str]
+    # A sentence for derivations, with <x> for the variable, if the family's name is not a familiar one.
+    remark: ClassVar[str] = ""
     # The statistics, each with its coefficient in the log of the base measure.
     statistics: ClassVar[Mapping[Statistic, float]]
     event_ndim: ClassVar[int] = 0

@@ -72,6 +72,7 @@ class InverseGamma(_PowerOfGamma):
 
 class RootGamma(_PowerOfGamma):
     name, k = "RootGamma", 2
+    remark = "that is, the square of <x> is Gamma with these parameters"
     kernel = r"<x>^{2 \cdot <shape> - 1} e^{-<rate> <x>^2}"
     statistics = {LOG: -1, power(2): 0}
 
@@ -82,6 +83,7 @@ class RootGamma(_PowerOfGamma):
 
 class RootInverseGamma(_PowerOfGamma):
     name, k = "RootInverseGamma", -2
+    remark = "that is, the square of <x> is InverseGamma with these parameters"
     parameter_names = ("shape", "scale")
     kernel = r"<x>^{-2 \cdot <shape> - 1} e^{-<scale> / <x>^2}"
     statistics = {LOG: -1, power(-2): 0}
