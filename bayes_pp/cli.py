@@ -116,7 +116,9 @@ def _demo(options: argparse.Namespace) -> int:
     reports = {}
     for title, model in examples.items():
         print(title, "=" * len(title), sep="\n", flush=True)
-        report = reports[title] = bp.verify(model, random_seed=1)
+        report = reports[title] = bp.verify(
+            model, random_seed=1, time_limit=None
+        )  # the clock decides nothing
         print(report, end="\n\n", flush=True)
         if report.interrupted:
             break

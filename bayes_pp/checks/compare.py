@@ -196,7 +196,7 @@ def _decide(table: pd.DataFrame, level: float, tolerance: float) -> tuple[str, s
         hidden = f"a bias of {bias:.2f} sd" if bias < 5 else "any bias"
         reason = f"Too few effective draws of {weakest['element']}: {hidden} could have gone unseen."
         return INCONCLUSIVE, "short", weakest, reason
-    reason = f"No difference in location, spread or tails; a bias of {bias:.2g} sd would have been seen."
+    reason = f"No difference; a bias of {bias:.2g} sd would have been seen."
     return AGREES, "", worst, reason
 
 

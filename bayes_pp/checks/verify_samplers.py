@@ -52,8 +52,8 @@ class Sampler(ABC):
         """
 
     def extend(self, run: Run, sweeps: int, deadline: float) -> Run:
-        """The latest run made `sweeps` long, or failing that a new one of that length."""
-        return self.start(max(run.tuned, sweeps // 4), sweeps, deadline)
+        """The latest run made `sweeps` long, or else a new one, longer still so that it need not be repeated."""
+        return self.start(max(run.tuned, sweeps // 4), 3 * sweeps // 2, deadline)
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**31))

@@ -13,10 +13,10 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 from arviz_base import from_dict
-from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import flatten_steps
@@ -181,7 +181,13 @@ class Steps(Sampler):
         groups = {"posterior": dict(zip(self.job.shapes, values, strict=True))}
         if self._divergences is not None:
             groups["sample_stats"] = {"diverging": diverging}
-        coords, dims = coords_and_dims_for_inferencedata(self.job.model)
+        model = self.job.model
+        dims = {name: list(named) for name, named in model.named_vars_to_dims.items()}
+        coords = {
+            dim: pd.Index(labels, tupleize_cols=False)
+            for dim, labels in model.coords.items()
+            if labels is not None
+        }
         return from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])
 
 

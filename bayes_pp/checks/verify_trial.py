@@ -94,6 +94,8 @@ class Trial:
     def _next_length(self, run: Run, seconds_left: float) -> int:
         """Sweeps for the next look at an inconclusive run, or 0 to give up."""
         assert self.comparison
+        if self.comparison.cause == "unconfirmed" and run.tuned < self.tune:
+            return 0  # the draws of an unfinished warm-up stay in the run, however long
         if self.comparison.cause == "stuck":
             return 4 * run.sweeps if run.sweeps < PATIENCE * self.draws and seconds_left > 0 else 0
         # The detectable bias overstates the need at a very low ESS, where the error is itself uncertain.
@@ -106,7 +108,7 @@ class Trial:
             return 0
         if run.sweeps > 1000 * self.draws:  # only without a time limit, or for a very quick sampler
             return 0
-        return math.ceil(min(max(1.3 * growth, 2), 8) * run.sweeps)
+        return math.ceil(min(max(1.15 * growth, 1.4), 4) * run.sweeps)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -127,8 +128,12 @@ def _plot_mixing(trace: Axes, rank: Axes, values: np.ndarray, colour: str) -> No
         thinned = values[:, :: min(max(stride, math.ceil(2 * tau)), length // 10)]
         order = np.lexsort((np.random.default_rng(0).random(thinned.size), thinned.ravel()))
         tree, collection = _for_arviz(rank, order.argsort().reshape(thinned.shape), shades)
-        marks = {"ecdf_lines": {"width": 0.9}, "p_value_text": False, "suspicious_points": {"size": 4}}
-        plot_rank(tree, plot_collection=collection, visuals=hidden | marks)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from within ArviZ
+            plot_rank(tree, plot_collection=collection, visuals=hidden | {"ecdf_lines": {"width": 0.9}})
+        for p_value in rank.texts:  # too large for these panels, and easily mistaken for the verdict
+            p_value.set_visible(False)
+        for marks in rank.collections:
+            marks.set(sizes=[3])
     rank.set_yticks([])
 
 

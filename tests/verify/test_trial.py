@@ -77,7 +77,7 @@ def test_chains_that_had_no_time_to_warm_up_are_not_blamed():
 def test_gibbs_alone_is_never_ok():
     report = report_on(gibbs=Simulated(), nuts=Simulated(rho=0.999, pace=1.0))
     assert report.verdicts == {"gibbs": "agrees", "nuts": "inconclusive"}
-    assert not report.ok and not report and "share their formulas" in repr(report)
+    assert not report.ok and not report and "only gibbs agrees" in repr(report)
 
 
 def test_a_step_of_ones_own_has_to_agree():
