@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,9 +90,9 @@ def conditional(graph: Graph, block: Sequence[str], most_cells: int = MOST_CELLS
         try:
             return _conjugate(variables[0], terms)
         except Declined:
-            if not variables[0].ranges_over(-np.inf, np.inf) or variables[0].size == 1:
-                raise
-        return _gaussian(variables, terms)
+            with suppress(Declined):  # its elements may be normal jointly, though not one by one
+                return _gaussian(variables, terms)
+            raise
     except TooLarge as error:
         raise Declined(str(error)) from error
 

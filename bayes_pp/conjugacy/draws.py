@@ -74,6 +74,12 @@ def normal(rng: Any) -> float:
 
 
 @primitive
+def squeeze(z: float, w: float) -> float:
+    """A bound on the chance of refusal. It tightens as the shape grows, which spares nearly all logarithms."""
+    return z * z * (w * w / 6 if w > -0.5 else 0.0331 * z * z)
+
+
+@primitive
 def _gamma_from_one(rng: Any, shape: float) -> float:
     """Marsaglia and Tsang (2000), for a shape of at least 1."""
     d = shape - 1 / 3
@@ -83,10 +89,7 @@ def _gamma_from_one(rng: Any, shape: float) -> float:
         w = c * z
         if w > -1:
             u, excess = uniform(rng), w * (3 + w * (3 + w))  # (1 + w)³ − 1, accurate for huge shapes
-            square = z * z
-            # The squeeze tightens as the shape grows, which spares nearly all the logarithms.
-            bound = square * square * (c * c * (1 / 6) if w > -0.5 else 0.0331)
-            if u < 1 - bound or math.log(u) < 0.5 * square + d * (3 * math.log1p(w) - excess):
+            if u < 1 - squeeze(z, w) or math.log(u) < 0.5 * z * z + d * (3 * math.log1p(w) - excess):
                 return d * (1 + w) * (1 + w) * (1 + w)
 
 
