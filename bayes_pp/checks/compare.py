@@ -150,7 +150,8 @@ def _weigh_evidence(table: pd.DataFrame, level: float) -> None:
 
     error = np.sqrt(1 / ess + 1 / reference_ess) / 0.98  # binning loses 2% of a normal's correlation
     critical = -special.stdtrit(np.maximum(np.minimum(ess, reference_ess) / 4, 1), level / 2)
-    bias = (critical + special.ndtri(0.95)) * error
+    # An error that is there, and was not rejected, is plainly one that the run cannot see.
+    bias = np.maximum((critical + special.ndtri(0.95)) * error, table["sd_error"].abs())
     table["detectable_bias"] = bias.where(~table["stuck"] & bias.notna(), np.inf)
 
 
@@ -173,15 +174,18 @@ def _add_diagnostics(
 def _decide(table: pd.DataFrame, level: float, tolerance: float) -> tuple[str, str, pd.Series, str]:
     """The verdict, its cause, the element that decided it, and the reason in words."""
     worst = table.iloc[0]
+    stuck = table[table["stuck"]].head(1)
+    frozen = "".join(
+        f"The {'' if row.constant else 'reference '}draws of {row.element} never moved."
+        for row in stuck.itertuples()
+    )
     if worst["p_value"] < level:
         others = int((table["p_value"] < level).sum()) - 1
-        more = f" Tests also reject {others:,} other element{'s' * (others > 1)}." if others else ""
-        return DISAGREES, "bias", worst, _fault(worst) + more
-
-    if table["stuck"].any():
-        row = table[table["stuck"]].iloc[0]
-        whose = "The draws" if row["constant"] else "The reference draws"
-        return INCONCLUSIVE, "stuck", row, f"{whose} of {row['element']} never moved."
+        more = f"Tests also reject {others:,} other element{'s' * (others > 1)}." * (others > 0)
+        reason = " ".join(filter(None, [_fault(worst), more, frozen]))
+        return DISAGREES, "stuck" if frozen else "bias", worst, reason
+    if frozen:
+        return INCONCLUSIVE, "stuck", stuck.iloc[0], frozen
 
     limit = r_hat_limit(len(table))
     for column, whose in (("r_hat", "The chains"), ("reference_r_hat", "The reference chains")):

@@ -33,6 +33,11 @@ class Quantiles:
     mean: np.ndarray
     sd: np.ndarray
 
+    @property
+    def bulk(self) -> np.ndarray:
+        """The width of the middle 68%."""
+        return self.cuts[SHARES["upper shoulder"]] - self.cuts[SHARES["lower shoulder"]]
+
     def __getitem__(self, elements: slice) -> "Quantiles":
         return Quantiles(*(values[..., elements] for values in (self.cuts, self.below, self.mean, self.sd)))
 
@@ -133,6 +138,7 @@ def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
             | _t_tests(mine.excess - theirs.excess, variance, df)
             | {f"reference_{key}": theirs.columns[key] for key in ("mean", "sd", "ess", "r_hat", "constant")}
             | {
+                "sd_error": mine.columns["sd_error"] - theirs.columns["sd_error"],
                 "invalid": mine.columns["invalid"] | theirs.columns["invalid"],
                 "elsewhere": np.where(middle == np.round(middle), (pooled != middle).mean(axis=0), 1),
             }
@@ -180,13 +186,15 @@ def _score(draws: np.ndarray, reference: Quantiles) -> Scores:
     unit = np.maximum(variances, 1e-12)
     excess = (value - means) / np.sqrt(unit)
     excess[MEAN, ~has_sd] = 0
+    constant = x.min(axis=(0, 1)) == x.max(axis=(0, 1))
     columns = {
-        "mean": centre + scale * value[MEAN],
-        "sd": scale * np.sqrt(variance[MEAN]),
+        "mean": np.where(constant, x[0, 0], centre + scale * value[MEAN]),
+        "sd": np.where(constant, 0, scale * np.sqrt(variance[MEAN])),
         # The spread pins down an sd about 1.3 times as well as the location pins down a mean.
         "ess": total / np.maximum(tau[LOCATION], tau[SPREAD] / 1.3**2),
         "r_hat": np.fmax(r_hat[LOCATION], r_hat[SPREAD]),
-        "constant": x.min(axis=(0, 1)) == x.max(axis=(0, 1)),
+        "sd_error": _error_of_binned_sd(bins, weights, reference) * has_sd,
+        "constant": constant,
         "invalid": np.isnan(draws).any(axis=(0, 1)),
     }
     return Scores(excess, np.maximum(variance / unit, 1) * tau / total, df, columns)
@@ -198,8 +206,7 @@ def _tau_of_far_tails(x: np.ndarray, reference: Quantiles) -> np.ndarray:
     A random walk needs (distance / step)**2 draws to cross from the 2.5% to the 0.5% quantile, and each
     outermost bin holds about an eighth of the variance of the spread.
     """
-    cuts = reference.cuts
-    bulk = cuts[SHARES["upper shoulder"]] - cuts[SHARES["lower shoulder"]]
+    cuts, bulk = reference.cuts, reference.bulk
     with np.errstate(all="ignore"):
         distances = np.stack([cuts[1] - cuts[0], cuts[-1] - cuts[-2]])
         heavy = (distances > bulk) & (bulk > 0)
@@ -207,6 +214,21 @@ def _tau_of_far_tails(x: np.ndarray, reference: Quantiles) -> np.ndarray:
             return np.zeros(len(bulk))
         crossings = distances**2 / np.mean(np.diff(x, axis=1) ** 2, axis=(0, 1))
     return np.where(heavy & np.isfinite(crossings), crossings, 0).sum(axis=0) / 8
+
+
+def _error_of_binned_sd(bins: np.ndarray, weights: np.ndarray, reference: Quantiles) -> np.ndarray:
+    """The relative error of the sd when every draw is moved to the outer edge of its bin.
+
+    A far mode of one per cent can hold most of the variance and still barely move the normal scores.
+    """
+    cuts, median = reference.cuts, SHARES["median"]
+    edges = np.concatenate([cuts[:1], cuts[:median], cuts[median + 1 :], cuts[-1:]])
+    with np.errstate(all="ignore"):
+        squares = ((edges - cuts[median]) / (cuts[-1] - cuts[0])) ** 2
+        seen = squares[bins, np.arange(bins.shape[-1])].mean(axis=(0, 1))
+        error = np.nan_to_num(np.sqrt(seen / (weights * squares).sum(axis=0)) - 1)
+    # The sd of a rare event next to its usual value is a matter of a few counts.
+    return np.where((reference.bulk == 0) & (cuts[-1] - cuts[0] <= 2), 0, error)
 
 
 def _t_tests(excess: np.ndarray, variance: np.ndarray, df: np.ndarray) -> Columns:

@@ -82,7 +82,7 @@ def _headline(report: "Report") -> str:
         return "inconclusive: the run was interrupted."
     agreeing = [name for name, verdict in report.verdicts.items() if verdict == AGREES]
     if agreeing == ["gibbs"]:
-        return f"inconclusive: only gibbs agrees with {exact}, and the two share their formulas."
+        return f"inconclusive: only gibbs agrees with {exact}, and they share formulas."
     if INCONCLUSIVE in report.verdicts.values():
         return f"inconclusive: no verdict on {those(INCONCLUSIVE, 'yet', 'yet')}."
     return "inconclusive: no sampler applies."
@@ -102,23 +102,27 @@ def _caption(report: "Report") -> str:
 
 def _estimates(report: "Report") -> pd.DataFrame:
     shown = report.elements.head(LISTED)
-    columns = {}
+    moments = {}
     for name, result in report.results.items():
         if result.comparison:
             table = result.comparison.table.set_index(["variable", "position"]).loc[shown.index]
             if report.method:
-                columns["exact"] = list(map(_estimate, table["reference_mean"], table["reference_sd"]))
-            columns[name] = list(map(_estimate, table["mean"], table["sd"]))
-    frame = pd.DataFrame(columns)
-    frame.insert(0, "element", shown.to_numpy(), allow_duplicates=True)
-    return frame
+                moments["exact"] = table[["reference_mean", "reference_sd"]].to_numpy()
+            moments[name] = table[["mean", "sd"]].to_numpy()
+    rows = [[label, *_in_common_format(row)] for label, *row in zip(shown, *moments.values(), strict=True)]
+    return pd.DataFrame(rows, columns=["element", *moments])
 
 
-def _estimate(mean: float, sd: float) -> str:
-    """The sd to three figures, and the mean to the same place."""
-    if not (np.isfinite(mean) and 0 < sd < np.inf):
-        return f"{text.number(mean)} ± {text.number(sd)}"
-    places = 2 - int(np.floor(np.log10(sd)))
-    if -6 <= places <= 7:
-        return f"{mean:.{max(places, 0)}f} ± {sd:.{max(places, 0)}f}"
-    return f"{mean:.{3 + int(np.log10(1 + abs(mean) / sd))}g} ± {sd:.3g}"
+def _in_common_format(moments: list[np.ndarray]) -> list[str]:
+    """Each (mean, sd) to the place of the third figure of the first sd that has one."""
+    unit = next((sd for _, sd in moments if 0 < sd < np.inf), 1.0)
+    places = 2 - int(np.floor(np.log10(unit)))
+
+    def write(value: float) -> str:
+        if not np.isfinite(value):
+            return text.number(value)
+        if -6 <= places <= 7 and abs(value) < 1e15:
+            return f"{value:z.{max(places, 0)}f}"
+        return f"{value:.{min(3 + int(np.log10(1 + abs(value) / unit)), 15)}g}"
+
+    return [f"{write(mean)} ± {write(sd)}" for mean, sd in moments]

@@ -80,15 +80,15 @@ def verify(
         StatusLine(progressbar) as status,
     ):
         status.stage("exact posterior")
-        posterior, no_exact = _exact_or_reason(model)
+        posterior, notes = _exact_or_reason(model)
         free = [rv.name for rv in model.free_RVs]
         shapes = _recorded_shapes(model)
         size = sum(map(math.prod, shapes.values()))
         kept = max(draws, min(HELD_VALUES // (chains * max(size, 1)), 50_000))
         job = Job(model, shapes, chains, cores, kept, status.detail)
-        points = Points(job)
+        points = Points(job, scatter=posterior is None)
 
-        def make(name: str) -> Sampler | None:
+        def make(name: str) -> Sampler:
             rng = np.random.default_rng([seed, *name.encode()])
             if name == "gibbs":
                 return Gibbs(job, rng)
@@ -100,7 +100,7 @@ def verify(
                 method = metropolis_step(model, points, rng)
             else:
                 method = custom_step(model, steps[name])
-            return None if method is None else Steps(job, rng, points, method)
+            return Steps(job, rng, points, method)
 
         pair_level = LEVEL / max(math.comb(len(trials), 2), 1)
         judge: Judge = partial(judge_alone, names=free, level=pair_level)
@@ -108,34 +108,29 @@ def verify(
             known = {name: Known(name, posterior[name], shapes[name], posterior.error) for name in free}
             judge = partial(compare, reference=known, level=LEVEL / len(trials))
 
-        notes = _run(trials, make, judge, status)
-        trials = [trial for trial in trials if trial.name not in notes]
+        _run(trials, make, judge, status)
+        notes += [trial.excuse for trial in trials if trial.excuse]
+        trials = [trial for trial in trials if not trial.excuse]
         if posterior is None:
             status.stage("comparing the samplers")
             judge_each_other(trials, free, pair_level, status.stage)
         else:
-            notes |= _doubts_about_exact(trials, free, pair_level, posterior.method)
+            notes += _doubts_about_exact(trials, free, pair_level, posterior.method)
 
     interrupted = any(trial.interrupted for trial in trials)
     return Report(
         results={trial.name: conclude(trial, interrupted) for trial in trials},
         method=None if posterior is None else posterior.method,
-        notes=[*no_exact, *notes.values()],
+        notes=notes,
         interrupted=interrupted,
         exact=posterior,
     )
 
 
-def _run(
-    trials: list[Trial], make: Callable[[str], Sampler | None], judge: Judge, status: StatusLine
-) -> dict[str, str]:
-    """Put each sampler on trial. Returns a note for each that does not apply to the model."""
-    notes = {}
+def _run(trials: list[Trial], make: Callable[[str], Sampler], judge: Judge, status: StatusLine) -> None:
     for trial in trials:
         status.stage(trial.name, "compiling")
         trial.build(partial(make, trial.name))
-        if not (trial.sampler or trial.error or trial.interrupted):
-            notes[trial.name] = "NUTS does not apply: no variable has a gradient."
         trial.settle(judge)
         if trial.verdict == DISAGREES:
             status.stage(f"{trial.name}, a fresh run to confirm")
@@ -146,7 +141,6 @@ def _run(
                 trial.remarks.append("A first, shorter run was rejected; this fresh one was not.")
         if trial.interrupted:
             break
-    return notes
 
 
 def _exact_or_reason(model: pm.Model) -> tuple[Any, list[str]]:
@@ -160,31 +154,29 @@ def _exact_or_reason(model: pm.Model) -> tuple[Any, list[str]]:
         return None, [f"No exact posterior: computing it failed with {one_line(error)}"]
 
 
-def _doubts_about_exact(trials: list[Trial], names: list[str], level: float, method: str) -> dict[str, str]:
-    rejected = [trial for trial in trials if trial.verdict == DISAGREES]
+def _doubts_about_exact(trials: list[Trial], names: list[str], level: float, method: str) -> list[str]:
     if any(trial.verdict == AGREES and trial.name != "gibbs" for trial in trials):
-        return {}
-    for (a, b), result in compare_pairs(rejected, names, level).items():
-        if result.verdict == AGREES:
-            return {
-                "exact": f"{a} and {b} are consistent with each other but not with the {method}, which puts "
-                f"the {method} in doubt. The samplers may also have missed the same mode."
-            }
-    return {}
+        return []
+    rejected = [trial for trial in trials if trial.verdict == DISAGREES]
+    return [
+        f"{a} and {b} are consistent with each other but not with the {method}, which puts the {method} in "
+        "doubt. The samplers may also have missed the same mode."
+        for (a, b), result in compare_pairs(rejected, names, level).items()
+        if result.verdict == AGREES
+    ][:1]
 
 
 def _recorded_shapes(model: pm.Model) -> dict[str, tuple[int, ...]]:
     """The free variables, and the Deterministics but for those that would swamp them in memory."""
     variables = [*model.free_RVs, *model.deterministics]
     evaluate = model.compile_fn(
-        [variable.shape for variable in model.replace_rvs_by_values(variables)],
+        model.replace_rvs_by_values(variables),
         inputs=model.value_vars,
         on_unused_input="ignore",
         mode="FAST_COMPILE",
     )
-    shapes = {
-        v.name: tuple(map(int, s)) for v, s in zip(variables, evaluate(model.initial_point(0)), strict=True)
-    }
+    values = evaluate(model.initial_point(0))
+    shapes = {variable.name: np.shape(value) for variable, value in zip(variables, values, strict=True)}
     largest = max(1000, sum(math.prod(shapes[rv.name]) for rv in model.free_RVs))
     return {name: shape for name, shape in shapes.items() if math.prod(shape) <= largest}
 

@@ -1,7 +1,5 @@
 """From a finished trial to its entry in the report, with what to try next."""
 
-import math
-
 from .compare_result import AGREES, DISAGREES, INCONCLUSIVE
 from .report_sampler import FAILED, SamplerResult
 from .verify_trial import Trial
@@ -35,24 +33,30 @@ def _advice(trial: Trial) -> str:
         return "Run this sampler by itself for the whole error, or leave it out with samplers=[...]."
     if not trial.comparison or not trial.run:
         return f"Raise time_limit above {trial.time_limit:g} s."
+    table, cause = trial.comparison.table, trial.comparison.cause
+    if trial.run.tuned < trial.tune and trial.verdict != AGREES:
+        least = trial.time_limit * trial.tune / max(trial.run.tuned, 1)
+        return f"Tuning was cut to {trial.run.tuned:,} of {trial.tune:,} steps. {_time_needed(least)}"
     if trial.run.divergences:
         count = f"{trial.run.divergences:,} transition{'s' * (trial.run.divergences > 1)} diverged"
         harm = "without a bias that this run could see" if trial.verdict == AGREES else "which can bias NUTS"
         return f"{count}, {harm}. {REPARAMETERISE}"
     if trial.verdict == AGREES:
         return ""
+    if cause == "stuck":
+        return "Look for a deterministic link or a hard constraint that one-at-a-time moves cannot cross."
     if trial.verdict == DISAGREES:
         if trial.custom:
             return "Check the step's acceptance ratio, Hastings term and Jacobian, and rates against scales."
         return "Do not use these draws. Look in report.plot() for a missed mode or tail, or a slow start."
-    if trial.comparison.cause == "stuck":
-        return "Look for a deterministic link or a hard constraint that one-at-a-time moves cannot cross."
-    if trial.comparison.cause == "alone":
+    if cause == "alone":
         return "Give the other samplers what they need to reach a verdict."
-    if trial.comparison.table["r_hat"].max() > 1.5 and trial.run.tuned >= trial.tune:
-        return "The chains sit in different places. Look in report.plot() for several modes or a ridge."
-    needed = trial.seconds_needed
-    if needed > trial.time_limit:
-        rounded = 1.5 * round(needed, -math.floor(math.log10(needed)))
-        return f"At this rate a verdict needs time_limit={rounded:.0f} or more."
+    if table["r_hat"].max() > 1.5:
+        return "Look in report.plot() for several modes or a narrow ridge, which more time seldom cures."
+    if trial.seconds_needed > trial.time_limit:
+        return _time_needed(trial.seconds_needed)
     return "Raise time_limit, or tune and draws."
+
+
+def _time_needed(seconds: float) -> str:
+    return f"At this rate a verdict needs time_limit={float(f'{1.5 * seconds:.2g}'):.0f} or more."

@@ -36,6 +36,10 @@ class Run:
     interrupted: bool = False
 
 
+class DoesNotApply(Exception):
+    """The sampler is not meant for this model. The message goes in the report."""
+
+
 class Sampler(ABC):
     """Building one compiles it; only what follows counts against the time limit."""
 
@@ -52,7 +56,7 @@ class Sampler(ABC):
         """
 
     def extend(self, run: Run, sweeps: int, deadline: float) -> Run:
-        """The latest run made `sweeps` long, or else a new one, longer still so that it need not be repeated."""
+        """The latest run made `sweeps` long, or else a new one, with a margin to save another."""
         return self.start(max(run.tuned, sweeps // 4), 3 * sweeps // 2, deadline)
 
     def _seed(self) -> int:

@@ -23,7 +23,7 @@ from pymc.step_methods.compound import flatten_steps
 from pytensor.compile import Function
 from pytensor.graph import Variable
 
-from .verify_samplers import Job, Run, Sampler
+from .verify_samplers import DoesNotApply, Job, Run, Sampler
 
 Point = dict[str, np.ndarray]
 START_ATTEMPTS = 200
@@ -32,8 +32,8 @@ START_ATTEMPTS = 200
 class Points:
     """Where PyMC's chains start, and what their points mean. Compiled once for all the step methods."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.model = job, job.model
+    def __init__(self, job: Job, scatter: bool) -> None:
+        self.job, self.model, self.scatter = job, job.model, scatter
 
     @cached_property
     def values(self) -> Callable[[Point], list[np.ndarray]]:
@@ -50,9 +50,14 @@ class Points:
         return lambda point: function(*[point[name] for name in names])
 
     def start(self, rng: np.random.Generator) -> Point:
-        """A point of positive density: continuous values jittered, discrete ones from the prior."""
-        for _ in range(START_ATTEMPTS):
-            point = self._scattered(int(rng.integers(2**30)))
+        """A point of positive density, with the continuous values jittered as for NUTS.
+
+        Discrete values start where PyMC starts them. They come from the prior if that point is impossible,
+        or if chains have to be scattered because only their differences can reveal a fault.
+        """
+        for attempt in range(START_ATTEMPTS):
+            draw = self._scattered if self.scatter or attempt >= 10 else self._jittered
+            point = draw(int(rng.integers(2**30)))
             if np.isfinite(self._log_density(point)):
                 return point
         point = self.model.initial_point(int(rng.integers(2**30)))
@@ -60,13 +65,18 @@ class Points:
         return point
 
     @cached_property
+    def _jittered(self) -> Callable[[int], Point]:
+        return make_initial_point_fn(model=self.model, jitter_rvs=self._continuous)
+
+    @cached_property
     def _scattered(self) -> Callable[[int], Point]:
-        model = self.model
-        discrete = {rv for rv in model.free_RVs if model.rvs_to_values[rv] in model.discrete_value_vars}
-        overrides = {rv: "prior" for rv in discrete if model.rvs_to_initial_values[rv] is None}
-        return make_initial_point_fn(
-            model=model, overrides=overrides, jitter_rvs=set(model.free_RVs) - discrete
-        )
+        unset = {rv for rv, value in self.model.rvs_to_initial_values.items() if value is None}
+        overrides = dict.fromkeys(unset - self._continuous, "prior")
+        return make_initial_point_fn(model=self.model, overrides=overrides, jitter_rvs=self._continuous)
+
+    @cached_property
+    def _continuous(self) -> set[Variable]:
+        return {self.model.values_to_rvs[value] for value in self.model.continuous_value_vars}
 
     @cached_property
     def _log_density(self) -> Callable[[Point], float]:
@@ -74,10 +84,10 @@ class Points:
 
 
 def nuts_step(model: pm.Model, points: Points, rng: np.random.Generator, options: dict[str, Any]) -> Any:
-    """What `pm.sample` would use: NUTS, with PyMC's choice for what has no gradient. None if nothing has."""
+    """What `pm.sample` would use: NUTS, with PyMC's choice for what has no gradient."""
     _, chosen = assign_step_methods(model)
     if pm.NUTS not in chosen:
-        return None
+        raise DoesNotApply("NUTS does not apply: no variable has a gradient.")
     if len(chosen) == 1:
         return pm.init_nuts(model=model, random_seed=int(rng.integers(2**30)), quiet=True, **options)[1]
     return instantiate_steppers(
@@ -89,7 +99,12 @@ def metropolis_step(model: pm.Model, points: Points, rng: np.random.Generator) -
     """Random-walk Metropolis, and for categories the Metropolis steps that PyMC keeps for them."""
     methods = [pm.BinaryGibbsMetropolis, pm.CategoricalGibbsMetropolis, pm.Metropolis]
     _, chosen = assign_step_methods(model, methods=methods)
-    return instantiate_steppers(model, [], chosen, initial_point=points.start(rng))
+    try:
+        return instantiate_steppers(model, [], chosen, initial_point=points.start(rng))
+    except TypeError as error:
+        if any(hasattr(value, "dims") for value in model.value_vars):
+            raise DoesNotApply("Metropolis does not apply: PyMC cannot build it for pymc.dims.") from error
+        raise
 
 
 def custom_step(model: pm.Model, step: Any) -> Any:
@@ -104,6 +119,7 @@ class Steps(Sampler):
         self._step = pm.CompoundStep(step) if isinstance(step, list) else step
         kinds = dict.fromkeys(type(method) for method in flatten_steps(self._step))
         names = " + ".join(kind.__name__ for kind in kinds)
+        self._random_walk = list(kinds) == [pm.Metropolis]
         theirs = all(kind.__module__.startswith("pymc.") for kind in kinds)
         self.description = f"PyMC {pm.__version__}'s {names}" if theirs else names
         # PyTensor compiles on the first call, which should not count against the time limit.
@@ -112,12 +128,16 @@ class Steps(Sampler):
 
     def start(self, tune: int, sweeps: int, deadline: float) -> Run:
         self._begin(tune, sweeps)
-        halfway = (time.monotonic() + deadline) / 2
-        self._tuned = 0
-        while self._tuned < tune and time.monotonic() < halfway:
+        began, self._tuned = time.monotonic(), 0
+        allowed = deadline - began
+        while self._tuned < tune and time.monotonic() < began + allowed / 2:
             self._advance()
             self._tuned += 1
             self.job.status(f"tuning {self._tuned:,} of {tune:,}")
+            # At under 500 sweeps in the whole limit a random walk can reach no verdict, so a glimpse will do.
+            if self._random_walk and self._tuned < 50 and time.monotonic() > began + allowed / 10:
+                deadline = min(deadline, time.monotonic() + allowed / 10)
+                break
         for step in self._steps:
             step.stop_tuning()
         return self._sample(sweeps, deadline)

@@ -10,7 +10,7 @@ import xarray as xr
 
 from .compare import TOLERANCE
 from .compare_result import DISAGREES, INCONCLUSIVE, Comparison
-from .verify_samplers import Run, Sampler
+from .verify_samplers import DoesNotApply, Run, Sampler
 
 Judge = Callable[[xr.DataTree], Comparison]
 
@@ -32,6 +32,7 @@ class Trial:
     run: Run | None = None
     comparison: Comparison | None = None
     error: str = ""
+    excuse: str = ""  # why the sampler does not apply
     interrupted: bool = False
     seconds: float = 0.0  # compiling and sampling
     seconds_needed: float = math.nan  # for a verdict, where the time limit was too short
@@ -49,7 +50,7 @@ class Trial:
         # The user's own step has no such credit: drifting off is a common way for a wrong one to fail.
         return not self.custom and self.comparison.table["r_hat"].max() > UNSETTLED_R_HAT
 
-    def build(self, make: Callable[[], Sampler | None]) -> None:
+    def build(self, make: Callable[[], Sampler]) -> None:
         with self._guarded(), self._timed():
             self.sampler = make()
 
@@ -116,6 +117,8 @@ class Trial:
             yield
         except TimeoutError:  # before the first draw
             pass
+        except DoesNotApply as reason:
+            self.excuse = str(reason)
         except KeyboardInterrupt:
             self.interrupted = True
         except Exception as error:  # whatever one sampler does, the others' results are kept
@@ -139,5 +142,5 @@ def doubted(comparison: Comparison, why: str) -> Comparison:
 
 
 def one_line(error: BaseException) -> str:
-    lines = str(error).strip().splitlines()
-    return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__
+    first = str(error).strip().splitlines()[:1]
+    return ": ".join([type(error).__name__, *first]).rstrip(".:") + "."

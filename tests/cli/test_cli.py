@@ -87,7 +87,7 @@ def test_an_interrupt(run):
 
 def test_derive(run):
     status, out, _ = run(COIN, command="derive")
-    assert status == 0 and "Beta(8, 4)" in out
+    assert status == 0 and "Beta(alpha=8, beta=4)" in out
     status, out, _ = run(COIN, "--latex", command="derive")
     assert status == 0 and r"\theta" in out
 

@@ -115,6 +115,15 @@ def test_a_constant_chain_agrees_only_with_a_near_constant(value, rare, agrees):
     assert against(np.full((4, 1000), value), stats.bernoulli(abs(value - rare))).ok == agrees
 
 
+@pytest.mark.parametrize("far", [-20, 30])
+def test_a_missed_mode_of_one_per_cent_that_holds_most_of_the_variance(far, rng):
+    near = stats.binom(10, 0.5)
+    weights = [*0.99 * near.pmf(range(11)), 0.01]
+    reference = stats.rv_discrete(values=([*range(11), far], weights))
+    assert against(correlated(rng, near, 0.8, 10_000), reference).verdict != "agrees"
+    assert against(reference.rvs(size=(4, 5000), random_state=rng), reference).verdict == "agrees"
+
+
 def test_an_outcome_that_is_never_drawn(rng):
     reference = stats.rv_discrete(values=([0, 1, 2], [0.6, 0.37, 0.03]))
     assert against(rng.choice(2, (4, 1000), p=[0.62, 0.38]), reference).verdict == "disagrees"

@@ -41,14 +41,13 @@ def report_on(exact=True, **samplers):
         sampler.rng = np.random.default_rng(seed)
     trials = [Trial(name, name == "custom", 1000, 1000, 600) for name in samplers]
     judge = EXACT if exact else partial(judge_alone, names=["x"], level=0.003)
-    notes = _run(trials, samplers.get, judge, StatusLine(False))
-    if exact:
-        notes |= _doubts_about_exact(trials, ["x"], 0.003, "quadrature")
-    else:
+    _run(trials, samplers.get, judge, StatusLine(False))
+    notes = _doubts_about_exact(trials, ["x"], 0.003, "quadrature") if exact else []
+    if not exact:
         judge_each_other(trials, ["x"], 0.003, lambda name: None)
     interrupted = any(trial.interrupted for trial in trials)
     results = {trial.name: conclude(trial, interrupted) for trial in trials}
-    return Report(results, "quadrature" if exact else None, list(notes.values()), interrupted)
+    return Report(results, "quadrature" if exact else None, notes, interrupted)
 
 
 def test_a_slow_chain_is_lengthened_until_it_agrees():

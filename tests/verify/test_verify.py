@@ -126,6 +126,15 @@ def test_without_an_exact_answer():
     np.testing.assert_allclose(posterior["total"], posterior["x"].sum(axis=-1))
 
 
+def test_labelled_dimensions_leave_out_the_sampler_that_pymc_cannot_build():
+    import pymc.dims as pmd
+
+    with pm.Model(coords={"group": ["a", "b"]}) as model:
+        pmd.Normal("x", pmd.Normal("centre"), 3, dims="group")
+    report = verify(model, samplers=["gibbs", "metropolis"])
+    assert "failed" not in report.verdicts.values() and "x[b]" in repr(report)
+
+
 def test_nutpie(normal):
     report = verify(normal, samplers=["nuts"], nuts_sampler="nutpie", target_accept=0.9)
     assert report.ok and "nutpie" in report.results["nuts"].description
