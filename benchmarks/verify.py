@@ -6,6 +6,7 @@ Each model is verified once in this process, so the first rows include loading o
 import time
 
 import numpy as np
+import pymc as pm
 
 import bayes_pp as bp
 from bayes_pp.builders.efron_morris import AT_BATS, HITS
@@ -13,10 +14,14 @@ from bayes_pp.builders.efron_morris import AT_BATS, HITS
 rng = np.random.default_rng(0)
 at_bats = rng.integers(20, 600, 3000)
 hits = rng.binomial(at_bats, rng.beta(80, 230, at_bats.size))
+with pm.Model() as robust:
+    effect = pm.StudentT("effect", nu=30, mu=pm.Normal("centre"), shape=2000)
+    pm.Normal("y", effect, 0.5, observed=rng.normal(size=2000))
 CASES = {
     "coin": (bp.coin_toss(7, 10), 10),
     "18 batters": (bp.batting(HITS, AT_BATS), 5),
     "3,000 batters, fixed prior": (bp.batting(hits, at_bats, prior=(80, 230)), 10),
+    "2,000 elements, no exact answer": (robust, 10),
     "1,000 batters": (bp.batting(hits[:1000], at_bats[:1000]), 10),
 }
 

@@ -122,13 +122,15 @@ def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
     parts = []
     for elements in _chunks(max(draws, others, key=np.size)):
         sets = [x[..., elements] for x in (draws, others)]
+        if np.array_equal(*sets):  # as when `verify` asks whether a run is long enough
+            del sets[1]
         pooled = np.sort(np.concatenate([_finite(x).reshape(-1, x.shape[-1]) for x in sets]).T).T
         cuts = pooled[(LEVELS * len(pooled)).astype(int)]
         cuts[0] = np.nextafter(cuts[0], -np.inf)  # sets rare low outcomes apart
         below = np.stack([(pooled <= cut).mean(axis=0) for cut in cuts])
-        mine, theirs = (
-            _score(x, Quantiles(cuts, below, pooled.mean(axis=0), pooled.std(axis=0))) for x in sets
-        )
+        quantiles = Quantiles(cuts, below, pooled.mean(axis=0), pooled.std(axis=0))
+        scores = [_score(x, quantiles) for x in sets]
+        mine, theirs = scores[0], scores[-1]
         variance = mine.variance + theirs.variance
         with np.errstate(invalid="ignore"):  # Welch's degrees of freedom
             df = variance**2 / (mine.variance**2 / mine.df + theirs.variance**2 / theirs.df)
