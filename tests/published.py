@@ -113,7 +113,7 @@ RATS = """
     beta_c  6.186  6.186  0.1089  9.952E-4  5.972  6.401
     sigma   6.093  6.064  0.4643  0.005058  5.269  7.088
 """
-# The source prints 6.576 for beta_c, which these data do not give; its row is from 60,000 draws of JAGS 4.3.1.
+# The source prints 6.576 for beta_c, which these data do not give; that row is 60,000 draws of JAGS 4.3.1.
 RATS_MISSING = """
     weight[26,2]  204.7  204.6  8.698   0.07901   187.7  221.8
     weight[26,3]  250.1  250.2  10.27   0.1201    230.0  270.4
