@@ -228,3 +228,27 @@ def only_pytensor_can(rng):
 def latent_counts(rng):
     counts = pm.Multinomial("counts", 5, [0.2, 0.3, 0.5])
     pm.Normal("y", counts, 1, observed=[2, 0, 3])
+
+
+@model
+def partly_missing_vectors(rng):
+    mu = pm.Normal("mu", shape=2)
+    pm.MvNormal("y", mu, [[1, 0.6], [0.6, 2]], observed=[[0.5, np.nan], [1.0, 2.0], [np.nan, -1.0]])
+
+
+@model
+def constrained_by_a_potential(rng):
+    rate = pm.Normal("rate", 1, 1, shape=10)
+    pm.Potential("positive", pt.switch(pt.all(rate > 0.1), 0, -np.inf))
+    pm.Weibull("y", 2, rate, observed=rng.uniform(0.5, 2, 10))
+
+
+@model
+def own_distributions(rng):
+    mu, s = pm.Normal("mu"), pm.Gamma("s", 4, 4)
+    pm.CustomDist("a", mu, logp=lambda value, m: -(pt.abs(value - m) ** 1.5), observed=[0.3, 1.1])
+    pm.CustomDist(
+        "b", mu, s, dist=lambda m, s, size: pt.exp(pm.Logistic.dist(m, s, size=size)), observed=[0.4, 2]
+    )
+    pm.Truncated("c", pm.Gamma.dist(2, s), lower=0.5, observed=[0.7, 1.5])
+    pm.VonMises("angle", mu, 2)

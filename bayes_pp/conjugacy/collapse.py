@@ -8,12 +8,16 @@ import numpy as np
 from ..graph.algebra import is_op
 from ..graph.charts import user_name
 from ..graph.compress import compress
+from ..graph.evaluate import Evaluator
 from ..graph.expr import Const, Expr
 from ..graph.factors import Graph, Term, rewritten, terms_of
+from ..graph.laws import LOG_ROOT_TWO_PI
+from ..graph.matrices import log_determinant
 from ..graph.rows import reduce, substitution, take
+from ..graph.tensors import Tensor
 from .conditional import Conditional, Conjugate, Finite, conditional, totals
 from .gaussian import Gaussian, quadratic_blocks
-from .statistics import Declined
+from .statistics import Declined, decompose
 from .tables import MOST_CELLS
 
 
@@ -32,7 +36,7 @@ def collapse(graph: Graph, law: Conditional) -> Graph:
         starts = np.arange(law.variable.size + 1) * int(law.variable.states)
         new = terms_of(reduce("logsumexp", law.logits, starts), law.variable.size, origin)
     elif isinstance(law, Gaussian):
-        mean, log_density = law.centre()
+        mean, log_density = _scaled_by_matrix(graph, law) or law.centre()
         values = {name: take(mean, np.arange(span.start, span.stop)) for name, span in law.spans.items()}
         new = _through(values, log_density, 1, touched, origin)
     else:
@@ -53,6 +57,29 @@ def collapse(graph: Graph, law: Conditional) -> Graph:
             name: replace(f, normalised=False) if name in changed else f for name, f in graph.factors.items()
         },
     )
+
+
+def _scaled_by_matrix(graph: Graph, law: Gaussian) -> tuple[Expr, Expr] | None:
+    """`Gaussian.centre` with a precision matrix Λ outside, so that a Wishart prior on it stays conjugate.
+
+    That holds if the block's precision is K ⊗ Λ and its mean is free of Λ. Both are rational in Λ once
+    precision and shift are linear in it, so agreement at random matrices proves it.
+    """
+    parents = [variable for name, variable in graph.variables.items() if {name} == law.parents]
+    if not parents or parents[0].space != "definite" or len(parents[0].shape) != 2:
+        return None
+    matrix, size = parents[0], law.pattern.size
+    forms = [decompose(x, x.size, law.parents) for x in (law.precision, law.shift)]
+    if not all(form and form.affine for form in forms):
+        return None
+    order = matrix.shape[0]
+    roots = np.random.default_rng(0).normal(size=(3, order, 3 * order)) * [[[1]], [[1e3]], [[1e-3]]]
+    value = Evaluator({matrix.name: (roots @ roots.mT).reshape(3, -1)})
+    outside = size / order * log_determinant(Tensor(matrix.elements, matrix.shape)).expr
+    means, constants = value(law.solution)[:, :size], value(take(law.solution, size) - outside)[:, 0]
+    if not (np.ptp(means, axis=0).max() <= 1e-12 * np.abs(means).max() and np.ptp(constants) < 1e-9):
+        return None
+    return Const(means[0]), (constants[0] + outside) / 2 - size * LOG_ROOT_TWO_PI
 
 
 def _improper(names: list[str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from ..graph.algebra import (
     ONE,
@@ -112,8 +112,8 @@ def _cross(a: _Design, weight: Expr, b: _Design, rows: int, size: int) -> tuple[
     data, latent = split_data(weight)
     pairs = np.bincount(b.row, minlength=rows)[a.row].sum()
     if pairs > MATRIX_PRODUCT_FROM and latent.size == a.latent.size == b.latent.size == 1:
-        left = sparse.csr_array((a.data * full(data, rows)[a.row], (a.column, a.row)), (size, rows))
-        product = (left @ sparse.csr_array((b.data, (b.row, b.column)), (rows, size))).tocoo()
+        left = scipy.sparse.csr_array((a.data * full(data, rows)[a.row], (a.column, a.row)), (size, rows))
+        product = (left @ scipy.sparse.csr_array((b.data, (b.row, b.column)), (rows, size))).tocoo()
         return (
             product.row.astype(np.int64),
             product.col.astype(np.int64),
@@ -230,8 +230,7 @@ def quadratic_blocks(graph: Graph) -> list[tuple[str, ...]]:
         for v in sorted(unbounded, key=lambda v: -v.size):
             if quadratic([v.name], [*block, v.name]):
                 block.append(v.name)
-    groups = [{name} for name in block]
-    for term in graph.touching(block):
-        linked = [group for group in groups if not group.isdisjoint(term.expr.variables)]
-        groups = [group for group in groups if group not in linked] + [set().union(*linked)]
-    return sorted(tuple(name for name in graph.variables if name in group) for group in groups)
+    groups = graph.groups(graph.variables[name] for name in block)
+    return sorted(
+        tuple(name for name, v in graph.variables.items() if v in group) for group in map(set, groups)
+    )

@@ -19,8 +19,8 @@ SUFFIX = "\0free"  # no name in a model holds a null character
 
 
 def user_name(name: str) -> str:
-    """The model's name for a variable that may be another one's coordinates."""
-    return name.removesuffix(SUFFIX)
+    """The model's name for a variable that may be another one's coordinates, or a piece of it."""
+    return name.partition("\0")[0]
 
 
 def _coordinates(of: str, shape: tuple[int, ...]) -> Variable:

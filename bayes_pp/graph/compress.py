@@ -41,7 +41,7 @@ def _triangularised(term: Term) -> list[Term]:
     parts = [_linear_part(part, rows) for part in summands(split_power(squares[0])[0])]
     parts.sort(key=lambda part: part[1] is ONE)  # the response goes last, so that its residual stands alone
     keys = columns(scale)
-    for data, latent in parts:
+    for _, latent in parts:
         if keys is None or (own := columns(latent)) is None:
             return [term]
         keys += [column for key in own for column in key.reshape(rows, -1).T if (column != column[0]).any()]

@@ -123,6 +123,20 @@ class Graph:
         near = frozenset().union(*[term.expr.variables for term in self.touching(wanted)]) - wanted
         return [name for name in self.variables if name in near]
 
+    def groups(
+        self, variables: Iterable[Variable], fit: Callable[[tuple[Variable, ...]], bool] = lambda _: True
+    ) -> list[tuple[Variable, ...]]:
+        """Join variables that share a term, for as long as they fit in one group."""
+        group_of: dict[str, tuple[Variable, ...]] = {v.name: (v,) for v in variables}
+        place = {name: i for i, name in enumerate(group_of)}
+        for term in self.terms:
+            met = {group_of[name][0].name for name in term.expr.variables if name in group_of}
+            if len(met) > 1 and fit(
+                joined := tuple(v for name in sorted(met, key=place.__getitem__) for v in group_of[name])
+            ):
+                group_of.update({v.name: joined for v in joined})
+        return list(dict.fromkeys(group_of.values()))
+
     def log_density(self, state: State) -> np.ndarray:
         """The joint log-density at states within the variables' supports, as PyMC's `jacobian=False`."""
         return log_density(self.terms, state)
@@ -198,9 +212,23 @@ def _pieces(expr: Expr, weight: np.ndarray) -> list[tuple[Expr, np.ndarray]] | N
         return [(expr.body, full(weight, expr.size)[expr.owners])]
     if is_op(expr, "require") and is_op(args[0], "and"):
         return [(apply("require", condition), weight) for condition in args[0].children]
+    if is_op(expr, "require") and (failures := _counted(args[0])) is not None:
+        return [(apply("require", apply("not", failures.body)), full(weight, failures.size)[failures.owners])]
     if is_op(expr, "where") and is_number(args[2], -np.inf):
         return [(apply("require", args[0]), weight), (args[1], weight)]
     if is_op(expr, "where") and is_number(args[1], -np.inf):
         return [(apply("require", apply("not", args[0])), weight), (args[2], weight)]
     parts = partition(expr, expr.size)
     return [(part, weight[kept]) for kept, part in parts] if len(parts) > 1 else None
+
+
+def _counted(condition: Expr) -> Reduce | None:
+    """The count of failures, if the condition is that there are none: how `all` is written."""
+    if not (is_op(condition, "not") and is_op(some := condition.children[0], "lt")):
+        return None
+    zero, count = some.children
+    return (
+        count
+        if is_number(zero, 0) and isinstance(count, Reduce) and count.op == "add" and count.body.boolean
+        else None
+    )

@@ -15,6 +15,7 @@ from pytensor.graph.traversal import ancestors
 
 from .evaluate import Evaluator
 from .expr import Function, Ref, Whole
+from .points import Probe
 from .rules import Value
 from .tensors import Tensor
 
@@ -24,7 +25,7 @@ UNCOMPILED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["lower_xt
 def run_node(node: Apply, inputs: list[Any]) -> list[Value]:
     """One operation on data alone."""
     if hasattr(node.op, "fgraph") or hasattr(node.op, "scalar_op") or hasattr(node.op, "core_op"):
-        fresh = node.clone_with_new_inputs([x.type() for x in node.inputs])
+        fresh = node.op.make_node(*[x.type() for x in node.inputs])
         function = pytensor.function(fresh.inputs, fresh.outputs, mode=UNCOMPILED, on_unused_input="ignore")
         return function(
             *[x.type.filter(v, allow_downcast=True) for x, v in zip(node.inputs, inputs, strict=True)]
@@ -65,19 +66,19 @@ class Foreign:
             return np.full(size, np.nan)
 
 
-def foreign_tensor(
-    output: Variable, known: Mapping[Variable, Value], probe: Mapping[str, np.ndarray]
-) -> Tensor:
+def foreign_tensor(output: Variable, known: Mapping[Variable, Value], probe: Probe) -> Tensor:
     """The tensor that PyTensor computes from the nearest ancestors that do have an expression."""
     frontier = [x for x in ancestors([output], blockers=known) if x in known and x.owner is not None]
     frontier += [x for x in ancestors([output], blockers=known) if x.owner is None and _is_input(x, known)]
     swaps = {x: x.type() if isinstance(known[x], Tensor) else _constant(x, known[x]) for x in frontier}
-    latent = {x: value for x in frontier if isinstance(value := known[x], Tensor)}
+    latent = {x: t for x, t in zip(frontier, map(known.get, frontier), strict=True) if isinstance(t, Tensor)}
     foreign = Foreign(
         [swaps[x] for x in latent], [t.shape for t in latent.values()], clone_replace(output, swaps)
     )
     refs = [node for t in latent.values() for node in t.expr.walk() if isinstance(node, Ref)]
-    value = Evaluator({ref.name: probe.get(ref.name, np.zeros(ref.unknown.size)) for ref in refs})
+    value = Evaluator(
+        {ref.name: np.zeros(ref.unknown.size) for ref in refs} | probe({ref.name for ref in refs})
+    )
     example = foreign.run(foreign.uncompiled, [value.rows(t.expr, t.size) for t in latent.values()])
 
     def numpy(*args: np.ndarray) -> np.ndarray:

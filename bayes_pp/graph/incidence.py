@@ -62,6 +62,11 @@ def links(expr: Expr, rows: int, name: str, size: int) -> tuple[np.ndarray, np.n
     return over(expr, rows)
 
 
+def widest_row(expr: Expr, rows: int, name: str, size: int) -> int:
+    """The most elements that any one row may depend on."""
+    return int(np.bincount(links(expr, rows, name, size)[0]).max(initial=0))
+
+
 def _reach(index: Expr, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row, with every position that its index may take."""
     if isinstance(index, Const):

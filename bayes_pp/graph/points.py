@@ -1,10 +1,14 @@
 """Random points within a variable's support."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from .evaluate import Evaluator
 from .factors import Variable
 from .rows import full
+
+type Probe = Callable[[Iterable[str]], dict[str, np.ndarray]]
 
 
 def random_point(

@@ -1,6 +1,6 @@
 """Read a PyMC model into a factor graph, leaving the model as it was."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,14 +12,13 @@ from pymc.distributions.transforms import _default_transform
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 
-from .algebra import is_op
+from .bounds import with_bounds_absorbed
 from .charts import counts_chart, transform_chart
 from .compress import compress
-from .expr import Const, Ref
+from .expr import Const
 from .factors import Factor, Graph, Term, Variable, terms_of
 from .laws import LAWS, LOG_ROOT_TWO_PI, Law
 from .points import random_point
-from .rows import full
 from .supports import Support, new_variable
 from .tensors import Tensor, assemble, log, require, tensor
 from .translate import Translator
@@ -33,7 +32,14 @@ def read_model(model: pm.Model, observed: Mapping[str, Any] | None = None) -> Gr
     """
     if not isinstance(model, pm.Model):
         raise ValueError(f"expected a PyMC model, got {type(model).__name__}")
-    return _Reader(model, observed or {}).graph()
+    graph = with_bounds_absorbed(_Reader(model, observed or {}).graph())
+    terms = tuple(compress(graph.terms))
+    for term in terms:
+        if isinstance(term.expr, Const) and not np.isfinite(term.expr.values).all():
+            raise ValueError(
+                f"{term.origin}: the data are impossible under the model, whatever its parameters"
+            )
+    return replace(graph, terms=terms)
 
 
 @contextmanager
@@ -53,8 +59,13 @@ class _Reader:
         self.rng = np.random.default_rng(0)
         self.translate = Translator(self.probe)
 
-    def probe(self) -> dict[str, np.ndarray]:
-        return {name: random_point(variable, self.rng) for name, variable in self.variables.items()}
+    def probe(self, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """A random state of those of the named variables that have been read."""
+        return {
+            name: random_point(self.variables[name], self.rng)
+            for name in sorted(names)
+            if name in self.variables
+        }
 
     def graph(self) -> Graph:
         model = self.model
@@ -81,15 +92,9 @@ class _Reader:
         for output in (*model.free_RVs, *model.deterministics):
             with _blaming(output.name):
                 outputs[output.name] = self.translate(output)
-        terms = compress(self.without_fixed_bounds())
-        for term in terms:
-            if isinstance(term.expr, Const) and not np.isfinite(term.expr.values).all():
-                raise ValueError(
-                    f"{term.origin}: the data are impossible under the model, whatever its parameters"
-                )
         return Graph(
             self.variables,
-            tuple(terms),
+            tuple(self.terms),
             self.factors,
             outputs,
             frozenset(name for name in outputs if not model[name].dtype.startswith("float")),
@@ -243,41 +248,3 @@ class _Reader:
             name, "likelihood", key, value, parameters, law is not None and law.proper
         )
         self.add_density(name, rv, value, law, parameters)
-
-    def without_fixed_bounds(self) -> list[Term]:
-        """Move each requirement that compares a variable with data into that variable's bounds."""
-        kept = []
-        for term in self.terms:
-            if not (
-                is_op(term.expr, "require") and (term.weight > 0).all() and self.absorb(term.expr.children[0])
-            ):
-                kept.append(term)
-        return kept
-
-    def absorb(self, condition: Any) -> bool:
-        holds = not is_op(condition, "not")
-        condition = condition if holds else condition.children[0]
-        if not (is_op(condition, "le") or is_op(condition, "lt")):
-            return False
-        small, large = condition.args if holds else condition.args[::-1]
-        from_below = isinstance(small, Const)
-        bound, ref = (small, large) if from_below else (large, small)
-        if not (isinstance(bound, Const) and isinstance(ref, Ref) and isinstance(ref.index, Const)):
-            return False
-        old = self.variables[ref.name]
-        if old.space not in ("real", "integer"):
-            return False
-        limit = full(bound.values, condition.size)
-        if old.discrete and (condition.op == "lt") == holds:
-            limit = np.floor(limit) + 1 if from_below else np.ceil(limit) - 1
-        lower, upper = full(old.lower, old.size).copy(), full(old.upper, old.size).copy()
-        (np.maximum if from_below else np.minimum).at(
-            lower if from_below else upper, full(ref.index.values, condition.size), limit
-        )
-        if (lower > old.lower).any() or (upper < old.upper).any():
-            new = new_variable(old.name, old.shape, lower, upper, old.discrete)
-            if not (new.lower <= new.upper if old.discrete else new.lower < new.upper).all():
-                raise ValueError(f"{old.name}: no value is allowed by both its prior and the data")
-            self.variables[old.name] = replace(old, lower=new.lower, upper=new.upper)
-            self.factors[old.name] = replace(self.factors[old.name], normalised=False)
-        return True

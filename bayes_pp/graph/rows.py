@@ -174,15 +174,14 @@ def group_sum(body: Expr, target: Operand, rows: int, size: int) -> Expr:
     target = as_index(target)
     if size == 1:
         return reduce("add", body, np.array([0, rows]))
-    if not isinstance(target, Const):
-        shared = [factor for factor in factors(body) if factor.size == 1]
-        varying = mul(*[factor for factor in factors(body) if factor.size != 1])
-        return mul(*shared, Scatter(varying, target, rows, size))
-    groups = full(target.values, rows)
+    shared = [factor for factor in factors(body) if factor.size == 1]
     varying = [factor for factor in factors(body) if factor.size != 1]
+    if not isinstance(target, Const):
+        return mul(*shared, Scatter(mul(*varying), target, rows, size))
+    groups = full(target.values, rows)
     if all(isinstance(factor, Const) for factor in varying):  # needs no sorting
         weights = varying[0].values if varying and isinstance(varying[0], Const) else None
-        return mul(np.bincount(groups, weights, size), *[f for f in factors(body) if f.size == 1])
+        return mul(np.bincount(groups, weights, size), *shared)
     order = np.argsort(groups, kind="stable")
     return reduce("add", take(body, order), starts_of(np.bincount(groups, minlength=size)))
 

@@ -47,6 +47,14 @@ def _not(x: Tensor) -> Tensor:
     return apply("not", x)
 
 
+def _differ(x: Tensor, y: Tensor) -> Tensor:
+    return _not(apply("eq", x, y))
+
+
+def _chained(op: str, *xs: Tensor) -> Tensor:
+    return reduce(partial(apply, op), xs)
+
+
 def _is_infinite(x: Tensor) -> Tensor:
     return apply("eq", apply("abs", x), math.inf)
 
@@ -75,7 +83,7 @@ _SCALAR: dict[str, Callable[..., Tensor]] = {
     "RoundHalfToEven": partial(apply, "rint"),
     "GT": lambda x, y: apply("lt", y, x),
     "GE": lambda x, y: apply("le", y, x),
-    "NEQ": lambda x, y: _not(apply("eq", x, y)),
+    "NEQ": _differ,
     "IsNan": lambda x: _not(apply("eq", x, x)),
     "IsInf": _is_infinite,
     "Switch": where,
@@ -84,9 +92,9 @@ _SCALAR: dict[str, Callable[..., Tensor]] = {
     "Identity": lambda x: x,
 }  # fmt: skip
 _LOGICAL: dict[str, Callable[..., Tensor]] = {
-    "AND": lambda *xs: reduce(partial(apply, "and"), xs),
-    "OR": lambda *xs: reduce(partial(apply, "or"), xs),
-    "XOR": lambda x, y: _not(apply("eq", x, y)),
+    "AND": partial(_chained, "and"),
+    "OR": partial(_chained, "or"),
+    "XOR": _differ,
     "Invert": _not,
 }
 
@@ -138,7 +146,7 @@ def _reduction(function: Callable[[Tensor, list[int]], Tensor]) -> Rule:
 
 
 def _log_softmax(x: Tensor, axes: list[int]) -> Tensor:
-    return x - x.reduced("logsumexp", axes).rearranged(lambda total: np.expand_dims(total, axes))
+    return x - x.reduced("logsumexp", axes).rearranged(lambda total: np.expand_dims(total, tuple(axes)))
 
 
 def _moving(function: Callable[..., Any]) -> Rule:
@@ -183,7 +191,7 @@ def _subtensor(node: Apply, x: Value, *indices: Value) -> Value:
     position, inside = tensor(source.positions()[tuple(at_zero)]), tensor(1.0)
     for place in latent:
         axis = sum(
-            np.ndim(entry) if getattr(entry, "dtype", None) == bool else 1 for entry in at_zero[:place]
+            np.ndim(entry) if getattr(entry, "dtype", None) == np.bool_ else 1 for entry in at_zero[:place]
         )
         length, chosen = source.shape[axis], index[place]
         # NumPy says where each element of the index lands: index its own positions, laid along this axis.
@@ -253,7 +261,7 @@ def _checked(node: Apply, x: Value, *conditions: Value) -> Value:
     return reduce(lambda total, condition: total + require(condition), conditions, tensor(x))
 
 
-def _linear(function: Callable[..., Tensor]) -> Rule:
+def _linear(function: Rule) -> Rule:
     def rule(node: Apply, *inputs: Value) -> Tensor:
         if not any([isinstance(x, Tensor) for x in inputs]):
             raise Untranslatable

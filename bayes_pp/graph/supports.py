@@ -105,4 +105,4 @@ def new_variable(
     unknown = Unknown(
         name, math.prod(shape), float(lower.min(initial=np.inf)), float(upper.max(initial=-np.inf)), integer
     )
-    return Variable(unknown, shape, lower, upper, **{"space": "integer" if integer else "real"} | rest)
+    return Variable(unknown, shape, lower, upper, "integer" if integer else "real", **rest)

@@ -104,10 +104,10 @@ class Tensor:
     def __neg__(self) -> Tensor:
         return Tensor(-self.expr, self.shape)
 
-    def __le__(self, other: Array) -> Tensor:
+    def __le__(self, other: Tensor | float) -> Tensor:
         return apply("le", self, other)
 
-    def __ge__(self, other: Array) -> Tensor:
+    def __ge__(self, other: Tensor | float) -> Tensor:
         return apply("le", other, self)
 
     __radd__, __rmul__ = __add__, __mul__

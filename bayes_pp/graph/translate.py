@@ -1,6 +1,5 @@
 """Turn PyTensor graphs into tensors of expressions. Whatever is free of latent variables stays NumPy."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape, Shape_i
 
 from .foreign import foreign_tensor, run_node
+from .points import Probe
 from .rules import Untranslatable, Value, rule_for
 from .tensors import Tensor, tensor
 
@@ -34,7 +34,7 @@ def _is_labelled(op: Any) -> bool:
 class Translator:
     """`known` holds the variables that already have a value: the model's own, and their stand-ins."""
 
-    def __init__(self, probe: Callable[[], Mapping[str, np.ndarray]]) -> None:
+    def __init__(self, probe: Probe) -> None:
         self.known: dict[Variable, Value] = {}
         self.probe = probe
 
@@ -42,7 +42,7 @@ class Translator:
         try:
             return tensor(self.value(variable))
         except Untranslatable:
-            self.known[variable] = result = foreign_tensor(variable, self.known, self.probe())
+            self.known[variable] = result = foreign_tensor(variable, self.known, self.probe)
             return result
 
     def stand_in(self, variable: Variable, value: Value) -> Variable:

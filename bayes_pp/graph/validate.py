@@ -9,6 +9,7 @@ import numpy as np
 from .evaluate import Evaluator, State
 from .factors import Variable
 from .incidence import links
+from .points import Probe
 from .tensors import Tensor, apply, require
 
 DOMAINS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -34,7 +35,7 @@ def refuse_unless(good: np.ndarray, values: np.ndarray, what: str, must_be: str)
 
 
 def parameter_constraints(
-    name: str, parameter: Tensor, domain: str, variables: Mapping[str, Variable], probe: Callable[[], State]
+    name: str, parameter: Tensor, domain: str, variables: Mapping[str, Variable], probe: Probe
 ) -> list[Tensor]:
     """Check a parameter as far as the data allow; what is left to the latent variables comes back as terms."""
     must_be, holds = DOMAINS[domain]
@@ -57,10 +58,10 @@ def parameter_constraints(
     return constraints
 
 
-def _sums_to_one(p: Tensor, variables: Mapping[str, Variable], probe: Callable[[], State]) -> bool:
+def _sums_to_one(p: Tensor, variables: Mapping[str, Variable], probe: Probe) -> bool:
     """Whether the rows sum to one in every state; an error if they do so almost nowhere."""
     discrete = any(variables[name].discrete for name in p.expr.variables)
-    totals = np.concatenate([_row_totals(p, probe()) for _ in range(32 if discrete else 2)])
+    totals = np.concatenate([_row_totals(p, probe(p.expr.variables)) for _ in range(32 if discrete else 2)])
     totals = totals[~np.isnan(totals)]
     good = np.abs(totals - 1) <= ROW_SUM_TOLERANCE
     if totals.size and not good.all():

@@ -11,11 +11,11 @@ from rich.progress import Progress
 from ..conjugacy.collapse import Improper
 from ..conjugacy.draws import new_state
 from ..graph.evaluate import Evaluator
+from ..graph.factors import Variable
 from .native.routine import Memory
 from .sweep import FAILED, Sweep
 
 SECONDS_PER_TURN, QUIET_SECONDS = 0.03, 1.0
-OVERFLOWING = 300.0  # in logs; a square of this overflows
 
 
 class Chain:
@@ -68,16 +68,8 @@ class Chain:
             1, int(self._turn * min(8.0, SECONDS_PER_TURN / (time.perf_counter() - began + 1e-9)))
         )
 
-    def refuse_overflow(self) -> None:
-        for name, chart in self.sweep.charts.items():
-            free = chart.coordinates
-            if (
-                chart.value.bounds[1] == np.inf
-                and (self.memory[self.sweep.program.state[free.name]][: free.size] > OVERFLOWING).any()
-            ):
-                raise Improper(
-                    f"{name} runs off to infinity, so the posterior looks improper: give it a proper prior"
-                )
+    def state(self, variables: Mapping[str, Variable]) -> dict[str, np.ndarray]:
+        return {name: self.memory[self.sweep.program.state[name]][: v.size] for name, v in variables.items()}
 
 
 def run_chains(
@@ -112,6 +104,4 @@ def run_chains(
             stop.set()
     for future in futures:
         future.result()
-    for chain in chains:
-        chain.refuse_overflow()
     return interrupted

@@ -14,9 +14,11 @@ from ..graph.factors import Graph
 from ..graph.labels import draws_tree
 from ..graph.read import read_model
 from .chains import Chain, run_chains
-from .plan import Plan, plan_sweep
+from .plan import plan_sweep
 from .start import given_values, starting_point
 from .sweep import compile_sweep
+from .tails import refuse_heavy_tails
+from .updates import Plan
 
 type Seed = int | Sequence[int] | np.random.Generator | None
 type Start = Mapping[str, Any]
@@ -139,6 +141,9 @@ def _sample(
         for c in range(chains)
     ]
     interrupted = run_chains(running, tune + draws * thin, min(cores, chains), progressbar, time_limit)
+    drifting = [name for update in plan.sweep if update.law is None for name in update.names]
+    for chain in running:
+        refuse_heavy_tails(plan.graph, chain.state(plan.graph.variables), drifting)
     kept = (min(chain.done for chain in running) - tune) // thin
     if kept < 1:
         raise KeyboardInterrupt if interrupted else TimeoutError("the time limit ran out before tuning ended")

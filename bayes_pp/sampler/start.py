@@ -9,7 +9,7 @@ from ..graph.evaluate import Evaluator
 from ..graph.factors import Graph, Term, Variable
 from ..graph.incidence import links
 from ..graph.points import random_point
-from .plan import Plan
+from .updates import Plan
 
 MOST_REPAIRS = 600
 SPREADS = (2.0, 2.0, 1.0, 4.0, 0.25, 8.0, 2.0, 16.0)

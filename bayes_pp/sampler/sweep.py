@@ -9,7 +9,7 @@ import numpy as np
 from ..conjugacy.conditional import Conjugate, Finite
 from ..conjugacy.gaussian import Gaussian
 from ..graph.algebra import add
-from ..graph.charts import Chart, chart_of, user_name
+from ..graph.charts import Chart, chart_of
 from ..graph.expr import Expr
 from ..graph.factors import Term, Variable, rewritten
 from ..graph.incidence import links
@@ -18,11 +18,12 @@ from .native.optimise import cost
 from .native.pointers import call, unpack
 from .native.program import Program
 from .native.routine import Buffer, Routine, kernel
-from .plan import Kind, Plan, Update
 from .steps.direct import draw_from
 from .steps.discrete import Linked, draw_linked, enumerate_each, trade_pairs
+from .steps.dragged import Drag
 from .steps.joint import move_jointly
 from .steps.slicing import slice_each
+from .updates import Kind, Plan, Update
 
 MOST_REPEATS = 6
 NANOSECONDS_PER_DRAW = 12
@@ -54,7 +55,12 @@ def compile_sweep(
     """
     program, model = Program(), plan.model
     program.allocate(inputs)
-    moved = [v for update in plan.sweep if update.kind in (Kind.JOINT, Kind.SLICE) for v in update.variables]
+    moved = [
+        v
+        for update in plan.sweep
+        if update.kind in (Kind.JOINT, Kind.SLICE, Kind.DRAGGED)
+        for v in update.variables
+    ]
     sweep = Sweep(program, {v.name: chart for v in moved if (chart := chart_of(v)) is not None})
     redrawn = _needed(plan.collapsed, [model.outputs[name].expr for name in outputs])
     # Larger groups first: a pair move needs its variables side by side, and they have single updates too.
@@ -74,8 +80,11 @@ def compile_sweep(
         stages[stage] += routines
         sweep.owners += [owner] * len(routines)
 
-    for update in plan.sweep:
-        append(0, ", ".join(map(user_name, update.names)), _routines(update, plan, sweep, tune, other_work))
+    for previous, update in zip([None, *plan.sweep], plan.sweep, strict=False):
+        dragged = previous if previous and previous.kind is Kind.DRAGGED else None
+        if update.kind is not Kind.DRAGGED:
+            owner = f"{dragged.label} or {update.label}" if dragged else update.label
+            append(0, owner, _routines(update, dragged, plan, sweep, tune, other_work))
     for update in redrawn:
         law = update.law
         assert isinstance(law, Conjugate | Finite | Gaussian)
@@ -84,7 +93,7 @@ def compile_sweep(
             if isinstance(law, Gaussian)
             else law
         )
-        append(1, ", ".join(map(user_name, update.names)), draw_from(law, program))
+        append(1, update.label, draw_from(law, program))
     for name in outputs:
         output = model.outputs[name]
         trace = sweep.traces[name] = Buffer(
@@ -127,19 +136,20 @@ def _moving(variable: Variable, charts: dict[str, Chart]) -> Variable:
     return charts[variable.name].coordinates if variable.name in charts else variable
 
 
-def _routines(update: Update, plan: Plan, sweep: Sweep, tune: int, other_work: float) -> list[Routine]:
+def _routines(
+    update: Update, dragged: Update | None, plan: Plan, sweep: Sweep, tune: int, other_work: float
+) -> list[Routine]:
     program, law = sweep.program, update.law
     if law is not None:
         return draw_linked(law, program) if isinstance(law, Linked) else draw_from(law, program)
-    charts = {name: sweep.charts[name] for name in update.names if name in sweep.charts}
+    own = (*update.variables, *(dragged.variables if dragged else ()))
+    charts = {v.name: sweep.charts[v.name] for v in own if v.name in sweep.charts}
     variables = [_moving(variable, charts) for variable in update.variables]
-    terms = [
-        *rewritten(
-            plan.graph.touching(update.names), substitution({name: c.value for name, c in charts.items()})
-        ),
-        *[term for chart in charts.values() for term in chart.log_jacobian],
-    ]
-    terms = [term for term in terms if any(v.name in term.expr.variables for v in variables)]
+    moving = {_moving(variable, charts).name for variable in own}
+    terms = (update.graph or plan.graph).touching(v.name for v in own)
+    terms = [*rewritten(terms, substitution({name: chart.value for name, chart in charts.items()}))]
+    terms += [term for chart in charts.values() for term in chart.log_jacobian]
+    terms = [term for term in terms if not moving.isdisjoint(term.expr.variables)]
     if update.kind is Kind.ENUMERATE:
         return enumerate_each(variables[0], _by_element(terms, variables[0]), program)
     if update.kind is Kind.PAIRS:
@@ -147,13 +157,23 @@ def _routines(update: Update, plan: Plan, sweep: Sweep, tune: int, other_work: f
     if update.kind is Kind.SLICE:
         routines = slice_each(variables[0], _by_element(terms, variables[0]), program, tune)
     else:
+        total = _total(terms)
+        routines, density = program.function(total, moving)
+        d, after = sum(v.size for v in variables), []
+        if dragged:
+            block = _moving(dragged.variables[0], charts)
+            local = _by_element(terms, block)
+            drag = Drag(block, local, variables[0], d, program, tune)
+            routines += drag.before(slice_each(block, local, program, tune))
+            density, after = drag.density([density]), [drag.density([])]
         # Further proposals pay while they are cheap beside the rest of the sweep.
-        density = _total(terms)
-        repeats = int(np.clip(np.sqrt(other_work / (cost(density) + 80)), 1, MOST_REPEATS))
-        routines = move_jointly(
-            variables, density, program, tune, repeats, alone=density.variables <= {v.name for v in variables}
-        )
-    sizes = {variable.name: variable.size for variable in update.variables}
+        repeats = int(np.clip(np.sqrt(other_work / (cost(total) + 80)), 1, MOST_REPEATS))
+        alone = total.variables <= {v.name for v in variables}
+        routines += [
+            move_jointly(variables[0], d, density, program, tune, repeats, alone, bool(dragged)),
+            *after,
+        ]
+    sizes = {variable.name: variable.size for variable in own}
     return routines + program.store(
         [(program.state[name], c.value, sizes[name]) for name, c in charts.items()]
     )
@@ -166,7 +186,7 @@ def _total(terms: list[Term]) -> Expr:
 def _by_element(terms: list[Term], variable: Variable) -> Expr:
     """For each element, the sum of the rows that it touches."""
     sums = []
-    for term in terms:
+    for term in (term for term in terms if variable.name in term.expr.variables):
         row, element = links(term.expr, term.rows, variable.name, variable.size)
         sums.append(group_sum(term.weight[row] * take(term.expr, row), element, len(row), variable.size))
     return add(*sums)

@@ -18,13 +18,15 @@ LEFT = {
     "probit_and_ordinal": "b",
     "missing_values": "k_unobserved",
     "censored_and_truncated": "mu s psi",
-    "latent_bounds": "n p outer inner",
+    "latent_bounds": "n outer inner",
     "normal_wishart": "mu",
     "correlated_effects": "chol",
     "time_series": "s season",
     "labelled_dimensions": "s",
     "only_pytensor_can": "rho",
     "latent_counts": "counts",
+    "constrained_by_a_potential": "rate",
+    "own_distributions": "mu s angle",
 }
 
 

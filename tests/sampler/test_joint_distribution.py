@@ -38,7 +38,7 @@ def families():
     pm.Categorical("y5", pm.Dirichlet("w", [0.5, 1, 2]), shape=3)
 
 
-@case("Normal draw", "Wishart", collapse=False)
+@case("normal draw", "Wishart", collapse=False)
 def normal_and_wishart():
     precision = pm.Wishart("precision", 5, np.array([[1.0, 0.4], [0.4, 0.5]]))
     pm.MvNormal("y", pm.Normal("mu", 1, 2) * np.ones(2), tau=precision, shape=(3, 2))
@@ -89,10 +89,23 @@ def variable_selection():
     pm.Normal("y", X @ (pm.Bernoulli("keep", 0.5, shape=3) * pm.Normal("b", shape=3)), 1)
 
 
-@case("slice", "fitted joint")
+@case("normal approximation", "drags")
 def logistic_groups():
     effect = pm.Normal("effect", pm.Normal("mu"), pm.HalfNormal("s"), shape=12)
     pm.Binomial("y", 4, logit_p=effect[GROUP] + pm.Normal("b") * np.tile(X[:, 0], 2))
+
+
+@case("collapsed for this step", "Gamma draw", "joint normal")
+def collapsed_within_the_sweep():
+    mu = pm.Normal("mu", pm.Normal("m"), pm.HalfNormal("s"), shape=14)
+    pm.Normal("y", mu, tau=pm.Gamma("tau", pm.Gamma("a", 8, 2), pm.Gamma("b", 8, 2), shape=14), shape=(2, 14))
+
+
+@case("normal approximation", "drags")
+def dragged_scales():
+    pm.StudentT(
+        "y", nu=4, sigma=pm.LogNormal("scale", pm.Normal("m"), pm.Gamma("s", 6, 8), shape=6), shape=(2, 6)
+    )
 
 
 @case("slice")

@@ -60,11 +60,14 @@ def fits(x, law):
 
 LAWS = [
     ("uniform", (), stats.uniform()),
-    *[("gamma", (a, b), stats.gamma(a, scale=1 / b)) for a, b in [(0.001, 1), (0.4, 3), (1, 1), (2.5, 1e-8), (40, 7), (1e14, 1e3)]],
+    *[
+        ("gamma", (a, b), stats.gamma(a, scale=1 / b))
+        for a, b in [(0.001, 1), (0.4, 3), (1, 1), (2.5, 1e-8), (40, 7), (1e14, 1e3)]
+    ],
     *[("log_gamma", (a,), stats.loggamma(a)) for a in (1e-4, 3)],
     *[("beta", ab, stats.beta(*ab)) for ab in [(0.001, 0.001), (0.5, 4), (1, 1), (9, 5), (3, 1e9)]],
     *[("pareto", (a, b), stats.pareto(a, scale=b)) for a, b in [(0.05, 2), (300, 1e-5)]],
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("kind", "parameters", "law"), LAWS)

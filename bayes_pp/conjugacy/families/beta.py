@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ...graph.algebra import lgamma, log_rising
 from ...graph.expr import Expr
@@ -35,4 +35,4 @@ class Beta(Family):
         return log_rising(a, successes) + log_rising(b, failures) - log_rising(a + b, successes + failures)
 
     def distribution(self, *parameters: np.ndarray) -> Any:
-        return stats.beta(*parameters)
+        return scipy.stats.beta(*parameters)

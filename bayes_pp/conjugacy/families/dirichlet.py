@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ...graph.expr import Expr
 from ...graph.factors import Variable
@@ -36,7 +36,7 @@ class Dirichlet(Family):
         return (apply("log_rising", a, counts).sum() - apply("log_rising", a.sum(), counts.sum())).expr
 
     def distribution(self, *parameters: np.ndarray) -> Any:
-        return stats.dirichlet(*parameters)
+        return scipy.stats.dirichlet(*parameters)
 
     @staticmethod
     def draw(rng: Any, x: Any, width: int, work: Any, a: Any) -> float:

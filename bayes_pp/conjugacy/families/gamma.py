@@ -4,7 +4,7 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ...graph.algebra import apply, gate, lgamma, log, log_rising
 from ...graph.expr import Expr
@@ -40,7 +40,7 @@ class _PowerOfGamma(Family):
 
     def distribution(self, *parameters: np.ndarray) -> Any:
         shape, rate = parameters
-        return stats.gengamma(shape, self.k, scale=rate ** (-1 / self.k))
+        return scipy.stats.gengamma(shape, self.k, scale=rate ** (-1 / self.k))
 
 
 class Gamma(_PowerOfGamma):
@@ -49,7 +49,7 @@ class Gamma(_PowerOfGamma):
     statistics = {LOG: -1, power(1): 0}
 
     def distribution(self, *parameters: np.ndarray) -> Any:
-        return stats.gamma(parameters[0], scale=1 / parameters[1])
+        return scipy.stats.gamma(parameters[0], scale=1 / parameters[1])
 
     @staticmethod
     def draw(rng: Any, shape: float, rate: float) -> float:
@@ -63,7 +63,7 @@ class InverseGamma(_PowerOfGamma):
     statistics = {LOG: -1, power(-1): 0}
 
     def distribution(self, *parameters: np.ndarray) -> Any:
-        return stats.invgamma(parameters[0], scale=parameters[1])
+        return scipy.stats.invgamma(parameters[0], scale=parameters[1])
 
     @staticmethod
     def draw(rng: Any, shape: float, scale: float) -> float:

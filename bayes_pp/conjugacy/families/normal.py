@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ...graph.algebra import log
 from ...graph.expr import Expr
@@ -41,7 +41,7 @@ class Normal(Family):
         return mean, log(precision) / 2 - LOG_ROOT_TWO_PI
 
     def distribution(self, *parameters: np.ndarray) -> Any:
-        return stats.norm(parameters[0], parameters[1] ** -0.5)
+        return scipy.stats.norm(parameters[0], parameters[1] ** -0.5)
 
     @staticmethod
     def draw(rng: Any, mean: float, precision: float) -> float:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ...graph.algebra import lift, log
 from ...graph.expr import Expr
@@ -33,7 +33,7 @@ class Pareto(Family):
         return -log(shape) - shape * log(minimum)
 
     def distribution(self, *parameters: np.ndarray) -> Any:
-        return stats.pareto(parameters[0], scale=parameters[1])
+        return scipy.stats.pareto(parameters[0], scale=parameters[1])
 
     @staticmethod
     def draw(rng: Any, shape: float, minimum: float) -> float:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ...graph.expr import Expr
 from ...graph.factors import Variable
@@ -41,7 +41,7 @@ class Wishart(Family):
         return log_wishart_normaliser(*map(Tensor, parameters, self.parameter_shapes(variable))).expr
 
     def distribution(self, *parameters: np.ndarray) -> Any:
-        return stats.wishart(float(parameters[0]), np.linalg.inv(parameters[1]))
+        return scipy.stats.wishart(float(parameters[0]), np.linalg.inv(parameters[1]))
 
     @staticmethod
     def draw(rng: Any, x: Any, width: int, work: Any, nu: Any, inverse_scale: Any) -> float:

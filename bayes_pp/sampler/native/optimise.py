@@ -8,24 +8,25 @@ import numpy as np
 from ...graph.algebra import add, apply, exp, log, where
 from ...graph.expr import Apply, At, Const, Expr, Reduce, Ref
 from ...graph.operations import OPERATIONS
-from ...graph.rows import elements, rebuild, take
+from ...graph.rows import elements, is_identity, rebuild, rowwise, take
 
 WIDEST_UNROLLED, FEWEST_ROWS = 16, 32
+VECTORISED = ("exp", "log", "log1p", "sigmoid", "softplus", "lgamma", "log_rising")
 
 
-def for_speed(expr: Expr, unroll: bool = True) -> Expr:
+def for_speed(expr: Expr) -> Expr:
     done: dict[Expr, Expr] = {}
 
     def visit(node: Expr) -> Expr:
         if not node.variables or node in done:
             return done.get(node, node)
-        flat = _unrolled(node) if unroll and isinstance(node, Reduce) else None
+        flat = _unrolled(node) if isinstance(node, Reduce) else None
         if flat is not None:
             done[node] = visit(flat)
         elif isinstance(node, Apply) and (lifted := _per_element(node)) is not None:
             done[node] = lifted
         else:
-            done[node] = _with(node, [visit(child) for child in node.children])
+            done[node] = _staged(_with(node, [visit(child) for child in node.children]))
         return done[node]
 
     return visit(expr)
@@ -59,6 +60,25 @@ def _unrolled(node: Reduce) -> Expr | None:
         return top
     top = apply("maximum", top, -1e300)
     return top + log(add(*[exp(part - top) for part in parts]))
+
+
+def _staged(node: Expr) -> Expr:
+    """A costly function of scattered elements gets a loop of its own over a plain array, which is vectorised."""
+
+    def stored(part: Expr) -> Expr:
+        return At(part, Const(np.arange(part.size)))
+
+    def scattered(part: Expr) -> bool:
+        return any(
+            isinstance(x, Ref) and x.size > 1 and not is_identity(x.index, x.unknown.size)
+            for x in rowwise(part)
+        )
+
+    if not (
+        isinstance(node, Apply) and node.op in VECTORISED and node.size >= FEWEST_ROWS and scattered(node)
+    ):
+        return node
+    return stored(Apply(node.op, tuple(stored(arg) if scattered(arg) else arg for arg in node.args)))
 
 
 def _per_element(node: Apply) -> Expr | None:

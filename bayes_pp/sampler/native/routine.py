@@ -24,7 +24,7 @@ class Buffer:
 
     size: int
     fill: float = 0.0
-    dtype: type = np.float64
+    dtype: type[np.number] = np.float64
 
     def at(self, offset: int) -> View:
         return View(self, offset)

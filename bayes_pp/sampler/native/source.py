@@ -45,6 +45,9 @@ class _Scope:
 
     lines: list[str] = field(default_factory=list)
     known: dict[tuple[Expr, str], str] = field(default_factory=dict)
+    # In the loop of a sum: its counter, the sum, and the name of the segment's start.
+    row: str = ""
+    segments: tuple[Reduce, str] | None = None
 
 
 class Source:
@@ -120,6 +123,8 @@ class Source:
             return f"int({self.value(index, row, scope)})"
         self._alive.append(index)
         name = self.argument("I", index.values, ("index", id(index)))
+        if scope.segments and row == scope.row and _counts_up(index.values, scope.segments[0]):
+            return f"{self._let(self.top, f'{name}[0]')} + {row} - {scope.segments[1]}"  # a dense product
         return self._let(self.top, f"{name}[0]") if index.size == 1 else f"{name}[{row}]"
 
     def _compute(self, node: Expr, row: str, scope: _Scope) -> str:
@@ -158,11 +163,13 @@ class Source:
 
     def _reduce(self, node: Reduce, row: str, scope: _Scope) -> str:
         starts = self.argument("I", node.starts, ("index", id(node.starts)))
-        span = f"{starts}[{row}], {starts}[{row} + 1]"
+        first = self._let(scope, f"{starts}[{row}]")
+        span = f"{first}, {starts}[{row} + 1]"
 
         def fold(start: str, step: Callable[[str, str], str]) -> str:
             total = self._name()
             with self._loop(scope, span) as (body, i):
+                body.row, body.segments = i, (node, first)
                 body.lines.append(f"{total} = {step(total, self.value(node.body, i, body))}")
                 scope.lines.append(f"{total} = {start}")
             return total
@@ -200,6 +207,13 @@ class Source:
             self._fill(name := self.argument("F", Buffer(node.size)), node, node.size)
         self._stored[node] = name
         return name
+
+
+def _counts_up(index: np.ndarray, node: Reduce) -> bool:
+    """Whether every segment reads consecutive elements from the same start."""
+    return 1 < index.size == node.starts[-1] and bool(
+        (index == index[0] + np.arange(index.size) - node.starts[node.owners]).all()
+    )
 
 
 def _power(x: str, k: float) -> str:

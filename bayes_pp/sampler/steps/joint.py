@@ -5,7 +5,6 @@ targets. The less often it is accepted, the more slice moves are made, along axe
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,15 @@ import numpy as np
 from ...conjugacy import draws
 from ...conjugacy.dense import factorise
 from ...conjugacy.jit import primitive
-from ...graph.expr import Expr
 from ...graph.factors import Variable
 from ..native.pointers import call, choose, shifted, unpack
 from ..native.program import Program
 from ..native.routine import Buffer, Routine, kernel
+from .axes import curvature, turn_axes
 from .slicing import adaptation_rate, slice_move
 
 FIRST_WINDOW, LONGEST_HISTORY = 12, 4096
+CURVATURE_FROM = 4  # dimensions; in fewer, the draws soon tell the correlations
 GOOD_ACCEPTANCE, FAIR_ACCEPTANCE, SWEEPS_PER_SLICE = 0.35, 0.15, 64
 # Places in the step's own small arrays.
 LOG_DENSITY, LOG_PROPOSAL = 0, 1
@@ -28,35 +28,28 @@ FITTED_AT, ACCEPTED, TRIED, SLICES, NEXT_AXIS = range(5)
 
 
 def move_jointly(
-    variables: Sequence[Variable], log_density: Expr, program: Program, tune: int, repeats: int, alone: bool
-) -> list[Routine]:
-    """`alone` says that nothing else changes the density, so its value carries over between sweeps."""
-    d, x = sum(v.size for v in variables), program.state[variables[0].name]
-    prepare, density = program.function(log_density, [v.name for v in variables])
+    first: Variable,
+    d: int,
+    density: Routine,
+    program: Program,
+    tune: int,
+    repeats: int,
+    alone: bool,
+    dragging: bool,
+) -> Routine:
+    """Move the d numbers that start at `first` in the state.
+
+    `alone` says that nothing else changes the density, so its value carries over between sweeps.
+    """
+    x, kept = program.state[first.name], min(tune, LONGEST_HISTORY) * d
     # Rows of `axes` are the directions; `shape` holds the centre, then the scales below and above it.
     axes, shape, widths, counts = Buffer(d * d), Buffer(3 * d), Buffer(d, fill=2.0), Buffer(5, dtype=np.int64)
-    history, work = Buffer(min(tune, LONGEST_HISTORY) * d), Buffer(2 * d * d + 3 * d)
-    fit = _fit(x, d, tune, axes, shape, widths, counts, history, Buffer(min(tune, LONGEST_HISTORY) * d), work)
-    carried = Buffer(2, fill=np.nan)
-    return [
-        *prepare,
-        _move(
-            program.rng,
-            density,
-            fit,
-            x,
-            d,
-            tune,
-            repeats,
-            int(alone),
-            axes,
-            shape,
-            widths,
-            counts,
-            carried,
-            work,
-        ),
-    ]
+    work, carried = Buffer(2 * d * d + 3 * d), Buffer(2, fill=np.nan)
+    curved = [curvature(density, x, d, axes, work)] if (alone or dragging) and d >= CURVATURE_FROM else []
+    fit = _fit(x, d, tune, axes, shape, widths, counts, Buffer(kept), Buffer(kept), work, curved, len(curved))
+    return _move(
+        program.rng, density, fit, x, d, tune, repeats, int(alone), axes, shape, widths, counts, carried, work
+    )
 
 
 @primitive
@@ -123,14 +116,16 @@ def _move(args: Any, sweep: int) -> float:
 @kernel
 def _fit(args: Any, sweep: int) -> float:
     """Record the state; at the end of each window fit the proposal anew, and then give 1."""
-    x, d, tune, axes, shape, widths, counts, history, white, work = unpack(args, "FnnFFFIFFF")
+    x, d, tune, axes, shape, widths, counts, history, white, work, curved, use_curvature = unpack(
+        args, "FnnFFFIFFFIn"
+    )
     for k in range(d):
         history[sweep % LONGEST_HISTORY * d + k] = x[k]
     done = sweep + 1
     if done < FIRST_WINDOW + d or (done < tune and done < counts[FITTED_AT] * 3 // 2):
         return 0.0
     n = min(done - done // (2 if done < tune else 4), LONGEST_HISTORY)
-    cover, new, centre = work, shifted(work, d * d), shifted(work, 2 * d * d)
+    cover, centre = work, shifted(work, 2 * d * d)
     for i in range(d * d):
         cover[i] = 0.0
     for k in range(d):
@@ -147,13 +142,9 @@ def _fit(args: Any, sweep: int) -> float:
     if not abs(factorise(cover, d)) < math.inf:
         counts[SLICES] = d
         return 0.0
-    for k in range(d):
-        for i in range(d):
-            new[k * d + i] = 0.0
-            for m in range(k, i + 1):
-                new[k * d + i] += cover[m * d + k] * axes[m * d + i]
-    for i in range(d * d):
-        axes[i] = new[i]
+    turn_axes(axes, cover, shifted(work, d * d), d)
+    if use_curvature and n < d**3 // 2:
+        call(curved[0], 0)
     for t in range(n):
         _whiten(shifted(history, (sweep - t) % LONGEST_HISTORY * d), centre, axes, d, shifted(white, t * d))
     for k in range(d):
