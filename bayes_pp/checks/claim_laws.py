@@ -180,7 +180,11 @@ def multivariate(law: Any, shape: tuple[int, ...]) -> Joint:
         lambda x: of_events(x.reshape(-1, *event)).reshape(len(x), -1).sum(axis=1),
         lambda count, rng: np.reshape(law.rvs(size=count * size // width, random_state=rng), (count, size)),
         parameters={name: np.asarray(getattr(law, name), float) for name in names},
-        rebuilt=(lambda new: multivariate(getattr(stats, family)(**{n: x[()] for n, x in new.items()}), shape)) if names else None,
+        rebuilt=(
+            lambda new: multivariate(getattr(stats, family)(**{n: x[()] for n, x in new.items()}), shape)
+        )
+        if names
+        else None,
     )
 
 

@@ -147,7 +147,9 @@ def product(above: Sequence[Formula], below: Sequence[Formula] = ()) -> Formula:
         plain = [p for part in parts if (p := replace(part, negative=False)) != ONE]
         if len(plain) <= 1:
             return plain[0] if plain else ONE
-        plain.sort(key=lambda part: (part.level == LARGE, part.level <= SUM))
+        plain.sort(
+            key=lambda part: (part.level == LARGE, part.text.startswith(("log", "exp(")), part.level <= SUM)
+        )
         held = [part.at_least(PRODUCT) for part in plain[:-1]] + [plain[-1].at_least(LARGE)]
         latex = held[0].latex + "".join(
             (r" \cdot " if p.latex[0].isdigit() else r"\,") + p.latex for p in held[1:]
