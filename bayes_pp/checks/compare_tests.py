@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from .compare_series import average
+from .compare_series import Chains
 
 LEVELS = np.array([0.005, 0.025, 0.07, 0.16, 0.31, 0.5, 0.69, 0.84, 0.93, 0.975, 0.995])
 SHARES = {"lower tail": 1, "lower shoulder": 3, "median": 5, "upper shoulder": 7, "upper tail": 9}
@@ -100,7 +100,8 @@ def against_known(draws: np.ndarray, reference: Known) -> Columns:
     """Test (chain, draw, element) draws against a distribution."""
     parts = []
     for elements in _chunks(draws):
-        scores = _score(draws[..., elements], reference.quantiles[elements])
+        chains, quantiles = Chains(draws[..., elements]), reference.quantiles[elements]
+        scores = _score(chains, chains.counts_below(quantiles.cuts), quantiles)
         excess = np.sign(scores.excess) * np.maximum(np.abs(scores.excess) - reference.error, 0)
         parts.append(scores.columns | _t_tests(excess, scores.variance, scores.df))
     result = _concatenate(parts)
@@ -120,21 +121,25 @@ def against_known(draws: np.ndarray, reference: Known) -> Columns:
 def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
     """Test two sets of draws against each other, binned at the quantiles of both together."""
     parts = []
+    itself = draws.shape == others.shape and np.array_equal(draws[:, :20], others[:, :20])
+    itself = itself and np.array_equal(draws, others)  # as when `verify` asks whether a run is long enough
     for elements in _chunks(max(draws, others, key=np.size)):
-        sets = [x[..., elements] for x in (draws, others)]
-        if np.array_equal(*sets):  # as when `verify` asks whether a run is long enough
-            del sets[1]
-        pooled = np.sort(np.concatenate([_finite(x).reshape(-1, x.shape[-1]) for x in sets]).T).T
-        cuts = pooled[(LEVELS * len(pooled)).astype(int)]
-        cuts[0] = np.nextafter(cuts[0], -np.inf)  # sets rare low outcomes apart
-        below = np.stack([(pooled <= cut).mean(axis=0) for cut in cuts])
-        quantiles = Quantiles(cuts, below, pooled.mean(axis=0), pooled.std(axis=0))
-        scores = [_score(x, quantiles) for x in sets]
+        sets = [Chains(x[..., elements]) for x in ([draws] if itself else [draws, others])]
+        cuts = _pooled_cuts(sets)
+        counts = [chains.counts_below(cuts) for chains in sets]
+        sizes = [chains.size for chains in sets]
+        below = np.sum([count.sum(axis=-1).T for count in counts], axis=0) / sum(sizes)
+        mean = np.average([chains.mean for chains in sets], axis=0, weights=sizes)
+        sd = np.sqrt(np.average([c.sd**2 + (c.mean - mean) ** 2 for c in sets], axis=0, weights=sizes))
+        scores = [_score(*both, Quantiles(cuts, below, mean, sd)) for both in zip(sets, counts, strict=True)]
         mine, theirs = scores[0], scores[-1]
         variance = mine.variance + theirs.variance
         with np.errstate(invalid="ignore"):  # Welch's degrees of freedom
             df = variance**2 / (mine.variance**2 / mine.df + theirs.variance**2 / theirs.df)
         middle = cuts[SHARES["median"]]
+        elsewhere = np.ones(len(middle))
+        for i in np.flatnonzero((sets[0].constant | sets[-1].constant) & (middle == np.round(middle))):
+            elsewhere[i] = np.average([np.mean(c.values[i] != middle[i]) for c in sets], weights=sizes)
         parts.append(
             mine.columns
             | _t_tests(mine.excess - theirs.excess, variance, df)
@@ -142,7 +147,7 @@ def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
             | {
                 "sd_error": mine.columns["sd_error"] - theirs.columns["sd_error"],
                 "invalid": mine.columns["invalid"] | theirs.columns["invalid"],
-                "elsewhere": np.where(middle == np.round(middle), (pooled != middle).mean(axis=0), 1),
+                "elsewhere": elsewhere,
             }
         )
     result = _concatenate(parts)
@@ -150,56 +155,59 @@ def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
     return result
 
 
-def _score(draws: np.ndarray, reference: Quantiles) -> Scores:
-    x = _finite(draws)
-    total, count = x[..., 0].size, x.shape[-1]
-    at_or_below = [x <= cut for cut in reference.cuts]
-    bins = len(LEVELS) - np.sum(at_or_below, axis=0, dtype=np.int8)
+def _pooled_cuts(sets: list[Chains]) -> np.ndarray:
+    """Any cuts make a valid test, so about a thousand draws of each set are enough to place them."""
+    values = [chains.values.reshape(len(chains.values), -1) for chains in sets]
+    pooled = np.sort(np.concatenate([x[:, :: x.shape[1] // 1000 | 1] for x in values], axis=1))
+    cuts = pooled[:, (LEVELS * pooled.shape[1]).astype(int)].T.copy()
+    cuts[0] = np.nextafter(cuts[0], -np.inf)  # sets rare low outcomes apart
+    return cuts
 
-    edges = np.concatenate([np.zeros((1, count)), reference.below, np.ones((1, count))])
-    weights = np.diff(edges, axis=0)
-    normal_scores = np.clip(special.ndtri((edges[1:] + edges[:-1]) / 2), -3, 3)
 
-    has_sd = np.isfinite(reference.sd) & (reference.sd > 0)
-    width = reference.cuts[-1] - reference.cuts[0]
-    centre = np.where(has_sd, reference.mean, reference.cuts[SHARES["median"]])
-    scale = np.where(has_sd, reference.sd, np.where((width > 1e-200) & (width < np.inf), width, 1))
-    with np.errstate(over="ignore", invalid="ignore"):
-        averages = [average(np.clip((x - centre) / scale, -1e50, 1e50))]
-    means, variances = [np.zeros(count)], [np.ones(count)]
-    for score in (normal_scores, normal_scores**2):
-        averages.append(average(score[bins, np.arange(count)]))
-        means.append((weights * score).sum(axis=0))
-        variances.append((weights * (score - means[-1]) ** 2).sum(axis=0))
-    for cut in SHARES.values():
-        averages.append(average(at_or_below[cut]))
-        means.append(reference.below[cut])
-        variances.append(means[-1] * (1 - means[-1]))
-    value, variance, tau, df, r_hat = (np.stack(column) for column in zip(*averages, strict=True))
+def _score(chains: Chains, counts: np.ndarray, reference: Quantiles) -> Scores:
+    def by_bin(below: np.ndarray) -> np.ndarray:
+        return np.diff(below, axis=0, prepend=0, append=1)
+
+    def moments(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean = (scores * weights).sum(axis=1)
+        return mean, ((scores - mean[:, None]) ** 2 * weights).sum(axis=1)
+
+    expected, seen = by_bin(reference.below), by_bin(counts.sum(axis=-1).T / chains.size)
+    normal = np.clip(special.ndtri(np.clip(expected.cumsum(axis=0) - expected / 2, 0, 1)), -3, 3)
+    bins = np.indices(normal.shape)[0]
+    scores = np.stack([normal, normal**2, *(bins <= cut for cut in SHARES.values())])
+    (null_mean, null_variance), (mean, variance) = moments(expected), moments(seen)
+
+    # Up to a constant, a block's average score is linear in its counts below the cuts.
+    slopes = (-np.diff(scores, axis=1) / chains.width).transpose(2, 0, 1).astype(np.float32)
+    averages = np.concatenate([chains.standardised()[:, None], slopes @ counts.astype(np.float32)], axis=1)
+    tau, df, r_hat = chains.mixing(averages.swapaxes(0, 1), np.vstack([chains.sd > 0, variance]))
 
     # A statistic that never changed, or a tail that was seldom seen, mixes no faster than the bulk.
     bulk = slice(MEAN, SPREAD + 1)
     tau = np.where(np.isnan(tau), np.fmax.reduce(tau[bulk]), tau)
     df = np.where(np.isnan(df), np.fmax.reduce(df[bulk]), df)
     tau[MEAN] = np.maximum(tau[MEAN], tau[LOCATION])
-    tau[SPREAD] = np.maximum(tau[SPREAD], _tau_of_far_tails(x, reference))
+    tau[SPREAD] = np.maximum(tau[SPREAD], _tau_of_far_tails(chains.values, reference))
     tau[SPREAD + 1 :] = np.maximum(tau[SPREAD + 1 :], tau[SPREAD])
 
-    unit = np.maximum(variances, 1e-12)
-    excess = (value - means) / np.sqrt(unit)
-    excess[MEAN, ~has_sd] = 0
-    constant = x.min(axis=(0, 1)) == x.max(axis=(0, 1))
+    has_sd = np.isfinite(reference.sd) & (reference.sd > 0)
+    unit = np.sqrt(np.maximum(null_variance, 1e-12))
+    with np.errstate(all="ignore"):
+        shift = np.where(has_sd, (chains.mean - reference.mean) / reference.sd, 0)
+        widening = np.vstack([np.where(has_sd, chains.sd / reference.sd, 1) ** 2, variance / unit**2])
     columns = {
-        "mean": np.where(constant, x[0, 0], centre + scale * value[MEAN]),
-        "sd": np.where(constant, 0, scale * np.sqrt(variance[MEAN])),
+        "mean": chains.mean,
+        "sd": chains.sd,
         # The spread pins down an sd about 1.3 times as well as the location pins down a mean.
-        "ess": total / np.maximum(tau[LOCATION], tau[SPREAD] / 1.3**2),
+        "ess": chains.size / np.maximum(tau[LOCATION], tau[SPREAD] / 1.3**2),
         "r_hat": np.fmax(r_hat[LOCATION], r_hat[SPREAD]),
-        "sd_error": _error_of_binned_sd(bins, weights, reference) * has_sd,
-        "constant": constant,
-        "invalid": np.isnan(draws).any(axis=(0, 1)),
+        "sd_error": _error_of_binned_sd(seen, expected, reference) * has_sd,
+        "constant": chains.constant,
+        "invalid": chains.invalid,
     }
-    return Scores(excess, np.maximum(variance / unit, 1) * tau / total, df, columns)
+    excess = np.vstack([shift, (mean - null_mean) / unit])
+    return Scores(excess, np.maximum(widening, 1) * tau / chains.size, df, columns)
 
 
 def _tau_of_far_tails(x: np.ndarray, reference: Quantiles) -> np.ndarray:
@@ -212,13 +220,13 @@ def _tau_of_far_tails(x: np.ndarray, reference: Quantiles) -> np.ndarray:
     with np.errstate(all="ignore"):
         distances = np.stack([cuts[1] - cuts[0], cuts[-1] - cuts[-2]])
         heavy = (distances > bulk) & (bulk > 0)
-        if not heavy.any() or x.shape[1] < 2:
+        if not heavy.any() or x.shape[-1] < 2:
             return np.zeros(len(bulk))
-        crossings = distances**2 / np.mean(np.diff(x, axis=1) ** 2, axis=(0, 1))
+        crossings = distances**2 / np.mean(np.diff(x) ** 2, axis=(1, 2))
     return np.where(heavy & np.isfinite(crossings), crossings, 0).sum(axis=0) / 8
 
 
-def _error_of_binned_sd(bins: np.ndarray, weights: np.ndarray, reference: Quantiles) -> np.ndarray:
+def _error_of_binned_sd(seen: np.ndarray, expected: np.ndarray, reference: Quantiles) -> np.ndarray:
     """The relative error of the sd when every draw is moved to the outer edge of its bin.
 
     A far mode of one per cent can hold most of the variance and still barely move the normal scores.
@@ -227,8 +235,7 @@ def _error_of_binned_sd(bins: np.ndarray, weights: np.ndarray, reference: Quanti
     edges = np.concatenate([cuts[:1], cuts[:median], cuts[median + 1 :], cuts[-1:]])
     with np.errstate(all="ignore"):
         squares = ((edges - cuts[median]) / (cuts[-1] - cuts[0])) ** 2
-        seen = squares[bins, np.arange(bins.shape[-1])].mean(axis=(0, 1))
-        error = np.nan_to_num(np.sqrt(seen / (weights * squares).sum(axis=0)) - 1)
+        error = np.nan_to_num(np.sqrt((seen * squares).sum(axis=0) / (expected * squares).sum(axis=0)) - 1)
     # The sd of a rare event next to its usual value is a matter of a few counts.
     return np.where((reference.bulk == 0) & (cuts[-1] - cuts[0] <= 2), 0, error)
 
@@ -248,10 +255,6 @@ def _add_extremes(result: Columns, p: np.ndarray, sign: Any) -> None:
     result["statistic"][blamed] = STATISTICS.index("extreme value")
     result["z"] = np.where(blamed, -sign * special.ndtri(np.clip(p, 1e-300, 1) / 2), result["z"])
     result["p_value"] = np.fmin(result["p_value"], p)
-
-
-def _finite(draws: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(draws.astype(float), copy=False, posinf=1e150, neginf=-1e150)
 
 
 def _chunks(draws: np.ndarray) -> Iterator[slice]:

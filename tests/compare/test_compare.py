@@ -14,7 +14,7 @@ from compare.simulated import (
 from scipy import stats
 
 import bayes_pp as bp
-from bayes_pp.checks.compare_series import average
+from bayes_pp.checks.compare_series import Chains
 
 NORMAL = stats.norm()
 
@@ -35,15 +35,20 @@ def test_right_draws_agree(name, rng):
     assert result.detectable_bias < 0.1
 
 
+def autocorrelation_time(x):
+    chains = Chains(x)
+    return chains.mixing(chains.standardised(), np.ones(x.shape[-1]))[0]
+
+
 @pytest.mark.parametrize("rho", [-0.3, 0, 0.5, 0.95])
 def test_autocorrelation_time_is_that_of_the_process_and_of_arviz(rho, rng):
     x = gaussian(rng, rho, 5000, (100,))
-    tau = average(x).tau
+    tau = autocorrelation_time(x)
     # One estimate errs by at most about 15% and Geyer's truncation adds a few per cent upwards.
     assert tau.mean() == pytest.approx((1 + rho) / (1 - rho), rel=0.1)
     short = x[:, :250, :5]
     theirs = [1000 / az.ess(short[..., i], method="mean") for i in range(5)]
-    assert average(short).tau == pytest.approx(np.maximum(theirs, 0.5), rel=0.1)  # 0.5 is our floor
+    assert autocorrelation_time(short) == pytest.approx(np.maximum(theirs, 0.5), rel=0.1)  # 0.5 is our floor
 
 
 @pytest.mark.parametrize("repeats", [15, pytest.param(500, marks=pytest.mark.slow)])
