@@ -111,13 +111,11 @@ def main(names):
         ]
         against = "" if case.conjugate else " JAGS"
         print(
-            f"| {name} | {' | '.join(rates)} | {ratio:.1f}×{against} | {'yes' if agree(own, best) else 'NO'} |",
+            f"| {name} | {' | '.join(rates)} | {ratio:.1f}×{against} | {agree(own, best)} |",
             flush=True,
         )
     if ratios:
-        print(
-            f"\nGeometric mean over the best peer, {len(ratios)} models: {stats.gmean(ratios):.1f}×; least {min(ratios):.1f}×"
-        )
+        print(f"\n{len(ratios)} models: geometric mean {stats.gmean(ratios):.1f}×, least {min(ratios):.1f}×")
 
 
 if __name__ == "__main__":

@@ -65,9 +65,7 @@ for name, model in LARGE.items():
         flush=True,
     )
 
-print(
-    "\n| model | fixed cost (ms) | sweep (µs) | floor (µs) | ratio | gain from two cores |\n|---|--:|--:|--:|--:|--:|"
-)
+print("\n| model | fixed (ms) | sweep (µs) | floor (µs) | ratio | two cores |\n|---|--:|--:|--:|--:|--:|")
 for name in [
     "normal",
     "pumps",

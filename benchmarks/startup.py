@@ -44,9 +44,7 @@ def in_new_process(sampler, name, caches):
 if sys.argv[1:2] == ["--one"]:
     print(first_result(*sys.argv[2:]))
 else:
-    print(
-        "| model | nutpie, cold (s) | ours, cold (s) | ratio | ours, later (s) | ratio |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| model | nutpie (s) | cold (s) | ratio | later (s) | ratio |\n|---|--:|--:|--:|--:|--:|")
     for name in sys.argv[1:] or NAMES:
         with tempfile.TemporaryDirectory() as theirs, tempfile.TemporaryDirectory() as ours:
             peer = in_new_process("nutpie", name, theirs)

@@ -66,7 +66,7 @@ def assert_matches_pymc(model, seed=0):
                 smaller = collapse(graph, law)
             except Declined:
                 continue
-            # marginal = joint / conditional at every state only if both are right, as the states differ in the block
+            # The marginal never sees the block, so this holds only if it and the conditional are right.
             expected = ours - [conditional_density(law, state) for state in states]
             kept = [{name: state[name] for name in smaller.variables} for state in states]
             np.testing.assert_allclose(

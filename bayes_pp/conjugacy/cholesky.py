@@ -21,7 +21,7 @@ LARGEST_DENSE, MOST_UPDATES = 3_000, 50_000_000
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """`pivots` go together. Entries `first:last` of their columns update `target` in pairs (`left`, `right`)."""
+    """Pivots that go together. Entries `first:last` update `target`, in pairs (`left`, `right`)."""
 
     pivots: np.ndarray
     first: int
@@ -32,7 +32,7 @@ class Round:
 
 
 class Pattern:
-    """Storage is the diagonal, then the entries of the eliminated columns, then the dense rest, row by row."""
+    """Storage is the diagonal, then the eliminated columns, then the dense rest by rows."""
 
     def __init__(self, size: int, row: np.ndarray, column: np.ndarray) -> None:
         self.size = size

@@ -11,7 +11,7 @@ LEAST_PIVOT = 1e-14
 
 @vectorised
 def factorise(a: Any, order: int) -> float:
-    """Overwrite the lower triangle by its Cholesky factor. Gives the log-determinant, or NaN if there is none."""
+    """Overwrite the lower triangle by its Cholesky factor. Gives the log-determinant, or else NaN."""
     log_determinant = 0.0
     for i in range(order):
         for j in range(i + 1):

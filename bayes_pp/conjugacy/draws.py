@@ -75,7 +75,7 @@ def normal(rng: Any) -> float:
 
 @primitive
 def squeeze(z: float, w: float) -> float:
-    """A bound on the chance of refusal. It tightens as the shape grows, which spares nearly all logarithms."""
+    """A bound on the chance of refusal. It tightens as the shape grows, sparing most logarithms."""
     return z * z * (w * w / 6 if w > -0.5 else 0.0331 * z * z)
 
 

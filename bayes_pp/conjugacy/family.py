@@ -21,7 +21,7 @@ class Family(ABC):
     """An exponential family, with density ∝ base measure × exp(Σ total × statistic(x)).
 
     `draw` is compiled by Numba and returns NaN for improper parameters. For a family of scalars it is
-    `draw(rng, *parameters) -> x`. For one of vectors or matrices it is `draw(rng, x, width, work, *parameters)`,
+    `draw(rng, *parameters) -> x`. For vectors or matrices it is `draw(rng, x, width, work, *parameters)`,
     where each array starts at the event's first entry and `work` has room for three events.
     """
 

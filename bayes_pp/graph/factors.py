@@ -173,7 +173,7 @@ def log_density(terms: Iterable[Term], state: State) -> np.ndarray:
 
 
 def terms_of(expr: Expr, weight: np.ndarray | int, origin: str) -> list[Term]:
-    """Split a sum over rows into its smallest terms. `weight` has an entry for each row, or is their number."""
+    """Split a sum over rows into its smallest terms. `weight` is one for each row, or their number."""
     weights = np.ones(weight) if isinstance(weight, int) else weight
     return list(_terms(expr, weights, origin))
 

@@ -14,7 +14,7 @@ type Probe = Callable[[Iterable[str]], dict[str, np.ndarray]]
 def random_point(
     variable: Variable, rng: np.random.Generator, spread: float = 2.0, centre: np.ndarray | float = 0.0
 ) -> np.ndarray:
-    """Flat values, up to `spread` from the centre in free coordinates; anywhere in a finite range of integers."""
+    """Flat values within `spread` of the centre in free coordinates, or anywhere among finitely many."""
     size = variable.size
     if variable.space == "simplex":
         weights = np.exp(rng.uniform(-spread, spread, variable.shape).clip(-30, 30))

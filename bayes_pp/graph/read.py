@@ -133,7 +133,7 @@ class _Reader:
                 name, law.density(value, *parameters.values()), value.shape[: value.ndim - law.event_ndim]
             )
         elif getattr(rv.owner.op, "name", None) == "ZeroSumNormal":
-            # PyMC's density also tests the sums, which the transform guarantees and which would hide the Gaussian.
+            # PyMC also tests the sums, which the transform guarantees; that would hide the Gaussian.
             sigma = self.translate(rv.owner.op.dist_params(rv.owner)[0])
             freedom = np.prod([1 - 1 / n for n in value.shape[-rv.owner.op.ndim_supp :]])
             self.add(

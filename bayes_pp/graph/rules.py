@@ -61,9 +61,9 @@ def _is_infinite(x: Tensor) -> Tensor:
 
 _SCALAR: dict[str, Callable[..., Tensor]] = {
     **{name: partial(apply, name.lower()) for name in (
-        "Add", "Mul", "Abs", "Mod", "Sign", "Floor", "Trunc", "Maximum", "Minimum", "Exp", "Expm1", "Log", "Log1p",
-        "Sigmoid", "Softplus", "Log1mexp", "Erf", "Erfcx", "Tanh", "Sinh", "Cosh", "Sin", "Cos", "ArcTan", "ArcSinh",
-        "LT", "LE", "EQ",
+        "Add", "Mul", "Abs", "Mod", "Sign", "Floor", "Trunc", "Maximum", "Minimum", "Exp", "Expm1", "Log",
+        "Log1p", "Sigmoid", "Softplus", "Log1mexp", "Erf", "Erfcx", "Tanh", "Sinh", "Cosh", "Sin", "Cos",
+        "ArcTan", "ArcSinh", "LT", "LE", "EQ",
     )},
     "Sub": lambda x, y: x - y,
     "Neg": lambda x: -x,

@@ -1,4 +1,4 @@
-"""Where a variable lives: the bounds of its distribution and of its transform, and free coordinates for it."""
+"""Where a variable lives: the bounds of its distribution and of its transform."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ class Points:
             transform = model.rvs_to_transforms[rv]
             return rv if transform is None else transform.forward(rv, *rv.owner.inputs)
 
-        # A transform may read other variables, so a variable that stays put can still get a new transformed value.
+        # A transform may read other variables, so one that stays put can get a new transformed value.
         stand_ins = {rv: rv.type() for rv in model.free_RVs}
         outputs = dict(
             zip(

@@ -37,7 +37,7 @@ def refuse_unless(good: np.ndarray, values: np.ndarray, what: str, must_be: str)
 def parameter_constraints(
     name: str, parameter: Tensor, domain: str, variables: Mapping[str, Variable], probe: Probe
 ) -> list[Tensor]:
-    """Check a parameter as far as the data allow; what is left to the latent variables comes back as terms."""
+    """Check a parameter as far as the data allow; the rest comes back as terms."""
     must_be, holds = DOMAINS[domain]
     if domain in ("probability", "probabilities") and _check_table(parameter, domain, variables):
         return []
@@ -76,7 +76,7 @@ def _row_totals(p: Tensor, state: State) -> np.ndarray:
 
 
 def _check_table(p: Tensor, domain: str, variables: Mapping[str, Variable]) -> bool:
-    """Check probabilities that depend on finite variables alone, in every state of those; False if they don't."""
+    """Check probabilities in every state of their parents; False if those cannot be listed."""
     parents = [v for name, v in variables.items() if name in p.expr.variables]
     if not all(v.states < np.inf for v in parents):
         return False

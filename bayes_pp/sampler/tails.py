@@ -13,7 +13,7 @@ OVERFLOWING = 1e130
 
 
 def refuse_heavy_tails(graph: Graph, state: Mapping[str, np.ndarray], drifting: list[str]) -> None:
-    """Follow rays from a state; a density that falls no faster than 1 / x along one has no finite integral."""
+    """Follow rays from a state: a density that falls no faster than 1 / x has no finite integral."""
     unbounded = [graph.variables[name] for name in drifting if graph.variables[name].space == "real"]
     for variable in unbounded:
         if (np.abs(state[variable.name]) > OVERFLOWING).any():

@@ -15,7 +15,7 @@ NEVER = 2**62
 
 
 class Transition:
-    """Leaves the conditional of `names`, given the other variables, invariant once its `tune` calls are over."""
+    """After its first `tune` calls, it leaves the conditional of `names` given the others invariant."""
 
     def __init__(
         self,

@@ -64,7 +64,7 @@ def listed(variables: tuple[Variable, ...] | list[Variable]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`sweep` updates the variables of `graph`; `collapsed` redraws the others, in that order, for each kept draw."""
+    """`sweep` updates the variables of `graph`; `collapsed` redraws the others for each kept draw."""
 
     model: Graph
     graph: Graph

@@ -1,4 +1,4 @@
-"""Geweke's test: with (θ, y) drawn from the model by PyMC, a sweep over θ must leave their joint law as it is."""
+"""Geweke's test: with (θ, y) drawn by PyMC, a sweep over θ must leave their joint law as it is."""
 
 from dataclasses import replace
 from functools import cache

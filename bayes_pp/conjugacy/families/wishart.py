@@ -45,7 +45,7 @@ class Wishart(Family):
 
     @staticmethod
     def draw(rng: Any, x: Any, width: int, work: Any, nu: Any, inverse_scale: Any) -> float:
-        """Bartlett: with inverse_scale = L Lᵀ and a triangle A of chi and normal draws, x = B Bᵀ for B = L⁻ᵀ A."""
+        """Bartlett: x = B Bᵀ, where B = L⁻ᵀ A, inverse_scale = L Lᵀ, and A holds chi and normal draws."""
         d = int(math.sqrt(width) + 0.5)
         for i in range(width):
             work[i] = inverse_scale[i]

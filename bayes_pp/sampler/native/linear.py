@@ -13,14 +13,15 @@ from .routine import Argument, Buffer, Routine, kernel
 
 
 class Solver:
-    """The buffers of one Gaussian block. Fill `given` with the precision and then the shift, and run `solve`."""
+    """The buffers of one Gaussian block. Fill `given` with precision and shift, and run `solve`."""
 
     def __init__(self, pattern: Pattern) -> None:
         n, none = pattern.size, np.zeros(0, dtype=np.int64)
         self.given, self.solution = Buffer(pattern.length + n), Buffer(n + 1)
         self.factors, self.work = Buffer(pattern.length + n), Buffer(len(pattern.rest))
         self.layout: tuple[Argument, ...] = (
-            n, len(pattern.pivots), len(pattern.rest), pattern.pivots, pattern.starts, pattern.other, pattern.rest,
+            n, len(pattern.pivots), len(pattern.rest),
+            pattern.pivots, pattern.starts, pattern.other, pattern.rest,
         )  # fmt: skip
         targets = np.concatenate([none, *[step.target for step in pattern.rounds]])
         last = Buffer(pattern.length + n, fill=np.nan)

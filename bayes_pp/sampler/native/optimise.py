@@ -63,7 +63,7 @@ def _unrolled(node: Reduce) -> Expr | None:
 
 
 def _staged(node: Expr) -> Expr:
-    """A costly function of scattered elements gets a loop of its own over a plain array, which is vectorised."""
+    """A costly function of scattered elements gets its own loop over an array, which is vectorised."""
 
     def stored(part: Expr) -> Expr:
         return At(part, Const(np.arange(part.size)))

@@ -48,7 +48,7 @@ class Program:
         return self.store(targets), places
 
     def function(self, expr: Expr, moving: Iterable[str]) -> tuple[list[Routine], Routine]:
-        """A routine for row j of an expression, and those to run first whenever other variables have changed."""
+        """The routines to run whenever other variables have changed, and one for row j of the expression."""
         parked: list[tuple[Buffer | View, Expr, int]] = []
 
         def park(part: Expr) -> Expr:

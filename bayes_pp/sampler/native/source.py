@@ -51,7 +51,7 @@ class _Scope:
 
 
 class Source:
-    """With `lazily`, sums are computed only for the rows that are asked for, not stored for all rows first."""
+    """With `lazily`, sums are computed only for the rows asked for, not stored for all rows first."""
 
     def __init__(self, state: dict[str, View], wiring: Wiring, lazily: bool = False) -> None:
         self.state, self.wiring, self.lazily = state, wiring, lazily
@@ -110,7 +110,7 @@ class Source:
         """The name of a local that holds one row of the node."""
         if node.size == 1:
             row, scope = "0", self.top
-        # Data count as equal only if they are the same object, so that the source does not depend on values.
+        # Data are equal only if they are the same object, so that values do not shape the source.
         key: Any = (id(node) if isinstance(node, Const) else node, row)
         if key not in scope.known:
             scope.known[key] = self._let(scope, self._compute(node, row, scope))

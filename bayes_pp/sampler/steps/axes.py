@@ -13,7 +13,7 @@ STEP = 0.1  # of a standard deviation
 
 @primitive
 def turn_axes(axes: Any, lower: Any, work: Any, d: int) -> None:
-    """Given the Cholesky factor of the covariance along the present axes, make that covariance the identity."""
+    """Given the Cholesky factor of the covariance along the axes, make that covariance the identity."""
     for k in range(d):
         for i in range(d):
             work[k * d + i] = 0.0

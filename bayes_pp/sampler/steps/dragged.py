@@ -30,7 +30,7 @@ class Drag:
         self.program, self.tune, self.n, self.x = program, tune, variable.size, program.state[variable.name]
         n, self.values = self.n, Buffer(self.n)
         [self.evaluate] = program.store([(self.values, local, n)])
-        # Each holds two columns: mean and sd in tuning, centre and spread, and the last hyperparameters fitted.
+        # Mean and sd during tuning; centre and spread; the hyperparameters that those were fitted at.
         self.reference, self.fitted, self.last = Buffer(2 * n, fill=1.0), Buffer(2 * n + 1), Buffer(d)
         self.standard = Buffer(n)
         hyper = program.state[leader.name]
@@ -96,7 +96,7 @@ def _placed(args: Any, _: int) -> float:
 
 @kernel
 def _refresh(args: Any, sweep: int) -> float:
-    """An independence proposal from each element's approximation, with t tails; and now and then slice moves."""
+    """Propose each element from its approximation, with t tails; now and then make slice moves too."""
     rng, slices, count, fit, evaluate, x, values, reference, fitted, standard, last, work, n, tune = unpack(
         args, "GInRRFFFFFFFnn"
     )

@@ -25,7 +25,7 @@ def slice_move(
 ) -> float:  # fmt: skip
     """Move x along a direction and give the new log-density; NaN if it starts nowhere or runs off.
 
-    `width[0]` adapts at the given rate. If lower ≤ upper, x is one integer within them, the floor of the point.
+    `width[0]` adapts at the given rate. If lower ≤ upper, x is one integer within them: the point's floor.
     """
     if not (abs(now) < math.inf and width[0] < RUNAWAY):
         return math.nan
