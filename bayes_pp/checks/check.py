@@ -1,6 +1,7 @@
 """Hold a posterior or conditional that was derived by hand against the model's own density."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -101,7 +102,7 @@ class _Hearing:
         given = tuple("its other elements" if name == self.name else name for name in given)
         finding = partial(Finding, self.name, given)
         try:
-            verdict = self._worst()
+            verdict = self._if_independent() or self._worst()
         except _Ruling as ruling:
             return finding(
                 ruling.outcome, (ruling.reason,), self._where() if ruling.outcome == "wrong" else ()
@@ -112,6 +113,21 @@ class _Hearing:
         where = self._where() if verdict.outcome != "right" else ()
         slips = tuple(verdict.words()) if verdict.outcome != "right" else ()
         return finding(verdict.outcome, slips, (*where, *self.notes), verdict.curves)
+
+    def _if_independent(self) -> Verdict | None:
+        """What cannot be collapsed need not be, if the claim holds whatever values it takes."""
+        if not in_the_way(self.truth.graph, self.name, self.claim.given):
+            return None
+        claim = replace(self.claim, given=(*self.claim.given, *self.hidden))
+        direct = _Hearing(claim, self.graph, self.states, self.pymc)
+        try:
+            verdict = direct._worst()
+        except _Ruling:
+            return None
+        if verdict.outcome != "right":
+            return None
+        self.notes = direct.notes | {f"it does not depend on {', '.join(self.hidden)}": None}
+        return verdict
 
     def _worst(self) -> Verdict:
         kept, heard, count = None, 0, STATES if self.small else STATES_IF_COSTLY
@@ -165,6 +181,10 @@ class _Hearing:
             yield heard(stated, self._marginal(stated, trial.state))
             return
         density = truth.at(trial.state)
+        if getattr(
+            self.claim.source, "error", 0
+        ):  # a marginal from `exact` by quadrature is itself only near
+            density = replace(density, accuracy=5e-3, negligible=1e-4)
         if self.claim.one_at_a_time:
             if not isinstance(stated, Elementwise):
                 raise ValueError(

@@ -8,7 +8,7 @@ from ..graph.evaluate import State
 from ..graph.factors import Graph
 from ..posterior.joint import Joint
 from ..posterior.plan import restricted
-from .claim_laws import Elementwise, Stated
+from .claim_laws import Elementwise, Stated, by_methods
 from .claim_probes import Density
 from .claim_truth import differences, in_the_way
 
@@ -31,6 +31,7 @@ def exact_marginal(graph: Graph, name: str, given: State) -> tuple[Density, floa
         return {"": np.log(function(points.reshape(-1, *variable.shape)))}
 
     density = Density(variable, lambda points: differences(pointwise, points, len(points)), accuracy=1e-7)
+    density = replace(density, reference=by_methods(marginal, variable.shape))
     if not marginal.error:
         return density, 0.0
     # Quadrature vouches for probabilities, to 1e-4 sd, and less well for densities.

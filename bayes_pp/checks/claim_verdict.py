@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..conjugacy.conditional import Conditional, Conjugate, totals
+from ..conjugacy.gaussian import Gaussian
 from ..display.claim_plots import Curves
 from ..display.formula import array
 from . import claim_curves, claim_rounding, slips
@@ -91,7 +92,7 @@ class Verdict:
         if self.outcome != "wrong":
             return
         if self.right is None:
-            yield self._witness()
+            yield self._quantiles() or self._witness()
             yield from self._truth()
         if self.miscount:
             yield self.miscount
@@ -121,8 +122,11 @@ class Verdict:
             return f"your distribution has mass at {where}, where the model has none"
         if np.isneginf(found.claimed[k]):
             return f"your distribution rules out {where}, where the model has mass"
-        if found.bulk.size > 1:
-            k = found.bulk[np.abs(found.true - found.claimed)[found.bulk].argmax()] if k in found.bulk else k
+        central = np.intersect1d(
+            found.offending, found.bulk[found.claimed[found.bulk] > found.claimed[0] - 2]
+        )
+        if central.size:
+            k = central[np.abs(found.true - found.claimed)[central].argmax()]
         true, claimed = found.true[k] - found.true[0], found.claimed[k] - found.claimed[0]
         move = (
             f"from {self.name_of(0)} = {found.points[0, 0]:.6g} to {found.points[k, 0]:.6g}"
@@ -135,15 +139,25 @@ class Verdict:
         """Our own answer, if the model's density confirms it."""
         law, ours = self.law, self.density.reference
         try:
-            if ours is None or not ratio(ours, self.density, self.found.thorough).constant:
+            if law is None or ours is None or not ratio(ours, self.density, self.found.thorough).constant:
                 return
         except Unusable:
             return
         if isinstance(law, Conjugate):
             named = zip(law.family.parameter_names, law.values(self.trial.state), strict=True)
             yield f"it should be {law.family.name}({', '.join(f'{name}={brief(x)}' for name, x in named)})"
-        elif not ours.discrete:
+        elif isinstance(law, Gaussian):
             yield "it should be a multivariate normal"
+
+    def _quantiles(self) -> str | None:
+        ours = self.density.reference
+        if self.law is not None or not (
+            isinstance(ours, Elementwise) and isinstance(self.stated, Elementwise)
+        ):
+            return None
+        i = claim_curves.worst_element(self.stated, self.density, self.found)
+        true, claimed = (brief(law.at([0.05, 0.5, 0.95])[:, i]) for law in (ours, self.stated))
+        return f"the 5%, 50% and 95% points of {self.name_of(i)} should be {true}; yours are {claimed}"
 
     def _without_prior(self) -> str | None:
         """Whether the parameters are what the data alone add to the prior's."""

@@ -179,9 +179,12 @@ def explanations(found: list[Difference]) -> Iterator[str]:
             guesses[f"you passed the inverse of the {word} matrix"] = inverse
         yield from (text for text, holds in guesses.items() if holds and not _same(given, true))
         if np.allclose(given, true + 1, rtol=0, atol=1e-5):
-            yield f"your {word} is one too large: a miscount, or the Jacobian of a transform left in"
+            jacobian = ", or the Jacobian of a transform left in" * (
+                d.family in ("beta", "gamma", "dirichlet")
+            )
+            yield f"{word} is one too large: a miscount{jacobian}"
         if np.allclose(given, true - 1, rtol=0, atol=1e-5):
-            yield f"your {word} is one too small: a miscount, or an exponent read as the parameter"
+            yield f"{word} is one too small: a miscount, or an exponent read as the parameter"
 
 
 def _swapped(a: Difference, b: Difference) -> bool:

@@ -346,3 +346,22 @@ def test_plot_shows_the_true_density_and_names_stay_text():
     np.testing.assert_allclose(y, stats.beta(8, 4).pdf(x), atol=0.01)
     assert png(result.plot()) and "<b>" not in result._repr_html_()
     assert (np.random.get_state()[1] == before).all()
+
+
+def test_a_marginal_from_exact_is_a_claim_too():
+    model = runpy.run_path(str(MODELS / "classics" / "eight_schools.py"))["model"]
+    post = bp.exact(model)
+    judge(model, "tau", post["tau"], post["mu"])
+    assert "95% points of theta[" in judge(model, "theta", post["theta"], stats.norm(5, 5))
+
+
+def test_what_cannot_be_integrated_may_not_matter():
+    y, day = np.array([4, 5, 3, 1, 0, 1]), np.arange(6)
+    with pm.Model() as model:
+        change, late = pm.DiscreteUniform("change", 0, 5), pm.LogNormal("late", shape=6)
+        pm.Poisson("y", pm.math.switch(day < change, pm.Exponential("early", 1), late), observed=y)
+    result = bp.check(
+        model, {"early": lambda change: stats.gamma(1 + y[:change].sum(), scale=1 / (1 + change))}
+    )
+    assert result.outcome == "right" and "does not depend on late" in str(result)
+    assert not bp.check(model, {"early": lambda change: stats.gamma(1 + y.sum(), scale=1 / (1 + change))}).ok
