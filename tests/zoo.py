@@ -252,3 +252,18 @@ def own_distributions(rng):
     )
     pm.Truncated("c", pm.Gamma.dist(2, s), lower=0.5, observed=[0.7, 1.5])
     pm.VonMises("angle", mu, 2)
+
+
+@model
+def urn(rng):
+    balls = pm.DiscreteUniform("balls", 1, 6)
+    red = pm.DiscreteUniform("red", 0, balls)
+    pm.Binomial("y", 5, red / balls, observed=2)  # above 1 only in states that the prior rules out
+
+
+@model
+def nested_indices(rng):
+    k = pm.Poisson("k", 1)
+    inner = pt.as_tensor([2, 0, 1])[pt.minimum(k, 2)]
+    signs = pt.switch(np.array([-1, 1, 0]), pm.Normal("a"), pm.Normal("b"))
+    pm.Normal("y", signs[inner], 1, observed=0.5)

@@ -47,6 +47,8 @@ def scopes(term: Term, variables: Sequence[Variable]) -> tuple[np.ndarray, np.nd
     pairs = [links(term.expr, term.rows, v.name, v.size) for v in variables]
     row = np.concatenate([row for row, _ in pairs])
     element = np.concatenate([element + offset for (_, element), offset in zip(pairs, offsets, strict=False)])
+    idle = np.flatnonzero(np.bincount(row, minlength=term.rows) == 0)  # any table can hold what is constant
+    row, element = np.concatenate([row, idle]), np.concatenate([element, np.zeros_like(idle)])
     return starts_of(np.bincount(row, minlength=term.rows)), element[np.argsort(row, kind="stable")]
 
 

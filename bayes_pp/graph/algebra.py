@@ -160,7 +160,7 @@ def _where(condition: Expr, a: Expr, b: Expr) -> Expr | None:
         return b
     if is_op(condition, "not"):
         return where(condition.children[0], b, a)
-    if not (condition.boolean or isinstance(condition, Const)):
+    if not (condition.boolean or (isinstance(condition, Const) and (low, high) == (0, 1))):
         return where(apply("eq", condition, 0), b, a)
     if isinstance(a, Ref) and isinstance(b, Ref) and a.name == b.name:
         return ref_like(a, where(condition, a.index, b.index))

@@ -120,7 +120,7 @@ class _Reader:
         parameters = dict(zip(law.domains, map(self.translate, op.dist_params(rv.owner)), strict=True))
         for parameter, domain in law.domains.items():
             for constraint in parameter_constraints(
-                parameter, parameters[parameter], domain, self.variables, self.probe
+                parameter, parameters[parameter], domain, self.variables, self.terms, self.probe
             ):
                 self.add(name, constraint)
         return key, law, parameters

@@ -199,9 +199,10 @@ def _subtensor(node: Apply, x: Value, *indices: Value) -> Value:
         along = np.broadcast_to(along, (*source.shape[:axis], chosen.size, *source.shape[axis + 1 :]))
         chosen = chosen.pick(np.asarray(along[(*at_zero[:place], chosen.positions(), *at_zero[place + 1 :])]))
         chosen = where(apply("lt", chosen, 0), chosen + length, chosen)
-        safe = apply("minimum", apply("maximum", chosen, 0), length - 1)
-        if safe.expr is not chosen.expr:
-            inside = apply("and", inside, apply("eq", safe, chosen))
+        valid = apply("and", chosen >= 0, chosen <= length - 1)
+        # Compiled code does not check indices, so this one must be in range whatever happens, NaN included.
+        safe = apply("minimum", apply("maximum", where(valid, chosen, 0), 0), length - 1)
+        inside = apply("and", inside, valid)
         position = position + safe * math.prod(source.shape[axis + 1 :])
     return where(inside, look_up(source, position), math.nan)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from .evaluate import Evaluator, State
-from .factors import Variable
+from .factors import Term, Variable, log_density
 from .incidence import links
 from .points import Probe
 from .tensors import Tensor, apply, require
@@ -35,11 +35,18 @@ def refuse_unless(good: np.ndarray, values: np.ndarray, what: str, must_be: str)
 
 
 def parameter_constraints(
-    name: str, parameter: Tensor, domain: str, variables: Mapping[str, Variable], probe: Probe
+    name: str,
+    parameter: Tensor,
+    domain: str,
+    variables: Mapping[str, Variable],
+    terms: list[Term],
+    probe: Probe,
 ) -> list[Tensor]:
-    """Check a parameter as far as the data allow; the rest comes back as terms."""
+    """Check a parameter as far as the data allow; the rest comes back as terms. `terms` are those read so far."""
     must_be, holds = DOMAINS[domain]
-    if domain in ("probability", "probabilities") and _check_table(parameter, domain, variables):
+    is_table = domain in ("probability", "probabilities")
+    right = _check_table(parameter, domain, variables, terms) if is_table else None
+    if right:
         return []
     if (values := parameter.constant) is not None:
         refuse_unless(holds(values), values, f"its parameter {name}", must_be)
@@ -53,7 +60,7 @@ def parameter_constraints(
     constraints = [require(parameter >= 0)]
     if domain == "probability":
         constraints.append(require(parameter <= 1))
-    if domain == "probabilities" and not _sums_to_one(parameter, variables, probe):
+    if domain == "probabilities" and (right is False or not _sums_to_one(parameter, variables, probe)):
         constraints.append(require(apply("abs", parameter.sum() - 1) <= ROW_SUM_TOLERANCE))
     return constraints
 
@@ -75,17 +82,20 @@ def _row_totals(p: Tensor, state: State) -> np.ndarray:
     return Evaluator(state).rows(p.expr, p.size).reshape(-1, p.shape[-1]).sum(axis=-1)
 
 
-def _check_table(p: Tensor, domain: str, variables: Mapping[str, Variable]) -> bool:
-    """Check probabilities in every state of their parents; False if those cannot be listed."""
+def _check_table(p: Tensor, domain: str, variables: Mapping[str, Variable], terms: list[Term]) -> bool | None:
+    """Whether probabilities are right in every state of their parents, or None if those cannot be listed.
+
+    A wrong row is an error, unless the parents' own priors rule its state out.
+    """
     parents = [v for name, v in variables.items() if name in p.expr.variables]
     if not all(v.states < np.inf for v in parents):
-        return False
+        return None
     width = p.shape[-1] if domain == "probabilities" else 1
     # If a row reads at most one element of each parent, all rows can be tried at once.
     together = all(v.size == 1 or _one_each(p, width, v) for v in parents)
     slots = [(v, None) if together else (v, i) for v in parents for i in range(1 if together else v.size)]
     if parents and (len(slots) > 40 or math.prod(v.states for v, _ in slots) * p.size > LARGEST_TABLE):
-        return False
+        return None
     ranges = [np.arange(v.lower.min(), v.upper.max() + 1) for v, _ in slots]
     grid = np.array(list(itertools.product(*ranges))).reshape(math.prod(map(len, ranges)), len(slots))
     state = {
@@ -100,7 +110,10 @@ def _check_table(p: Tensor, domain: str, variables: Mapping[str, Variable]) -> b
     off = np.abs(totals - 1) > ROW_SUM_TOLERANCE if domain == "probabilities" else np.zeros_like(wrong)
     if not (wrong | off).any():
         return True
-    case, row = np.argwhere(wrong | off)[0]
+    possible = log_density([term for term in terms if term.expr.variables <= state.keys()], state) > -np.inf
+    if not len(faults := np.argwhere((wrong | off) & possible[..., None])):
+        return False
+    case, row = faults[0]
     states = [
         f"{v.name}{'' if i is None or v.size == 1 else [i]}={x:g}"
         for (v, i), x in zip(slots, grid[case], strict=True)

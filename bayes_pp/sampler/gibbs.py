@@ -100,7 +100,8 @@ def draw_arrays(
 
 def _sample(
     graph: Graph, plan: Plan, names: list[str], draws: int, tune: int, chains: int, cores: int | None,
-    seed: Seed, thin: int, initvals: Start | Sequence[Start] | None, progressbar: bool, time_limit: float | None,
+    seed: Seed, thin: int, initvals: Start | Sequence[Start] | None, progressbar: bool,
+    time_limit: float | None,
 ) -> dict[str, np.ndarray]:  # fmt: skip
     cores = min(chains, os.cpu_count() or 1) if cores is None else cores
     for option, value in {

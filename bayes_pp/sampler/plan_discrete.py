@@ -43,9 +43,9 @@ def discrete_updates(
         if not exact.issuperset(group) and any(
             _ties(term, group) for term in graph.touching(v.name for v in group)
         ):
-            updates.append(
-                Update(Kind.PAIRS, group, "a constraint could freeze updates of one element at a time")
-            )
+            # In the order of their other updates, as all of those need their variables side by side.
+            ordered = dict.fromkeys(v for update in updates for v in update.variables if v in group)
+            updates.append(Update(Kind.PAIRS, tuple(ordered), "a constraint could freeze single updates"))
     return updates
 
 

@@ -25,6 +25,7 @@ LEFT = {
     "labelled_dimensions": "s",
     "only_pytensor_can": "rho",
     "latent_counts": "counts",
+    "nested_indices": "k a b",
     "constrained_by_a_potential": "rate",
     "own_distributions": "mu s angle",
 }

@@ -136,7 +136,8 @@ class Source:
                 )
             case Ref():
                 place = self.state[node.name]
-                return f"{self.argument('F', place, place)}[{self._index(node.index, node.unknown.size, row, scope)}]"
+                index = self._index(node.index, node.unknown.size, row, scope)
+                return f"{self.argument('F', place, place)}[{index}]"
             case At():
                 index = self._index(node.index, node.source.size, row, scope)
                 if isinstance(node.source, Const) or (isinstance(node.source, Reduce) and self.lazily):
