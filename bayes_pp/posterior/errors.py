@@ -3,3 +3,7 @@
 
 class NoExactPosterior(ValueError):
     """The model has no posterior that can be computed without sampling; the message says why."""
+
+
+class ImproperPosterior(NoExactPosterior):
+    """The tails show a density with no finite integral, which no other method could integrate either."""

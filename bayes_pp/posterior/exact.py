@@ -39,7 +39,7 @@ class Posterior(Mapping[str, Marginal]):
         log_evidence: the log marginal likelihood; nan under an improper prior, where there is none.
     """
 
-    def __init__(self, model: pm.Model, graph: Graph) -> None:
+    def __init__(self, model: pm.Model, graph: Graph, known: Mapping[str, Marginal] | None = None) -> None:
         if not graph.variables:
             raise NoExactPosterior("the model has no free variable")
         self._model, self._graph = model, graph
@@ -48,7 +48,7 @@ class Posterior(Mapping[str, Marginal]):
                 self._joint = Joint.of(graph)
         except Improper as error:
             raise NoExactPosterior(str(error)) from None
-        self._marginals = dict(self._joint.marginals)
+        self._marginals = {**self._joint.marginals, **(known or {})}
         self.method: str = self._joint.method
         self.error: float = max(marginal.error for marginal in self._marginals.values())
         improper = any(factor.law in ("flat", "half_flat") for factor in graph.factors.values())

@@ -8,52 +8,60 @@ import pymc as pm
 
 from ..conjugacy.statistics import Declined
 from ..graph.algebra import is_op
-from ..graph.charts import in_coordinates, user_name
+from ..graph.charts import in_coordinates
 from ..graph.evaluate import Evaluator
-from ..graph.expr import Const
+from ..graph.expr import Const, Ref
 from ..graph.factors import Factor, Graph
-from ..graph.rows import substitution
+from ..graph.rows import full, partition, substitution
 from ..graph.simulate import Simulator
 from ..graph.tensors import Tensor
 from .errors import NoExactPosterior
 from .forward import can_go_forward, draw_forward, forward_marginal
-from .marginals.base import Marginal, Tabulated
-from .plan import components, restricted
+from .marginals.base import Marginal, Selection, Tabulated
+from .marginals.composed import SideBySide
+from .plan import components, restricted, without
 from .solution import Solution
+from .splitting import in_pieces, independent_pieces
 
 METHODS = ("closed form", "enumeration", "quadrature")
 
 
 class Joint:
     def __init__(self, graph: Graph, leaves: Collection[str]) -> None:
-        self.factors = graph.factors
-        self.leaves = [graph.factors[name] for name in leaves]
-        pruned = replace(
-            graph,
-            variables={name: v for name, v in graph.variables.items() if name not in leaves},
-            terms=tuple(term for term in graph.terms if term.origin not in leaves),
-        )
-        self.graph, charts = in_coordinates(
-            pruned, [k for k, v in pruned.variables.items() if v.space == "manifold"]
-        )
-        self._in_coordinates = substitution({name: chart.value for name, chart in charts.items()})
-        self.parts = components(self.graph)
-        self.solutions = [Solution.of(restricted(self.graph, part)) for part in self.parts]
+        self.factors, self.leaves = graph.factors, [graph.factors[name] for name in leaves]
+        tied = [name for name, v in graph.variables.items() if v.space == "manifold"]
+        self.graph, charts = in_coordinates(without(graph, leaves), tied)
+        self._rewrites = [substitution({name: chart.value for name, chart in charts.items()})]
+        self.parts: dict[frozenset[str], Solution] = {}
+        for part in components(self.graph):
+            self._solve(part)
         self._others: dict[tuple[frozenset[str], frozenset[str]], Solution] = {
-            (part, frozenset()): solution for part, solution in zip(self.parts, self.solutions, strict=True)
+            (part, frozenset()): solution for part, solution in self.parts.items()
         }
-        self.marginals = {
-            name: self.forward(graph.factors[name]) if name in leaves else self.output(name)
-            for name in graph.variables
-        }
-        methods = [solution.method for solution in self.solutions]
+        self.marginals: dict[str, Marginal] = {}
+        for name in graph.variables:
+            self.marginals[name] = self.forward(graph.factors[name]) if name in leaves else self.output(name)
+        methods = [solution.method for solution in self.parts.values()]
         methods += ["quadrature" for marginal in self.marginals.values() if marginal.error]
         self.method = max(methods, key=METHODS.index, default=METHODS[0])
-        latent = {user_name(name) for name in self.graph.variables}
-        constants = [t for t in self.graph.terms if isinstance(t.expr, Const) and t.origin not in latent]
+        constants = [
+            t for t in self.graph.terms if not t.expr.variables and t.origin not in self.graph.variables
+        ]
         self.log_integral = sum(t.weighted.bounds[0] for t in constants) + sum(
-            s.rule.log_integral for s in self.solutions
+            solution.rule.log_integral for solution in self.parts.values()
         )
+
+    def _solve(self, part: frozenset[str]) -> None:
+        try:
+            self.parts[part] = Solution.of(restricted(self.graph, part))
+        except NoExactPosterior:
+            pieces, values = independent_pieces(self.graph, part)
+            if not pieces:
+                raise
+            self.graph = in_pieces(self.graph, pieces, values)
+            self._rewrites.append(substitution(values))
+            for smaller in components(restricted(self.graph, {piece.name for piece in pieces})):
+                self.parts[smaller] = Solution.of(restricted(self.graph, smaller))
 
     @classmethod
     def of(cls, graph: Graph) -> "Joint":
@@ -88,7 +96,15 @@ class Joint:
         return self._function(name, self.graph.outputs[name])
 
     def _function(self, name: str, tensor: Tensor) -> Marginal:
-        expr = tensor.expr
+        expr, size = tensor.expr, tensor.size
+        if isinstance(expr, Const):
+            return Tabulated(tensor.shape, full(expr.values, size)[:, None], np.ones((size, 1)))
+        if isinstance(expr, Ref) and isinstance(expr.index, Const) and expr.name in self.marginals:
+            return Selection(self.marginals[expr.name], full(expr.index.values, size).reshape(tensor.shape))
+        if len(parts := partition(expr, size)) > 1:
+            return SideBySide(
+                tensor.shape, [(rows, self._function(name, Tensor(part, rows.shape))) for rows, part in parts]
+            )
         if (is_op(expr, "lt") or is_op(expr, "le")) and not all(
             self.graph.variables[k].discrete for k in expr.variables if k in self.graph.variables
         ):
@@ -98,7 +114,9 @@ class Joint:
         return self._solved(name, expr.variables, lambda solution: solution.marginal(tensor))
 
     def _parameters(self, factor: Factor) -> Factor:
-        parameters = {k: Tensor(self._in_coordinates(t.expr), t.shape) for k, t in factor.parameters.items()}
+        parameters = dict(factor.parameters)
+        for write in self._rewrites:
+            parameters = {key: Tensor(write(t.expr), t.shape) for key, t in parameters.items()}
         return replace(factor, parameters=parameters)
 
     def forward(self, factor: Factor) -> Marginal:
@@ -113,7 +131,7 @@ class Joint:
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Every output, with the draws along the first axis."""
-        state = {name: x for solution in self.solutions for name, x in solution.draw(count, rng).items()}
+        state = {name: x for solution in self.parts.values() for name, x in solution.draw(count, rng).items()}
         for leaf in self.leaves:
             state[leaf.name] = draw_forward(self._parameters(leaf), state, count, rng).reshape(count, -1)
         value = Evaluator(state)

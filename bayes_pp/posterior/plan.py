@@ -13,9 +13,10 @@ from ..graph.charts import user_name
 from ..graph.factors import Graph, Variable
 from ..graph.points import random_point
 from .errors import NoExactPosterior
-from .integration.rules import MOST_DIMENSIONS, MOST_STATES, dimension_of, work_of
+from .integration.rules import MOST_DIMENSIONS, dimension_of, work_of
 from .linked import Linked
 from .marginals.given import is_normal, of_linear, over_scale
+from .squares import Guarded, as_squares
 
 MOST_ORDERS = 24  # graphs looked at
 type Law = Conditional | Linked
@@ -27,35 +28,46 @@ class Plan:
 
     laws: tuple[Law, ...]
     rest: Graph
+    careful: bool = False
 
     @property
     def parents(self) -> frozenset[str]:
         return frozenset().union(*[law.parents for law in self.laws])
 
 
-def example_state(graph: Graph) -> dict[str, np.ndarray]:
+def example_state(graph: Graph, names: Collection[str]) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
-    return {name: random_point(variable, rng, spread=0.5) for name, variable in graph.variables.items()}
+    return {name: random_point(v, rng, spread=0.5) for name, v in graph.variables.items() if name in names}
 
 
-def make_plan(graph: Graph, keep: Collection[str] = ()) -> Plan:
-    """The cheapest plan found that leaves the variables in `keep`; raises NoExactPosterior if none will do."""
-    search = _Search(keep)
-    search.visit(Plan((), graph))
-    if search.best is None:
-        raise NoExactPosterior(search.obstacle())
-    return search.best
+def make_plan(graph: Graph, keep: Collection[str] = (), careful: bool = False) -> Plan:
+    """The cheapest plan found that leaves the variables in `keep`; raises NoExactPosterior if none will do.
+
+    A `careful` one solves small Gaussian blocks by QR.
+    """
+    return _Search(keep, careful).best_plan(graph)
+
+
+def collapse_all_but(graph: Graph, keep: Collection[str]) -> Plan:
+    """A plan that leaves nothing else, however many dimensions that is."""
+    return _Search(keep, careful=False, nothing_else=True).best_plan(graph)
 
 
 class _Search:
     """Depth first, largest block first; other orders are tried only while something is left to gain."""
 
-    def __init__(self, keep: Collection[str]) -> None:
-        self.keep = frozenset(keep)
+    def __init__(self, keep: Collection[str], careful: bool, nothing_else: bool = False) -> None:
+        self.keep, self.careful, self.nothing_else = frozenset(keep), careful, nothing_else
         self.best: Plan | None = None
         self.score = (np.inf, np.inf)
         self.seen: set[frozenset[str]] = set()
         self.closest: tuple[float, Graph, dict[str, str]] | None = None
+
+    def best_plan(self, graph: Graph) -> Plan:
+        self.visit(Plan((), graph))
+        if self.best is None:
+            raise NoExactPosterior(self.obstacle())
+        return replace(self.best, careful=self.careful)
 
     @property
     def finished(self) -> bool:
@@ -70,6 +82,10 @@ class _Search:
             names = [v.name for v in law.variables]
             if frozenset(plan.rest.variables).difference(names) in self.seen:
                 continue
+            if isinstance(law, Gaussian):
+                law = Guarded(law.variables, law.pattern, law.precision, law.shift)
+                if self.careful:
+                    law = as_squares(plan.rest, law, example_state(plan.rest, law.parents))
             try:
                 _require_recoverable(plan, law)
                 smaller = collapse(plan.rest, law)
@@ -80,7 +96,10 @@ class _Search:
             if self.finished:
                 break
         dimension = dimension_of(plan.rest)
-        if dimension <= min(MOST_DIMENSIONS, self.score[0]):
+        if self.nothing_else:
+            if plan.rest.variables.keys() <= self.keep:
+                self.best, self.score = plan, (0, 0)
+        elif dimension <= min(MOST_DIMENSIONS, self.score[0]):
             for whole in self._with_discrete_summed(plan, reasons):
                 if (score := (dimension, work_of(whole.rest))) < self.score and score[1] < np.inf:
                     self.best, self.score = whole, score
@@ -110,14 +129,16 @@ class _Search:
         _, graph, reasons = self.closest
         variables = sorted(graph.variables.values(), key=lambda v: -v.size)
         dimension = dimension_of(graph)
-        if dimension > MOST_DIMENSIONS:
+        if self.nothing_else:
+            variables, limit = [v for v in variables if v.name not in self.keep], ""
+        elif dimension > MOST_DIMENSIONS:
             variables = [v for v in variables if not v.discrete]
             limit = (
                 f"{dimension:,} continuous dimensions remain, and at most {MOST_DIMENSIONS} can be integrated"
             )
         elif any(v.discrete for v in variables):
             variables = [v for v in variables if v.discrete]
-            limit = f"too many discrete states remain to be listed (at most {MOST_STATES:,}, and fewer beside an integral)"
+            limit = "too many discrete states remain to be listed"
         else:
             limit = "the integral over what remains would take too long on this much data"
         why = [
@@ -130,7 +151,7 @@ class _Search:
             )
             for v in variables[:3]
         ]
-        return "; ".join([*why, limit])
+        return "; ".join(filter(None, [*why, limit]))
 
 
 def _summed(plan: Plan, variables: Sequence[Variable]) -> Plan:
@@ -156,7 +177,7 @@ def _require_recoverable(plan: Plan, law: Conditional) -> None:
             raise Declined(f"{user_name(child.variables[0].name)} depends on it")
         assert isinstance(child, Conjugate | Gaussian) and not isinstance(law, Finite)
         for v in child.variables:
-            over_scale(of_linear(v.elements, v.size, [child]), law, example_state(plan.rest))
+            over_scale(of_linear(v.elements, v.size, [child]), law, example_state(plan.rest, child.parents))
 
 
 def components(graph: Graph) -> list[frozenset[str]]:
@@ -168,16 +189,21 @@ def components(graph: Graph) -> list[frozenset[str]]:
     return list(dict.fromkeys(group.values()))
 
 
+def without(graph: Graph, names: Collection[str]) -> Graph:
+    """The graph less some variables that have no children, and less their priors."""
+    variables = {name: v for name, v in graph.variables.items() if name not in names}
+    return replace(graph, variables=variables, terms=tuple(t for t in graph.terms if t.origin not in names))
+
+
 def restricted(graph: Graph, names: Collection[str]) -> Graph:
     """The graph of some whole components, with the constant terms of their own priors."""
-    origins = {user_name(name) for name in names}
     return replace(
         graph,
         variables={name: v for name, v in graph.variables.items() if name in names},
         terms=tuple(
             term
             for term in graph.terms
-            if (not term.expr.variables.isdisjoint(names) if term.expr.variables else term.origin in origins)
+            if (not term.expr.variables.isdisjoint(names) if term.expr.variables else term.origin in names)
         ),
         outputs={},
     )

@@ -1,14 +1,16 @@
 """The posterior of one connected part of a model: collapsed laws over an integrated remainder."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import numpy as np
 from scipy import special, stats
 
+from ..conjugacy.collapse import Improper
 from ..conjugacy.conditional import Conjugate, Finite
 from ..conjugacy.gaussian import Gaussian
-from ..conjugacy.statistics import Declined
-from ..graph.algebra import ZERO
+from ..conjugacy.statistics import LINEAR, Declined, decompose
+from ..graph.algebra import ZERO, is_op
 from ..graph.charts import user_name
 from ..graph.evaluate import Evaluator, State
 from ..graph.expr import Const, Expr, Ref
@@ -21,26 +23,67 @@ from .integration.surface import batches, is_rough
 from .linked import Linked
 from .marginals.averages import Average
 from .marginals.base import Marginal, Selection, Tabulated
+from .marginals.composed import Affine
 from .marginals.curves import Curves
 from .marginals.given import Given, is_normal, of_conjugate, of_function, of_linear, over_scale
-from .marginals.kernels import EVENT
+from .marginals.kernels import EVENT, LAW_KERNELS, NORMAL, gamma_power
 from .marginals.mixture import Mixture
 from .plan import Law, Plan, make_plan
+from .squares import LARGEST_QR, Guarded, Squares, guarded, rounding
 
+MOST_ROUNDING = 5e-5  # in posterior standard deviations
 TINY = np.finfo(float).tiny
 
 
 class Solution:
     def __init__(self, plan: Plan, rule: Rule) -> None:
         self.plan, self.rule = plan, rule
+        self._finest: Rule | None = None
         self.law_of = {v.name: law for law in plan.laws for v in law.variables}
 
     @classmethod
     def of(cls, graph: Graph, keep: Collection[str] = ()) -> "Solution":
-        plan = make_plan(graph, keep)
-        solution = cls(plan, integrate(plan.rest))
-        solution._require_well_conditioned()
+        """Gaussian blocks go through their precision matrices; if rounding spoils that, through QR."""
+        try:
+            plan = make_plan(graph, keep)
+        except Improper:
+            return cls._solved(make_plan(graph, keep, careful=True))
+        try:
+            return cls._solved(plan)
+        except NoExactPosterior:
+            if not any(isinstance(law, Gaussian) and law.pattern.size < LARGEST_QR for law in plan.laws):
+                raise
+        return cls._solved(make_plan(graph, keep, careful=True))
+
+    @classmethod
+    def _solved(cls, plan: Plan) -> "Solution":
+        solution = cls(plan, integrate(guarded(plan.rest, plan.laws)))
+        for law in plan.laws:
+            if isinstance(law, Conjugate | Gaussian) and is_normal(law):
+                solution.rule = solution._with_rounding(law)
         return solution
+
+    def _with_rounding(self, law: Conjugate | Gaussian) -> Rule:
+        """Count the rounding of a normal block into the error, or refuse if it is too much."""
+        rule, rng = self.rule, np.random.default_rng(0)
+        # Picked by the root of their weight, since rounding is worst in the tails, where a scale is small.
+        flatter = replace(rule.nodes, log_weights=rule.nodes.log_weights / 2)
+        picked = flatter.spread(int(np.clip(1e6 / _cost(law), 5, 200)))
+        state, weights = dict(rule.nodes[picked].state), np.sqrt(rule.nodes.weights[picked])
+        for scale in self.collapsed(law.parents):
+            state |= draw_law(scale, state, len(picked), rng)
+        relative, in_sds = (
+            float((np.fmin(x, 1) * weights).sum() / weights.sum()) for x in rounding(law, state)
+        )
+        if rule.grid is not None and relative + in_sds < MOST_ROUNDING:
+            return replace(rule, error=max(rule.error, relative + in_sds))
+        qr_may_help = isinstance(law, Guarded) and law.pattern.size < LARGEST_QR and not self.plan.careful
+        if rule.grid is None and relative < (1e-12 if qr_may_help else 1e-9) and in_sds < 1e-3:
+            return rule
+        raise NoExactPosterior(
+            f"floating point cannot resolve {', '.join(user_name(v.name) for v in law.variables)}: the posterior "
+            "is improper, the covariates nearly collinear or the data too far from zero; try centring them"
+        )
 
     @property
     def method(self) -> str:
@@ -49,17 +92,6 @@ class Solution:
         summed = any(isinstance(law, Finite | Linked) for law in self.plan.laws)
         return "enumeration" if summed or self.rule.surface.listed else "closed form"
 
-    def _require_well_conditioned(self) -> None:
-        nodes = self.rule.nodes
-        for law in self.plan.laws:
-            if isinstance(law, Gaussian):
-                state = {**example_state_of(self.law_of, law.parents), **nodes[nodes.spread(9)].state}
-                if not np.median(_rounding(law, state)) < (1e-6 if self.rule.grid else 1e-9):
-                    raise NoExactPosterior(
-                        f"{', '.join(user_name(v.name) for v in law.variables)}: too nearly collinear for "
-                        "floating point; centre the covariates, or give the coefficients firmer priors"
-                    )
-
     def collapsed(self, names: Iterable[str]) -> list[Law]:
         return list(dict.fromkeys(self.law_of[name] for name in sorted(names) if name in self.law_of))
 
@@ -67,7 +99,9 @@ class Solution:
         return Mixture(shape, self._average(given))
 
     def _average(self, given: Given, with_cdf: bool = True) -> Average:
-        return Average.over(self.rule, given, with_cdf)
+        average = Average.over(self._finest or self.rule, given, with_cdf)
+        self._finest = average.rule  # so that the next marginal does not refine it all over again
+        return average
 
     def marginal(self, tensor: Tensor) -> Marginal:
         """The law of each element of a function of the variables; raises Declined if this plan cannot give it."""
@@ -81,7 +115,33 @@ class Solution:
                 return self._of_collapsed(expr.name, shape)
             whole = self._of_collapsed(expr.name, variable.shape)
             return Selection(whole, full(expr.index.values, tensor.size).reshape(shape))
+        if all(map(is_normal, laws)) and is_op(expr, "exp"):
+            given = self.linear(expr.children[0], tensor.size)
+            if given.kernel is NORMAL:
+                return self.mixture(shape, replace(given, kernel=LAW_KERNELS["lognormal"]))
+        if len(laws) == 1 and isinstance(laws[0], Conjugate) and not is_normal(laws[0]):
+            return self._of_power(laws[0], tensor)
         return self.mixture(shape, self.linear(expr, tensor.size))
+
+    def _of_power(self, law: Conjugate, tensor: Tensor) -> Marginal:
+        """A multiple of one element plus a constant; for the gamma families, of any power of it."""
+        size, k = tensor.size, getattr(law.family, "k", None)
+        form = decompose(tensor.expr, size, frozenset([law.variable.name]))
+        if form is None or len(form.parts) != 1:
+            raise Declined("it is not a simple function of one collapsed variable")
+        (part,) = form.parts
+        index, offset, multiple = (
+            x.values if isinstance(x, Const) else None for x in (part.index, form.rest, part.coefficient)
+        )
+        if index is None or offset is None or multiple is None or not multiple.all() or part.rows is not None:
+            raise Declined("it mixes a collapsed variable with others")
+        given = self.given(law.variable.name)
+        if k is not None and part.statistic.kind == "power":
+            given = replace(given, kernel=gamma_power(part.statistic.exponent / k))
+        elif part.statistic != LINEAR:
+            raise Declined("it is not linear in a collapsed variable")
+        inner = Selection(self.mixture(law.variable.shape, given), full(index, size).reshape(tensor.shape))
+        return Affine(inner, full(offset, size), full(multiple, size))
 
     def linear(self, expr: Expr, size: int, noise: Expr = ZERO) -> Given:
         """A linear form in collapsed normal variables, with normal noise of that standard deviation."""
@@ -147,36 +207,18 @@ class Solution:
         """Independent joint draws: the remainder, then each collapsed block in the reverse order."""
         state = self.rule.draw(count, rng)
         for law in reversed(self.plan.laws):
-            cost = (
-                law.pattern.length
-                if isinstance(law, Gaussian)
-                else getattr(law, "cost", law.variables[0].size)
-            )
             parts = [
                 draw_law(law, {name: state[name][rows] for name in law.parents}, rows.stop - rows.start, rng)
-                for rows in batches(count, cost / 4)
+                for rows in batches(count, _cost(law) / 4)
             ]
             state |= {v.name: np.concatenate([part[v.name] for part in parts]) for v in law.variables}
         return state
 
 
-def _rounding(law: Gaussian, state: State) -> np.ndarray:
-    """The relative error of a solve: rounding, times the largest variance inflation."""
-    every = np.arange(law.pattern.size)
-    diagonal = Evaluator(state).rows(law.precision, law.pattern.length)[
-        ..., law.pattern.position(every, every)
-    ]
-    return 1e-15 * (diagonal * law.factorised(state)[0].variances()).max(axis=-1)
-
-
-def example_state_of(law_of: dict[str, Law], names: Iterable[str]) -> dict[str, np.ndarray]:
-    variables = [v for name in names if name in law_of for v in law_of[name].variables]
-    return {
-        v.name: np.broadcast_to(np.eye(v.shape[-1]), v.shape).ravel()
-        if v.space == "definite"
-        else np.ones(v.size)
-        for v in variables
-    }
+def _cost(law: Law) -> float:
+    if isinstance(law, Gaussian):
+        return law.stacked.size if isinstance(law, Squares) else law.pattern.length
+    return law.cost if isinstance(law, Linked) else law.variable.size
 
 
 def _logits(law: Finite, state: State) -> np.ndarray:
@@ -188,6 +230,10 @@ def _logits(law: Finite, state: State) -> np.ndarray:
 def draw_law(law: Law, state: State, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     if isinstance(law, Linked):
         return law.draw(state, count, rng)
+    if isinstance(law, Squares):
+        triangle = law.triangle(state)
+        x = triangle.mean + np.matvec(triangle.root, rng.standard_normal((count, law.pattern.size)))
+        return {name: x[:, span] for name, span in law.spans.items()}
     if isinstance(law, Gaussian):
         factors, shift = law.factorised(state)
         x = factors.solve(shift, rng.standard_normal((count, law.pattern.size)))

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 from scipy.spatial import KDTree
 
+from ...graph.charts import user_name
 from ...graph.expr import Const
-from ..errors import NoExactPosterior
+from ..errors import ImproperPosterior, NoExactPosterior
 from .climb import Summits, climb
 from .surface import Surface
 
@@ -32,9 +33,13 @@ def find_modes(surface: Surface) -> Summits:
         before, modes = modes, with_more(surface, modes, starts)
         if len(modes.points) <= len(before.points) and modes.heights.max() < before.heights.max() + 1:
             return modes
-    raise NoExactPosterior(
+    raise ImproperPosterior(
         f"the search for the modes of {surface.names} kept finding more: the posterior is rugged or improper"
     )
+
+
+def scattered_starts(surface: Surface) -> np.ndarray:
+    return _Search(surface).scattered()
 
 
 def with_more(surface: Surface, modes: Summits, starts: np.ndarray) -> Summits:
@@ -43,7 +48,8 @@ def with_more(surface: Surface, modes: Summits, starts: np.ndarray) -> Summits:
         return modes
     frames = np.broadcast_to(modes.frames[0], (len(starts), *modes.frames.shape[1:]))
     points, frames = np.concatenate([modes.points, starts]), np.concatenate([modes.frames, frames])
-    return _distinct(surface, climb(surface, points, frames, surface.widest, merge=True))
+    found = _distinct(surface, climb(surface, points, frames, surface.widest, merge=True))
+    return found if len(found.points) else modes
 
 
 def _distinct(surface: Surface, found: Summits) -> Summits:
@@ -73,7 +79,7 @@ class _Search:
         self.surface, d = surface, surface.dimension
         self.count = int(np.clip(SCAN_WORK / (surface.cost * surface.states), 32 * d, 1024))
         graph, own = surface.graph, {v.name for v in surface.continuous}
-        terms = tuple(t for t in graph.terms if t.origin in own and t.expr.variables <= own)
+        terms = tuple(t for t in graph.terms if t.origin in map(user_name, own) and t.expr.variables <= own)
         prior = Surface(replace(graph, variables={v.name: v for v in surface.continuous}, terms=terms), {})
         top = climb(prior, np.zeros((1, d)), np.eye(d)[None], surface.widest, iterations=25)
         self.centre, self.scale = top.points[0], np.linalg.norm(top.frames[0], axis=1)
@@ -141,8 +147,10 @@ class _Search:
         return np.concatenate(starts)
 
     def _rugged(self, axis: int) -> NoExactPosterior:
-        name = self.surface.owners[axis].name
-        return NoExactPosterior(f"the density of {name} has too many peaks to be sure of finding them all")
+        name = user_name(self.surface.owners[axis].name)
+        return NoExactPosterior(
+            f"the density of {name} has too many peaks to be sure of them all: it is rugged, or improper"
+        )
 
     def _peaks(self, mode: np.ndarray, axis: int, count: int, landmarks: np.ndarray) -> np.ndarray:
         shares = (np.arange(count)[:, None] + 0.5) / count

@@ -19,7 +19,7 @@ from .tails import Ridge, require_proper, trace_ridges
 MOST_DIMENSIONS = 3
 MOST_STATES, MOST_STATES_ON_GRID, FIRST_REACH = 2**21, 5_000, 32
 # Evaluations that a typical integral takes in 0 to 3 dimensions, and the limit on evaluations × their cost.
-TYPICAL_POINTS, MOST_WORK = (1, 600, 4_000, 30_000), 2e10
+TYPICAL_POINTS, MOST_WORK = (1, 600, 4_000, 30_000), (2e9, 4e10, 1e10, 2.5e9)
 # On the error of the grid of twice the step. Only for a smooth density is the grid's own error far smaller.
 TOLERANCE = {False: 1e-4, True: 3e-5}
 
@@ -92,7 +92,7 @@ def work_of(graph: Graph, reach: float = FIRST_REACH) -> float:
     if dimension > MOST_DIMENSIONS or not states <= (MOST_STATES_ON_GRID if dimension else MOST_STATES):
         return np.inf
     work = TYPICAL_POINTS[dimension] * states * cost_of(term.expr for term in graph.terms)
-    return work if work <= (MOST_WORK if states == 1 else MOST_WORK / 20) else np.inf
+    return work if work <= (MOST_WORK[dimension] if states == 1 else MOST_WORK[0]) else np.inf
 
 
 def integrate(graph: Graph) -> Rule:
@@ -149,7 +149,7 @@ def _quadrature(surface: Surface) -> Rule:
     modes = find_modes(surface)
     for _ in range(3):
         ridges = trace_ridges(surface, modes)
-        require_proper(surface, ridges)
+        require_proper(surface, modes, ridges)
         bumps = [ridge.points[prominent_peaks(ridge.log_density)] for ridge in ridges]
         before, modes = modes, with_more(surface, modes, np.concatenate([modes.points[:0], *bumps]))
         if modes.heights.max() < before.heights.max() + 1:

@@ -53,7 +53,7 @@ def cost_of(exprs: Iterable[Expr]) -> float:
     for node in {node for expr in exprs for node in expr.walk() if node.variables}:
         total += node.size
         if isinstance(node, Whole):
-            total += 2000 if node.function.name == "pytensor" else 5 * sum(node.function.sizes)
+            total += 100_000 if node.function.name == "pytensor" else 5 * sum(node.function.sizes)
     return total
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...graph.charts import user_name
-from ..errors import NoExactPosterior
+from ..errors import ImproperPosterior
 from .climb import Summits, climb
 from .surface import Surface
 
 FARTHEST_LOG, FARTHEST_SDS = 150.0, 1e11
-MOST_RETREATS = 3
+MOST_RETREATS, BLUR = 3, 0.03
 # A tail must fall at least this fast: per unit of a logarithmic axis, and per unit of log distance otherwise.
 LEAST_FALL = {True: 2e-4, False: 0.02}
 MATTERS, UNFINISHED = 17.0, 10.0  # in log mass below an integrand's peak
@@ -25,6 +25,7 @@ class Ridge:
     sign: int
     logarithmic: bool
     walled: bool
+    cut_short: bool  # by rounding, which blurs the last heights
     points: np.ndarray
     distances: np.ndarray
     log_density: np.ndarray
@@ -35,7 +36,7 @@ class Ridge:
         return self.log_density + np.log(self.distances)
 
     def ending(self, log_factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For density × factor, in each column of the factor: whether it fails to fall, and its last log mass."""
+        """For density × each column: whether it fails to fall, and the log of what a growing factor leaves out."""
         columns = np.arange(log_factor.shape[1])
         known = np.cumprod(log_factor < np.inf, axis=0).sum(axis=0)
         if self.walled or len(self.distances) < 2:
@@ -43,8 +44,10 @@ class Ridge:
         last = np.maximum(known - 1, 1)
         y = (self.log_density if self.logarithmic else self.log_mass)[:, None] + log_factor
         x = self.distances if self.logarithmic else np.log(self.distances)
-        slope = (y[last, columns] - y[last - 1, columns]) / (x[last] - x[last - 1])
-        return slope > -LEAST_FALL[self.logarithmic], self.log_mass[last] + log_factor[last, columns]
+        slope = (y[last, columns] - y[last - 1, columns] + BLUR * self.cut_short) / (x[last] - x[last - 1])
+        growing = log_factor[last, columns] > log_factor[last - 1, columns] + 0.1
+        beyond = np.where(growing, y[last, columns] - np.log(np.abs(slope)), -np.inf)
+        return slope > -LEAST_FALL[self.logarithmic], beyond
 
 
 def trace_ridges(surface: Surface, mode: Summits) -> list[Ridge]:
@@ -94,6 +97,7 @@ def trace_ridges(surface: Surface, mode: Summits) -> list[Ridge]:
             int(signs[i]),
             bool(logarithmic[i]),
             bool(walled[i]),
+            bool(retreats[i]),
             *map(np.array, zip(*trail, strict=True)),
         )
         for i, trail in enumerate(trails)
@@ -111,15 +115,22 @@ def _unless_hopeless(surface: Surface, mode: Summits) -> Callable[[np.ndarray], 
     return height
 
 
-def require_proper(surface: Surface, ridges: list[Ridge]) -> None:
-    for ridge in ridges:
-        if ridge.ending(np.zeros((len(ridge.distances), 1)))[0][0]:
-            variable = surface.owners[ridge.axis]
-            end = (variable.lower.min(), variable.upper.max())[ridge.sign > 0]
-            raise NoExactPosterior(
-                f"the posterior looks improper: its mass does not die away as {user_name(variable.name)} "
-                f"goes to {end:g}, as far as floating point can follow it"
-            )
+def require_proper(surface: Surface, mode: Summits, ridges: list[Ridge]) -> None:
+    sds = np.linalg.norm(mode.frames[0], axis=1)
+    if (np.linalg.norm(np.linalg.pinv(mode.frames[0], rcond=0), axis=0) * sds).max() > 1e10 or not ridges:
+        raise ImproperPosterior(
+            f"the posterior looks improper: nothing pins down one combination of {surface.names}"
+        )
+    rising = [(r.axis, r.sign) for r in ridges if r.ending(np.zeros((len(r.distances), 1)))[0][0]]
+    # A search that ran to the end of floating point found no mode, only the last place where it could go up.
+    far = np.abs(mode.points[0]) > np.where(surface.logarithmic, FARTHEST_LOG, 1e100)
+    for axis, sign in [(k, mode.points[0, k]) for k in np.flatnonzero(far)] + rising:
+        variable = surface.owners[axis]
+        end = (variable.lower.min(), variable.upper.max())[int(sign > 0)]
+        raise ImproperPosterior(
+            f"as {user_name(variable.name)} goes to {end:g}, the posterior's mass does not die away as far as "
+            "floating point can follow it, so it may be improper"
+        )
 
 
 def judge_moment(ridges: list[Ridge], log_factors: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, float]:

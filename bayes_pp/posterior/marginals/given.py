@@ -12,8 +12,10 @@ from ...conjugacy.statistics import Declined, Form, decompose, join
 from ...graph.algebra import ZERO
 from ...graph.evaluate import Evaluator, State, scatter_add
 from ...graph.expr import Const, Expr
+from ...graph.matrices import each_matrix
 from ...graph.rows import full, group_sum, take
 from ..integration.surface import batches, cost_of
+from ..squares import Squares
 from .kernels import BETA, NORMAL, POINT, STUDENT, WISHART_ENTRY, Kernel, family_kernel
 
 type Arrays = tuple[np.ndarray, ...]
@@ -70,7 +72,7 @@ def of_conjugate(law: Conjugate) -> Given:
 
     def wishart(state: State, elements: np.ndarray) -> Arrays:
         nu, inverse_scale = law.values(state)
-        v = np.linalg.inv(inverse_scale)
+        v = each_matrix(np.linalg.inv, inverse_scale)
         diagonal = np.diagonal(v, axis1=-2, axis2=-1)
         root = np.where(np.eye(shape[-1]), v, np.sqrt(diagonal[..., None] * diagonal[..., None, :]))
         return flat(elements, *np.broadcast_arrays(nu[..., None, None], v, root))
@@ -124,8 +126,20 @@ class _Projection:
             self.moved = old.position(a, b), self.pattern.position(a, b)
         self.entries = self.pattern.position(i, j)
         self.cost = 3 * self.pattern.length + len(i)
+        if isinstance(law, Squares):
+            self.cost = law.stacked.size + len(keys) * law.pattern.size
 
     def __call__(self, value: Evaluator) -> Arrays:
+        pieces = [value.rows(part.coefficient, count) for part, count in self.parts]
+        batch = np.broadcast_shapes(*[piece.shape[:-1] for piece in pieces])
+        joined = np.concatenate([np.broadcast_to(x, (*batch, x.shape[-1])) for x in pieces], axis=-1)
+        a = scatter_add(joined, self.slot, len(self.row))
+        if isinstance(self.law, Squares):
+            triangle = self.law.triangle(value.state)
+            roots = scatter_add(a[..., None, :] * triangle.root.mT[..., self.column], self.row, self.size)
+            return scatter_add(a * triangle.mean[..., self.column], self.row, self.size), (roots**2).sum(
+                axis=-2
+            )
         if self.moved is None:
             factors, shift = self.law.factorised(value.state)
         else:
@@ -136,12 +150,6 @@ class _Projection:
             precision = np.zeros((*old.shape[:-1], self.pattern.length))
             precision[..., self.moved[1]] = old[..., self.moved[0]]
             factors = Factorisation(self.pattern, precision)
-        pieces = [value.rows(part.coefficient, count) for part, count in self.parts]
-        batch = np.broadcast_shapes(*[piece.shape[:-1] for piece in pieces])
-        joined = np.concatenate(
-            [np.broadcast_to(piece, (*batch, piece.shape[-1])) for piece in pieces], axis=-1
-        )
-        a = scatter_add(joined, self.slot, len(self.row))
         mean = scatter_add(a * factors.solve(shift)[..., self.column], self.row, self.size)
         products = a[..., self.left] * a[..., self.right] * factors.covariances()[..., self.entries]
         return mean, scatter_add(products, self.row[self.left], self.size)

@@ -90,11 +90,28 @@ def family_kernel(family: Family) -> Kernel:
     return kernel()
 
 
+@cache
+def gamma_power(c: float) -> Kernel:
+    """Of g^c, in the shape and rate of the gamma variable g."""
+
+    def moments(shape: np.ndarray, rate: np.ndarray) -> Pair:
+        if abs(c) == 0.5:
+            return _root_moments(round(1 / c), shape, rate)
+        mean = special.poch(shape, c) * rate**-c
+        return mean, mean**2 * (special.poch(shape + c, c) / special.poch(shape, c) - 1)
+
+    return Kernel(
+        "power of Gamma",
+        lambda shape, rate: stats.gengamma(shape, 1 / c, scale=rate**-c),
+        lower=0,
+        tail_index=(lambda shape, _: shape / -c) if c < 0 else None,
+        own_moments=moments,
+    )
+
+
 def _counts(name: str, frozen: Callable[..., Any], lower: float = 0) -> Kernel:
     return Kernel(name, frozen, lower, discrete=True)
 
-
-BETA_BINOMIAL = _counts("BetaBinomial", stats.betabinom)
 
 # By the keys and parameters of `graph.laws.LAWS`.
 LAW_KERNELS = {

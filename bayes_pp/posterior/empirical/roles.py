@@ -1,0 +1,98 @@
+"""Tell a hierarchy's groups from its hyperparameters, and take the hyperprior away."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from ...conjugacy.conditional import conditional
+from ...conjugacy.statistics import Declined
+from ...graph.algebra import is_op
+from ...graph.evaluate import State
+from ...graph.expr import Const, Ref
+from ...graph.factors import Graph
+from ...graph.rows import substitution
+from ...graph.tensors import Tensor
+from ..plan import without
+
+
+def prior_parents(graph: Graph, name: str) -> frozenset[str]:
+    return frozenset().union(*[t.expr.variables for t in graph.terms if t.origin == name]) - {name}
+
+
+def _non_centred(graph: Graph) -> set[str]:
+    """Normal vectors that a likelihood's parameter multiplies by a latent scale."""
+    found = set()
+    parameters = [p for f in graph.factors.values() if f.role == "likelihood" for p in f.parameters.values()]
+    for node in (node for p in parameters for node in p.expr.walk() if is_op(node, "mul")):
+        if any(part.variables and part.positive for part in node.children):
+            found |= {part.name for part in node.children if isinstance(part, Ref) and part.unknown.size > 1}
+    return {name for name in found if graph.factors[name].law == "normal"}
+
+
+def without_predictions(graph: Graph) -> Graph:
+    """Drops what hangs below the groups and affects nothing: missing data, and predictions."""
+    idle = {
+        name
+        for name in graph.variables
+        if graph.factors[name].normalised
+        and all(term.origin == name for term in graph.touching([name]))
+        and prior_parents(graph, name)
+    }
+    informed = any(t.expr.variables and graph.factors[t.origin].role != "prior" for t in graph.terms)
+    return without(graph, idle) if informed else graph
+
+
+def find_hyperparameters(graph: Graph) -> list[str]:
+    """Everything but the vectors whose prior is itself unknown; with no such vector, all but the largest."""
+    scaled = _non_centred(graph)
+    groups = [name for name in graph.variables if name in scaled or prior_parents(graph, name)]
+    # Among equals the last one defined, which is nearest to the data.
+    main = max(reversed(groups or list(graph.variables)), key=lambda name: graph.variables[name].size)
+    others = [
+        name for name in groups if name != main and graph.variables[name].size > 1 and _conjugate(graph, name)
+    ]
+    return [name for name in graph.variables if name != main and name not in others]
+
+
+def _conjugate(graph: Graph, name: str) -> bool:
+    try:
+        conditional(graph, [name])
+    except Declined:
+        return False
+    return True
+
+
+def named_hyperparameters(graph: Graph, names: Sequence[str]) -> list[str]:
+    """The free variables behind some names, with whatever lies above them in the hierarchy."""
+    if unknown := [name for name in names if name not in graph.outputs]:
+        raise ValueError(
+            f"{unknown[0]!r} is not a free variable or Deterministic; there are {list(graph.outputs)}"
+        )
+    chosen = set().union(*[graph.outputs[name].expr.variables for name in names])
+    while above := set().union(*[prior_parents(graph, name) for name in chosen]) - chosen:
+        chosen |= above
+    if chosen >= graph.variables.keys():
+        raise ValueError("every variable is named as a hyperparameter, so no groups are left")
+    return [name for name in graph.variables if name in chosen]
+
+
+def without_hyperprior(graph: Graph, hyperparameters: Collection[str]) -> Graph:
+    """A Potential that reads hyperparameters alone counts as part of their prior."""
+    below = {t.origin for t in graph.terms if not t.expr.variables <= set(hyperparameters)}
+    potentials = {f.name for f in graph.factors.values() if f.role == "potential"} - below
+    terms = tuple(t for t in graph.terms if t.origin not in hyperparameters and t.origin not in potentials)
+    read = frozenset().union(*[term.expr.variables for term in terms])
+    variables = {
+        name: v for name, v in graph.variables.items() if name in read or name not in hyperparameters
+    }
+    return replace(graph, variables=variables, terms=terms)
+
+
+def with_values(graph: Graph, values: State) -> Graph:
+    """`graph.given`, with the values also written into the statements' parameters."""
+    write = substitution({name: Const(x) for name, x in values.items()})
+    factors = {
+        name: replace(f, parameters={k: Tensor(write(t.expr), t.shape) for k, t in f.parameters.items()})
+        for name, f in graph.factors.items()
+        if name not in values
+    }
+    return replace(graph.given(values), factors=factors)
