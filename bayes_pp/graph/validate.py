@@ -42,7 +42,7 @@ def parameter_constraints(
     terms: list[Term],
     probe: Probe,
 ) -> list[Tensor]:
-    """Check a parameter as far as the data allow; the rest comes back as terms. `terms` are those read so far."""
+    """Check a parameter as far as the data allow; the rest comes back as further terms."""
     must_be, holds = DOMAINS[domain]
     is_table = domain in ("probability", "probabilities")
     right = _check_table(parameter, domain, variables, terms) if is_table else None

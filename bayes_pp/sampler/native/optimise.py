@@ -39,7 +39,7 @@ def _with(node: Expr, children: list[Expr]) -> Expr:
     match node:
         case Apply():
             return Apply(node.op, tuple(children))
-        case At():
+        case At() if children[0].size > 1:
             return At(*children)
         case Reduce():
             return Reduce(node.op, children[0], node.starts)
