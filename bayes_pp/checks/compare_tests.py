@@ -181,7 +181,8 @@ def _score(chains: Chains, counts: np.ndarray, reference: Quantiles) -> Scores:
     # Up to a constant, a block's average score is linear in its counts below the cuts.
     slopes = (-np.diff(scores, axis=1) / chains.width).transpose(2, 0, 1).astype(np.float32)
     averages = np.concatenate([chains.standardised()[:, None], slopes @ counts.astype(np.float32)], axis=1)
-    tau, df, r_hat = chains.mixing(averages.swapaxes(0, 1), np.vstack([chains.sd > 0, variance]))
+    mixing = chains.mixing(averages.swapaxes(0, 1), np.vstack([chains.sd > 0, variance]))
+    tau, df, r_hat = mixing[0], mixing[1], mixing[2]
 
     # A statistic that never changed, or a tail that was seldom seen, mixes no faster than the bulk.
     bulk = slice(MEAN, SPREAD + 1)
