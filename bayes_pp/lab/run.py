@@ -91,7 +91,7 @@ class Run:
         draws = self._coordinates()[shown].reshape(len(shown), -1).T
 
         # The frame holds the path and most proposals: a few wild ones must not shrink the rest to a dot.
-        seen = np.concatenate([draws, path.reshape(-1, len(shown))])
+        seen = np.concatenate([np.reshape(x, (-1, len(shown))) for x in (draws, path, self.target.span)])
         low, high = np.nanquantile(proposals.reshape(-1, len(shown)), [0.05, 0.95], axis=0)
         low, high = np.minimum(low, seen.min(axis=0)), np.maximum(high, seen.max(axis=0))
         margin = 0.15 * np.where(high > low, high - low, 1)

@@ -26,6 +26,7 @@ class Target:
     shapes: dict[str, tuple[int, ...]]
     start: np.ndarray
     discrete: set[str] = field(default_factory=set)
+    span: tuple[float, ...] = ()  # where most of a univariate target lies, if known: a plot must show it all
 
     def __call__(self, x: Any) -> float:
         """The log-density. A formula that gives NaN outside its support means "impossible"."""
@@ -94,7 +95,8 @@ def as_target(target: Any, start: Any = None, names: Sequence[str] | None = None
     names = names or (["x", "y"][:size] if size <= 2 else [f"x{i}" for i in range(size)])
     if len(set(names)) != size:
         raise ValueError(f"names must be {size} different names, one for each coordinate; got {names}.")
-    return Target(function, dict.fromkeys(names, ()), default, set(names) if discrete else set())
+    span = tuple(target.ppf([0.02, 0.98])) if size == 1 and hasattr(target, "ppf") else ()
+    return Target(function, dict.fromkeys(names, ()), default, set(names) if discrete else set(), span)
 
 
 def _of_model(model: pm.Model) -> Target:

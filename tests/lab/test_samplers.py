@@ -128,6 +128,7 @@ def test_the_sweep_shows_a_chain_caught_in_one_mode():
     assert caught.error == pytest.approx(0.3, abs=0.02)
     assert free.verdict == "agrees" and free.error < 2 / np.sqrt(free.ess)
     assert len(sweep.plot().axes) == 3
+    assert sweep.runs[1].plot().axes[0].get_ylim()[0] < -5  # the missed mode is in the picture
 
 
 def test_the_mixture_equals_scipys():
