@@ -52,6 +52,9 @@ class Chain:
         """Write the present state, with the collapsed blocks redrawn, as the first draw of the traces."""
         self._check(self._keep(0))
 
+    def relabel(self) -> None:
+        self._check(self.memory.runner(self.sweep.relabel)(0))
+
     def _check(self, result: float) -> None:
         if self.memory.error is not None:
             raise self.memory.error

@@ -15,7 +15,7 @@ from ..graph.labels import draws_tree
 from ..graph.read import read_model
 from .chains import Chain, run_chains
 from .plan import plan_sweep
-from .start import given_values, starting_point
+from .start import given_values, labels_should_follow, starting_point
 from .sweep import compile_sweep
 from .tails import refuse_heavy_tails
 from .updates import Plan
@@ -131,9 +131,9 @@ def _sample(
     seeds = np.random.SeedSequence(np.random.default_rng(seed).integers(2**63, size=2).tolist()).spawn(
         2 * chains
     )
+    given = [given_values(plan, start, graph) for start in starts]
     points = [
-        starting_point(plan.graph, given_values(plan, start, graph), np.random.default_rng(seeds[2 * c]))
-        for c, start in enumerate(starts)
+        starting_point(plan.graph, given[c], np.random.default_rng(seeds[2 * c])) for c in range(chains)
     ]
     sweep = compile_sweep(plan, list(dict.fromkeys(names)), tune, draws, thin)
     traces = {name: np.empty((chains, trace.size), trace.dtype) for name, trace in sweep.traces.items()}
@@ -141,6 +141,9 @@ def _sample(
         Chain(sweep, points[c], seeds[2 * c + 1], {name: t[c] for name, t in traces.items()})
         for c in range(chains)
     ]
+    for chain, values in zip(running, given, strict=True):
+        if labels_should_follow(plan.graph, values):
+            chain.relabel()
     interrupted = run_chains(running, tune + draws * thin, min(cores, chains), progressbar, time_limit)
     drifting = [name for update in plan.sweep if update.law is None for name in update.names]
     for chain in running:

@@ -37,10 +37,8 @@ def plan_sweep(model: Graph, collapsing: bool = True) -> Plan:
                     )
                     break
         else:
-            # Continuous ones first: labels drawn at random give better parameters than the other way round.
-            sweep = continuous_updates(graph, laws, lost, collapsing) + discrete_updates(
-                graph, laws, lost, collapsing
-            )
+            sweep = continuous_updates(graph, laws, lost, collapsing)
+            sweep += discrete_updates(graph, laws, lost, collapsing)
             return Plan(model, graph, sweep, collapsed, charts)
 
 

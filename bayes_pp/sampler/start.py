@@ -93,6 +93,19 @@ def starting_point(
     raise ValueError(f"found no start for {names} at which {origins} has a positive density: {cause}")
 
 
+def labels_should_follow(graph: Graph, given: Mapping[str, np.ndarray]) -> bool:
+    """Whether to fit the discrete variables to the continuous start, before the first sweep does the reverse.
+
+    It pays if the user or the priors tell a mixture's components apart. Otherwise random labels are safer:
+    they put every component among the data, where a random start might leave one empty.
+    """
+    discrete = {name for name, variable in graph.variables.items() if variable.discrete}
+    located = (
+        name in given or np.ptp(_centre(graph, name)) > 0 for name in graph.variables.keys() - discrete
+    )
+    return bool(discrete) and discrete.isdisjoint(given) and any(located)
+
+
 def _involved(variable: Variable, broken: list[tuple[Term, np.ndarray]]) -> np.ndarray:
     involved = np.zeros(variable.size, dtype=bool)
     for term, bad in broken:

@@ -34,7 +34,8 @@ NEXT_SWEEP, FAILED = 0, 1
 class Sweep:
     """`run(j)` continues a chain up to sweep j; `keep(0)` records its present state as the first draw.
 
-    If either gives NaN, `owners[progress[FAILED]]` is at fault.
+    `relabel(0)` updates the discrete variables alone. If one of these gives NaN,
+    `owners[progress[FAILED]]` is at fault.
     """
 
     program: Program
@@ -44,6 +45,7 @@ class Sweep:
     owners: list[str] = field(default_factory=list)
     run: Routine = field(init=False)
     keep: Routine = field(init=False)
+    relabel: Routine = field(init=False)
 
 
 def compile_sweep(
@@ -80,11 +82,13 @@ def compile_sweep(
         stages[stage] += routines
         sweep.owners += [owner] * len(routines)
 
+    continuous = 0
     for previous, update in zip([None, *plan.sweep], plan.sweep, strict=False):
         dragged = previous if previous and previous.kind is Kind.DRAGGED else None
         if update.kind is not Kind.DRAGGED:
             owner = f"{dragged.label} or {update.label}" if dragged else update.label
             append(0, owner, _routines(update, dragged, plan, sweep, tune, other_work))
+        continuous = continuous if update.variables[0].discrete else len(stages[0])
     for update in redrawn:
         law = update.law
         assert isinstance(law, Conjugate | Finite | Gaussian)
@@ -104,6 +108,7 @@ def compile_sweep(
     routines = [routine for stage in stages for routine in stage]
     sweep.run = _run(routines, 0, *ends, tune, thin, sweep.progress)
     sweep.keep = _run(routines, ends[0], *ends, 0, 1, sweep.progress)
+    sweep.relabel = _run(routines, continuous, *[ends[0]] * 3, 0, 1, sweep.progress)
     return sweep
 
 

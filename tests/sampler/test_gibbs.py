@@ -151,6 +151,17 @@ def test_a_fixed_total_does_not_freeze_the_chain():
     assert_mean(bp.gibbs(model, 4000, random_seed=1).posterior["z"], 0.4)
 
 
+@pytest.mark.parametrize("centres", [[535.0, 555.0], [0.0, 0.0]])
+def test_every_chain_finds_both_components_and_keeps_the_labelling_of_the_priors(centres):
+    y = np.random.default_rng(0).normal(np.repeat([535, 555], 60), 3)
+    with pm.Model() as model:
+        z = pm.Categorical("z", pm.Dirichlet("w", np.ones(2)), shape=120)
+        mu = pm.Normal("mu", centres, 10 if centres[0] else 1000)
+        pm.Normal("y", mu[z], tau=pm.Gamma("tau", 1, 1), observed=y)
+    found = bp.gibbs(model, 100, chains=20, random_seed=1).posterior["mu"].mean("draw").values
+    assert (np.abs((found if centres[0] else np.sort(found)) - [535, 555]) < 2).all()
+
+
 def test_the_plain_sweep_collapses_and_blocks_nothing():
     plan = bp.gibbs_plan(hierarchy(), collapse=False)
     assert not plan.collapsed

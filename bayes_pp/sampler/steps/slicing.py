@@ -15,7 +15,7 @@ from ..native.program import Program
 from ..native.routine import Buffer, Routine, kernel
 
 MOST_STEPS, MOST_SHRINKS = 32, 2200  # enough halvings to cross all of floating point
-RUNAWAY = 1e100
+RUNAWAY, EARLY_RATE = 1e100, 0.15
 
 
 @primitive
@@ -33,8 +33,10 @@ def slice_move(
     for k in range(d):
         origin[k] = x[k] + (draws.uniform(rng) if integer else 0.0)
     left = -step * draws.uniform(rng)
-    right, steps_left = left + step, int(MOST_STEPS * draws.uniform(rng))
-    steps_right = MOST_STEPS - 1 - steps_left
+    # From a poor start the slice is vast; short steps then climb the nearest hill instead of landing anywhere.
+    steps = 2 if rate > EARLY_RATE else MOST_STEPS
+    right, steps_left = left + step, int(steps * draws.uniform(rng))
+    steps_right = steps - 1 - steps_left
     # One loop, so that the density is called from one place: step out to the left, to the right, then shrink.
     for _ in range(MOST_STEPS + MOST_SHRINKS):
         t = left if steps_left else right if steps_right else left + (right - left) * draws.uniform(rng)
