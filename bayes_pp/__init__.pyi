@@ -6,6 +6,7 @@ from .builders.pairs import normal_mean_variance as normal_mean_variance
 from .builders.pairs import poisson_rate as poisson_rate
 from .builders.spam import spam_network as spam_network
 from .checks.calibrate import calibrate as calibrate
+from .checks.check import assert_posterior as assert_posterior
 from .checks.check import check as check
 from .checks.compare import compare as compare
 from .checks.geweke import geweke as geweke

@@ -33,7 +33,7 @@ def slice_move(
     for k in range(d):
         origin[k] = x[k] + (draws.uniform(rng) if integer else 0.0)
     left = -step * draws.uniform(rng)
-    # From a poor start the slice is vast; short steps then climb the nearest hill instead of landing anywhere.
+    # From a poor start the slice is vast; short steps climb the nearest hill instead of landing anywhere.
     steps = 2 if rate > EARLY_RATE else MOST_STEPS
     right, steps_left = left + step, int(steps * draws.uniform(rng))
     steps_right = steps - 1 - steps_left
