@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ..conjugacy.collapse import Improper, candidates, collapse
 from ..conjugacy.conditional import Conditional, Conjugate, Finite, conditional
@@ -16,6 +17,7 @@ from .updates import Kind, Plan, Update, listed
 
 
 def plan_sweep(model: Graph, collapsing: bool = True) -> Plan:
+    model = replace(model, variables={name: v for name, v in model.variables.items() if v.size})
     model, charts = in_coordinates(
         model, [name for name, v in model.variables.items() if v.space == "manifold"]
     )

@@ -162,6 +162,14 @@ def test_every_chain_finds_both_components_and_keeps_the_labelling_of_the_priors
     assert (np.abs((found if centres[0] else np.sort(found)) - [535, 555]) < 2).all()
 
 
+def test_an_empty_group_has_empty_draws():
+    with pm.Model() as model:
+        pm.Normal("none", pm.Normal("mu", 3), shape=0)
+    posterior = bp.gibbs(model, random_seed=1).posterior
+    assert posterior["none"].shape == (4, 1000, 0)
+    assert_mean(posterior["mu"], 3)
+
+
 def test_the_plain_sweep_collapses_and_blocks_nothing():
     plan = bp.gibbs_plan(hierarchy(), collapse=False)
     assert not plan.collapsed
