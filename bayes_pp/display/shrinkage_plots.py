@@ -34,7 +34,7 @@ def shrinkage(
         ms=2 if many else 4,
     )
     if len(raw) and np.ptp(prior_mean) == 0:
-        ax.axhline(prior_mean[0], color=VERMILION, ls="--", lw=1.2, label="prior mean")
+        ax.hlines(prior_mean[0], 0, 1.15, color=VERMILION, ls="--", lw=1.2, label="prior mean")
         ax.legend(frameon=False, loc="upper right")
     if not many and len(raw):
         slots = np.rint((raw - raw.min()) / (np.ptp(raw) or 1) * 22)  # near neighbours share one label

@@ -104,7 +104,7 @@ def group_rows(keys: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarra
     for key in keys:
         if count == rows:
             break
-        codes, distinct = pd.factorize(key, sort=key.dtype.kind == "i", use_na_sentinel=False)
+        codes, distinct = pd.factorize(key, sort=key.dtype.kind == "i", use_na_sentinel=False, size_hint=1024)
         if count > 1:
             codes, distinct = pd.factorize(group * len(distinct) + codes)
         group, count = codes, len(distinct)

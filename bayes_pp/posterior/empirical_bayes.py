@@ -54,7 +54,7 @@ class Fit:
     """The result of `empirical_bayes`.
 
     Attributes:
-        hyperparameters: the fitted values, and Deterministics of them; inf or 0 where pooling sends them there.
+        hyperparameters: the fitted values, and Deterministics of them; pooling sends some to inf or 0.
         log_likelihood: the maximum of the log marginal likelihood.
         pooled: whether the groups differ no more than chance allows, so that the fitted prior is a point.
     """
@@ -113,8 +113,8 @@ class Fit:
     def table(self) -> pd.DataFrame:
         """A row for each group.
 
-        `mean` = `weight` × `prior_mean` + (1 − `weight`) × `raw`, under the fitted prior. `sd`, `lower`, `upper`
-        and `integrated_mean` integrate over the model's hyperprior; the `plug_in_` columns do not.
+        `mean` = `weight` × `prior_mean` + (1 − `weight`) × `raw`, under the fitted prior. `sd`, `lower`,
+        `upper` and `integrated_mean` integrate over the model's hyperprior; the `plug_in_` columns do not.
         """
         return self._table(slice(None))
 
@@ -134,7 +134,7 @@ class Fit:
 
     @np.errstate(all="ignore")
     def probability_greater(self, first: Hashable, second: Hashable, plug_in: bool = False) -> float:
-        """The probability that the group labelled `first` has a greater value than the one labelled `second`."""
+        """The probability that the group labelled `first` exceeds the one labelled `second`."""
         a, b = self._position(first), self._position(second)
         solution, marginal = self._under(plug_in)
         if a == b or (plug_in and self.pooled):
@@ -187,7 +187,7 @@ class Fit:
 
     @np.errstate(all="ignore")
     def plot(self, kind: str | None = None) -> Any:
-        """A figure of the "shrinkage", the fitted "prior" over the data or the likelihood "surface"; or of all."""
+        """The "shrinkage", the fitted "prior" over the data, the likelihood "surface", or all three."""
         return plot_fit(self._hierarchy, self._plug_in[0], self._plug_in[2], kind)
 
     def _view(self) -> tuple[str, str, pd.DataFrame, list[str]]:
@@ -208,7 +208,8 @@ class Fit:
             sampled = solution.rule.grid is None and marginal.error > 0
             how = f" (by importance sampling, to about {marginal.error:.2f} sd)" if sampled else ""
             notes.append(
-                f"sd and the {self.prob:.0%} interval integrate over the hyperprior{how}; plug_in_sd does not."
+                f"sd and the {self.prob:.0%} interval integrate over the hyperprior{how}; "
+                "plug_in_sd does not."
             )
         notes += [f"{count - ROWS_SHOWN:,} more rows are in .table."] * (count > ROWS_SHOWN)
         frame = self._table(np.arange(min(count, ROWS_SHOWN)))

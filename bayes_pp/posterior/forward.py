@@ -56,7 +56,7 @@ def forward_marginal(solution: Solution, factor: Factor) -> Marginal:
 
 
 def _multiple(solution: Solution, expr: Expr, size: int) -> tuple[Given, np.ndarray, Expr]:
-    """Write each row as a multiple of one element of a collapsed variable: its law, the element, the multiple."""
+    """Each row as a multiple of an element of a collapsed variable: its law, the element, the multiple."""
     form = decompose(expr, size, frozenset(solution.law_of))
     if form is not None and len(form.parts) == 1 and is_number(form.rest, 0):
         (part,) = form.parts

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pymc as pm
@@ -28,6 +29,7 @@ METHODS = ("closed form", "enumeration", "quadrature")
 
 class Joint:
     def __init__(self, graph: Graph, leaves: Collection[str]) -> None:
+        self._whole = graph
         self.factors, self.leaves = graph.factors, [graph.factors[name] for name in leaves]
         tied = [name for name, v in graph.variables.items() if v.space == "manifold"]
         self.graph, charts = in_coordinates(without(graph, leaves), tied)
@@ -77,10 +79,6 @@ class Joint:
 
     def _solved(self, name: str, reads: frozenset[str], find: Callable[[Solution], Marginal]) -> Marginal:
         """Ask the plan that is at hand; failing that, one that leaves what is read in the remainder."""
-        if not reads <= self.graph.variables.keys():
-            raise NoExactPosterior(
-                f"{name} has no exact marginal: it reads a variable that is only simulated"
-            )
         part = frozenset().union(*[part for part in self.parts if part & reads])
         first = None
         for keep in dict.fromkeys([frozenset[str](), reads]):
@@ -90,7 +88,11 @@ class Joint:
                 return find(self._others[part, keep])
             except (Declined, NoExactPosterior) as reason:
                 first = first or reason
-        raise NoExactPosterior(f"{name} has no exact marginal, though it can be sampled: {first}")
+        raise NoExactPosterior(f"{name} has no exact marginal: {first}")
+
+    @cached_property
+    def _with_leaves(self) -> "Joint":
+        return Joint(self._whole, ())
 
     def output(self, name: str) -> Marginal:
         return self._function(name, self.graph.outputs[name])
@@ -111,6 +113,8 @@ class Joint:
             gap = self._function(name, Tensor(expr.children[1] - expr.children[0], tensor.shape))
             chances = np.stack([np.ravel(gap.cdf(0)), np.ravel(gap.sf(0))], axis=1)
             return Tabulated(tensor.shape, np.arange(2.0), chances, gap.error)
+        if not expr.variables <= self.graph.variables.keys():
+            return self._with_leaves._function(name, tensor)
         return self._solved(name, expr.variables, lambda solution: solution.marginal(tensor))
 
     def _parameters(self, factor: Factor) -> Factor:

@@ -1,4 +1,4 @@
-"""Finite variables whose elements are linked, as in a chain or a network, summed out at many states at once."""
+"""Finite variables whose elements are linked, as in a chain or a network, summed out in batches."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -95,7 +95,8 @@ class Linked:
 
     def chances(self, state: State, name: str) -> np.ndarray:
         """A row for each state: the probabilities of each element's values, end to end."""
-        conditionals, joints = self._sweep(self._columns(state))[1], {}
+        conditionals = self._sweep(self._columns(state))[1]
+        joints: dict[int, tuple[tuple[int, ...], np.ndarray]] = {}
         for scope, conditional in reversed(conditionals):
             joint = np.exp(conditional)
             if len(scope) > 1:

@@ -24,7 +24,7 @@ type Law = Conditional | Linked
 
 @dataclass(frozen=True)
 class Plan:
-    """`laws` are in the order of collapsing. Each one's parents are in `rest`, or are one later gamma scale."""
+    """`laws` are in the order of collapsing. Each one's parents are in `rest`, or a later scale."""
 
     laws: tuple[Law, ...]
     rest: Graph

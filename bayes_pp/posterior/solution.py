@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from ..conjugacy.collapse import Improper
 from ..conjugacy.conditional import Conjugate, Finite
@@ -12,13 +12,14 @@ from ..conjugacy.gaussian import Gaussian
 from ..conjugacy.statistics import LINEAR, Declined, decompose
 from ..graph.algebra import ZERO, is_op
 from ..graph.charts import user_name
-from ..graph.evaluate import Evaluator, State
+from ..graph.evaluate import State
 from ..graph.expr import Const, Expr, Ref
 from ..graph.factors import Graph
 from ..graph.rows import full, is_identity
-from ..graph.tensors import Tensor
+from ..graph.tensors import Tensor, assemble
+from .draws import cost_of_law, draw_law, logits_of
 from .errors import NoExactPosterior
-from .integration.rules import Rule, draw_index, integrate
+from .integration.rules import Rule, integrate
 from .integration.surface import batches, is_rough
 from .linked import Linked
 from .marginals.averages import Average
@@ -29,16 +30,15 @@ from .marginals.given import Given, is_normal, of_conjugate, of_function, of_lin
 from .marginals.kernels import EVENT, LAW_KERNELS, NORMAL, gamma_power
 from .marginals.mixture import Mixture
 from .plan import Law, Plan, make_plan
-from .squares import LARGEST_QR, Guarded, Squares, guarded, rounding
+from .squares import LARGEST_QR, Guarded, guarded, rounding
 
 MOST_ROUNDING = 5e-5  # in posterior standard deviations
-TINY = np.finfo(float).tiny
 
 
 class Solution:
     def __init__(self, plan: Plan, rule: Rule) -> None:
         self.plan, self.rule = plan, rule
-        self._finest: Rule | None = None
+        self._blocks: dict[Law, Given] = {}
         self.law_of = {v.name: law for law in plan.laws for v in law.variables}
 
     @classmethod
@@ -68,7 +68,7 @@ class Solution:
         rule, rng = self.rule, np.random.default_rng(0)
         # Picked by the root of their weight, since rounding is worst in the tails, where a scale is small.
         flatter = replace(rule.nodes, log_weights=rule.nodes.log_weights / 2)
-        picked = flatter.spread(int(np.clip(1e6 / _cost(law), 5, 200)))
+        picked = flatter.spread(int(np.clip(1e6 / cost_of_law(law), 5, 200)))
         state, weights = dict(rule.nodes[picked].state), np.sqrt(rule.nodes.weights[picked])
         for scale in self.collapsed(law.parents):
             state |= draw_law(scale, state, len(picked), rng)
@@ -80,9 +80,10 @@ class Solution:
         qr_may_help = isinstance(law, Guarded) and law.pattern.size < LARGEST_QR and not self.plan.careful
         if rule.grid is None and relative < (1e-12 if qr_may_help else 1e-9) and in_sds < 1e-3:
             return rule
+        names = ", ".join(user_name(v.name) for v in law.variables)
         raise NoExactPosterior(
-            f"floating point cannot resolve {', '.join(user_name(v.name) for v in law.variables)}: the posterior "
-            "is improper, the covariates nearly collinear or the data too far from zero; try centring them"
+            f"floating point cannot resolve {names}: the posterior is improper, "
+            "the covariates nearly collinear or the data too far from zero; try centring them"
         )
 
     @property
@@ -99,12 +100,10 @@ class Solution:
         return Mixture(shape, self._average(given))
 
     def _average(self, given: Given, with_cdf: bool = True) -> Average:
-        average = Average.over(self._finest or self.rule, given, with_cdf)
-        self._finest = average.rule  # so that the next marginal does not refine it all over again
-        return average
+        return Average.over(self.rule, given, with_cdf)
 
     def marginal(self, tensor: Tensor) -> Marginal:
-        """The law of each element of a function of the variables; raises Declined if this plan cannot give it."""
+        """The law of each element of a function of the variables; Declined if this plan cannot give it."""
         expr, shape = tensor.expr, tensor.shape
         laws = self.collapsed(expr.variables)
         if not laws:
@@ -153,7 +152,7 @@ class Solution:
         if not scales:
             return given
         if len(scales) > 1 or not isinstance(scales[0], Conjugate) or self.collapsed(scales[0].parents):
-            raise Declined("it depends on several collapsed variables")
+            raise Declined("it is not a linear form in normal variables")
         nodes = self.rule.nodes
         return over_scale(given, scales[0], nodes[nodes.log_weights.argmax()[None]].state)
 
@@ -167,10 +166,15 @@ class Solution:
             def chances(state: State, chosen: np.ndarray) -> tuple[np.ndarray]:
                 if isinstance(law, Linked):
                     return (law.chances(state, name)[:, chosen],)
-                return (special.softmax(_logits(law, state), axis=-1).reshape(-1, cells)[:, chosen],)
+                return (special.softmax(logits_of(law, state), axis=-1).reshape(-1, cells)[:, chosen],)
 
             return Given(cells, EVENT, chances, law.cost if isinstance(law, Linked) else cells)
-        if isinstance(law, Gaussian) or self.collapsed(law.parents):
+        if isinstance(law, Gaussian):
+            if law not in self._blocks:
+                whole = assemble([Tensor(v.elements, (v.size,)) for v in law.variables], np.concatenate)
+                self._blocks[law] = self.linear(whole.expr, whole.size)
+            return self._blocks[law].part(law.spans[name])
+        if self.collapsed(law.parents):
             return self.linear(variable.elements, variable.size)
         return of_conjugate(law)
 
@@ -209,50 +213,7 @@ class Solution:
         for law in reversed(self.plan.laws):
             parts = [
                 draw_law(law, {name: state[name][rows] for name in law.parents}, rows.stop - rows.start, rng)
-                for rows in batches(count, _cost(law) / 4)
+                for rows in batches(count, cost_of_law(law) / 4)
             ]
             state |= {v.name: np.concatenate([part[v.name] for part in parts]) for v in law.variables}
         return state
-
-
-def _cost(law: Law) -> float:
-    if isinstance(law, Gaussian):
-        return law.stacked.size if isinstance(law, Squares) else law.pattern.length
-    return law.cost if isinstance(law, Linked) else law.variable.size
-
-
-def _logits(law: Finite, state: State) -> np.ndarray:
-    size, states = law.variable.size, len(law.support)
-    logits = Evaluator(state).rows(law.logits, size * states).reshape(-1, size, states)
-    return np.where(np.isnan(logits), -np.inf, logits)
-
-
-def draw_law(law: Law, state: State, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    if isinstance(law, Linked):
-        return law.draw(state, count, rng)
-    if isinstance(law, Squares):
-        triangle = law.triangle(state)
-        x = triangle.mean + np.matvec(triangle.root, rng.standard_normal((count, law.pattern.size)))
-        return {name: x[:, span] for name, span in law.spans.items()}
-    if isinstance(law, Gaussian):
-        factors, shift = law.factorised(state)
-        x = factors.solve(shift, rng.standard_normal((count, law.pattern.size)))
-        return {name: x[:, span] for name, span in law.spans.items()}
-    variable = law.variable
-    if isinstance(law, Finite):
-        logits = np.broadcast_to(_logits(law, state), (count, variable.size, len(law.support)))
-        return {variable.name: law.support[draw_index(logits, rng)]}
-    parameters, shape = law.values(state), (count, *variable.shape)
-    if law.family.event_ndim == 0:
-        x = law.family.distribution(*parameters).rvs(shape, random_state=rng)
-    elif law.family.event_ndim == 1:  # in logs, since small concentrations underflow all their gammas
-        x = special.softmax(stats.loggamma.rvs(parameters[0], size=shape, random_state=rng), axis=-1)
-    else:  # Bartlett's decomposition
-        nu, order = parameters[0], shape[-1]
-        chi = np.sqrt(rng.chisquare(nu[..., None] - np.arange(order), shape[:-1]))
-        triangle = np.tril(rng.standard_normal(shape), -1) + chi[..., None] * np.eye(order)
-        root = np.linalg.cholesky(np.linalg.inv(parameters[1])) @ triangle
-        x = root @ root.mT
-    if variable.unknown.low == 0:
-        x = np.maximum(x, TINY)
-    return {variable.name: x.reshape(count, variable.size)}

@@ -151,7 +151,7 @@ def as_squares(graph: Graph, law: Gaussian, example: State) -> Gaussian:
 
 
 def rounding(law: Conjugate | Gaussian, state: State) -> tuple[np.ndarray, np.ndarray]:
-    """At each state, about the relative error of a solve, and the error of the mean in standard deviations."""
+    """At each state, about the relative error of a solve, and the error of the mean in sds."""
     if isinstance(law, Conjugate):
         return np.zeros(1), _sds_off(*map(Evaluator(state), law.parameters)) / 4
     if isinstance(law, Squares):

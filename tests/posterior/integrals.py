@@ -33,7 +33,9 @@ class Brute:
 
     def quantiles(self, axis):
         cdf = interpolate.CubicSpline(self.axes[axis], self._integral(self.density, axis)).antiderivative()
-        return np.array([cdf.solve(level, extrapolate=False)[0] for level in LEVELS])
+        return np.array(
+            [cdf.solve(level * cdf(self.axes[axis][-1]), extrapolate=False)[0] for level in LEVELS]
+        )
 
     def assert_axis(self, marginal, axis, transform=lambda x: x):
         """Mean, sd and quantiles of a rising function of one axis, to the promised 1e-4 sd."""

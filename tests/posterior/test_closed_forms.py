@@ -273,3 +273,11 @@ def test_results_keep_labels_and_show_themselves():
     assert drawn["p"].equals(post.sample(7, random_seed=3)["posterior"]["p"])
     with pytest.raises(KeyError, match="'q'"):
         post["q"]
+
+
+def test_a_count_whose_support_is_known_only_from_its_density():
+    with pm.Model() as model:
+        pm.Normal("y", pm.ZeroInflatedPoisson("x", 0.5, 3), 1, observed=1.3)
+    k = np.arange(40)
+    joint = (stats.poisson.pmf(k, 3) + (k == 0)) * stats.norm.pdf(1.3, k)
+    np.testing.assert_allclose(bp.exact(model)["x"].pmf(k[:9]), joint[:9] / joint.sum(), rtol=1e-9)

@@ -292,7 +292,7 @@ def test_the_rest_of_the_season_is_predicted_three_times_better(batters, referen
 
 @pytest.mark.slow
 def test_coverage_with_few_groups():
-    """Under the model's own hyperprior the integrated intervals cover 95%; the plug-in ones fall far short."""
+    """Under the model's own hyperprior the integrated intervals cover 95%; plug-in ones fall short."""
     rng, covered = np.random.default_rng(0), []
     for _ in range(300):
         mean, size = rng.uniform(), rng.exponential(100)

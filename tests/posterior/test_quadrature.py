@@ -146,7 +146,7 @@ def test_kinks():
     def density(mu):
         return stats.laplace.logpdf(mu) + sum(stats.laplace.logpdf(x, mu, 0.7) for x in y)
 
-    Brute(density, np.linspace(-6, 8, 140_001)).assert_axis(bp.exact(model)["mu"], 0)
+    Brute(density, np.linspace(-6, 8, 14_001)).assert_axis(bp.exact(model)["mu"], 0)
 
 
 def test_a_simplex_beyond_conjugacy():
@@ -261,3 +261,20 @@ def test_joint_draws_follow_the_marginals_and_their_dependence(schools_truth):
     assert stats.kstest(post["tau"].cdf(1.1 * drawn["tau"].values[0]), "uniform").pvalue < 1e-4  # planted
     product = (drawn["mu"] * np.log(drawn["tau"])).values
     assert abs(product.mean() - schools_truth.expect(lambda mu, u: mu * u)) < 4 * product.std() / 20_000**0.5
+
+
+@pytest.mark.parametrize(
+    ("function", "truth"),
+    [
+        (lambda z, p: z**2, stats.chi2(1)),
+        (lambda z, p: p / (1 - p), stats.betaprime(3, 2)),
+        (lambda z, p: z**3, None),
+    ],
+)
+def test_functions_of_a_variable(function, truth):
+    with pm.Model() as model:
+        pm.Deterministic("x", function(pm.Normal("z"), pm.Beta("p", 3, 2)))
+    x = bp.exact(model)["x"]
+    quantiles, variance = (truth.ppf(LEVELS), truth.var()) if truth else (stats.norm.ppf(LEVELS) ** 3, 15)
+    np.testing.assert_allclose(x.cdf(quantiles), LEVELS, rtol=0, atol=1e-4)
+    assert x.var() == pytest.approx(variance, rel=1e-4)

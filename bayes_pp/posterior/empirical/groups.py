@@ -63,7 +63,7 @@ class Groups:
                 f"{variable}: the groups must be independent given the hyperparameters, with a beta, gamma, "
                 "inverse-gamma, normal or Dirichlet posterior"
             )
-        shape, offset, multiple = law.variable.shape, ZERO, ONE
+        shape, offset, multiple = law.variable.shape, lift(0.0), lift(1.0)
         for other in [name] if name else graph.outputs if law.family.name == "Normal" else []:
             tensor = graph.outputs[other]
             form = (

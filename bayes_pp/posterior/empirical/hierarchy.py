@@ -1,4 +1,4 @@
-"""A hierarchy with its hyperparameters fitted, and the two ways of treating them: plugged in or integrated."""
+"""A hierarchy with its hyperparameters fitted, to be plugged in or integrated over."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +24,7 @@ from .roles import find_hyperparameters, named_hyperparameters, without_hyperpri
 MOST_HYPERPARAMETERS = 40
 POOLED_BELOW = 1e-4  # the largest share that any group's own data have in its estimate
 RETREAT = 4.0
+INSTEAD = "fix the prior, or use exact(), which lets the hyperprior decide"
 
 
 class Hierarchy:
@@ -101,15 +102,12 @@ class Hierarchy:
         raw = shrinkage.raw[~np.isnan(shrinkage.raw)]
         groups = len(raw) * law.family.events(law.variable) // law.variable.size
         if groups < 2:
-            raise ValueError(
-                f"{name}: a prior cannot be fitted to {'a single group' if groups else 'groups without data'}; "
-                "fix the prior, or use exact(), which lets the hyperprior decide"
-            )
+            what = "a single group" if groups else "groups without data"
+            raise ValueError(f"{name}: a prior cannot be fitted to {what}; {INSTEAD}")
         if law.family.name != "Normal" and ((raw == 0) | (raw == law.variable.upper[0])).all():
             which = "0 or 1" if raw.min() < raw.max() else f"{raw[0]:g}"
             raise ValueError(
-                f"{name}: every group's raw estimate is {which}, so no proper prior fits best; "
-                "fix the prior, or use exact(), which lets the hyperprior decide"
+                f"{name}: every group's raw estimate is {which}, so no proper prior fits best; {INSTEAD}"
             )
 
     def _outputs(self, point: np.ndarray) -> dict[str, np.ndarray]:
@@ -138,7 +136,7 @@ class Hierarchy:
         return self.optimiser.profile(self.best, axis, np.array([sign * RETREAT]), 1e-10).points[0]
 
     def retreat_to(self, share: float) -> np.ndarray:
-        """From complete pooling, about the point at which a group's own data have this share in its estimate."""
+        """From complete pooling, about the point at which a group's own data have this share."""
         near, far = self._own_share(self.less_pooled), self._own_share(self.point)
         return self.point + (self.less_pooled - self.point) * np.nan_to_num(
             np.log(share / far) / np.log(near / far)
@@ -152,8 +150,8 @@ class Hierarchy:
 
     def _undetermined(self, axis: int) -> ValueError:
         return ValueError(
-            f"the data do not determine {self.surface.owners[axis].name}: the marginal likelihood is level along "
-            "it, or rises without end; fix it, or use exact(), which lets the hyperprior decide"
+            f"the data do not determine {self.surface.owners[axis].name}: the marginal likelihood "
+            f"is level along it, or rises without end; {INSTEAD}"
         )
 
     def _take_limits(self) -> None:
@@ -190,7 +188,7 @@ class Hierarchy:
         )
 
     def integrated(self, groups: Groups) -> tuple[Solution, Marginal]:
-        """Under the hyperprior; by quadrature where that works. Other groups than the fitted ones do not update it."""
+        """Under the hyperprior, by quadrature where that works. New groups do not update it."""
         new = groups is not self.groups
         for solve in (lambda: Solution.of(self.graph, self.upper if new else ()), lambda: self._sampled):
             try:

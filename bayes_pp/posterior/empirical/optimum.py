@@ -28,7 +28,7 @@ class Optimiser:
         return climb(self.height, best.points, best.frames, self.widest, tolerance=1e-11 + noise, step=step)
 
     def maximum(self, is_pooled: Callable[[np.ndarray], bool]) -> Summits:
-        """Complete pooling is a plateau that can trap a climb, so it is left along each axis and tried again."""
+        """Complete pooling is a plateau that can trap a climb, so each axis is also scanned."""
         surface, d = self.surface, self.surface.dimension
         work = 100 * len(PROFILE_OFFSETS) * d**3 * surface.cost / 5
         starts = np.zeros((1, d))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,14 +15,14 @@ from ..errors import NoExactPosterior
 from .climb import Summits
 from .surface import Nodes, Surface, log_sum
 
-FIRST_STEP, STRAIGHT_SDS, LEAST_DEPTH = 0.5, 3.0, 21.0
+FIRST_STEP, STRAIGHT_SDS, LEAST_DEPTH, DEPTH_STEP = 0.5, 3.0, 21.0, 6.0
 SHEAR_FROM = 0.75  # correlation
 MOST_CELLS, MOST_POINTS, MOST_NODES, MOST_WORK = 16_000_000, 1_500_000, 20_000_000, 4e9
 
 
 @dataclass(frozen=True)
 class Warp:
-    """t(z) = Σ asinh((z − centre) / scale): even steps in t are short near each mode and long in the tails."""
+    """t(z) = Σ asinh((z − centre) / scale): steps in t are short near each mode and long in the tails."""
 
     centres: np.ndarray
     scales: np.ndarray
@@ -77,6 +77,9 @@ class Grid:
         # Off the mode, so that a symmetric kink or ripple cannot hide between the odd and even points.
         self.corner = self.seeds[0] - 0.381966 * self.steps
         self.log_mass, self.known = np.full((1,) * d, -np.inf), np.zeros((1,) * d, dtype=bool)
+        self.relatives: dict[
+            tuple[float, ...], Grid
+        ] = {}  # its refinements, by steps and depth; they share it
         self._flood()
 
     def _straightened(self, points: np.ndarray) -> np.ndarray:
@@ -137,7 +140,7 @@ class Grid:
         ).any():
             if np.count_nonzero(self.known) + np.count_nonzero(wanted) > most:
                 raise self._too_fine()
-            self.log_mass[wanted] = self.log_mass_at(self.t_of(np.argwhere(wanted)))
+            self.log_mass[wanted] = self._recalled(self.t_of(np.argwhere(wanted)))
             self.known |= wanted
             live = self.log_mass > self._floor
             before, after = (
@@ -149,15 +152,35 @@ class Grid:
                 live = self.log_mass > self._floor
         if not live.any():
             raise self._too_fine()
-        self.indices = np.argwhere(self.log_mass > self._floor - 5)
+        self.indices = np.argwhere(self.log_mass > self._floor - 2)
 
     def refined(self, axes: Iterable[int] = (), depth: float = 0.0) -> Grid:
         """The grid with half the step along some axes, followed at least as deep as `depth`."""
+        factors = np.where(np.isin(np.arange(len(self.steps)), list(axes)), 2, 1)
+        depth = max(self.depth, LEAST_DEPTH + DEPTH_STEP * np.ceil((depth - LEAST_DEPTH) / DEPTH_STEP))
+        if (key := (*self.steps / factors, depth)) not in self.relatives:
+            self.relatives[key] = self._refined(factors, depth)
+        return self.relatives[key]
+
+    def _recalled(self, t: np.ndarray) -> np.ndarray:
+        """`log_mass_at`, without evaluating again what another refinement of the same grid knows."""
+        result, missing = np.empty(len(t)), np.arange(len(t))
+        for other in reversed(
+            self.relatives.values() if self.surface.cost * self.surface.states > 100 else []
+        ):
+            place = (t[missing] - other.corner) / other.steps
+            index = np.rint(place).astype(int)
+            found = ((np.abs(place - index) < 1e-7) & (index >= 0) & (index < other.known.shape)).all(axis=1)
+            found[found] = other.known[tuple(index[found].T)]
+            result[missing[found]], missing = other.log_mass[tuple(index[found].T)], missing[~found]
+        result[missing] = self.log_mass_at(t[missing])
+        return result
+
+    def _refined(self, factors: np.ndarray, depth: float) -> Grid:
         new = copy.copy(self)
         for cached in ("nodes", "contrasts", "frontier"):
             vars(new).pop(cached, None)
-        factors = np.where(np.isin(np.arange(len(self.steps)), list(axes)), 2, 1)
-        new.steps, new.depth = self.steps / factors, max(self.depth, depth)
+        new.steps, new.depth = self.steps / factors, depth
         shape, old = (
             (self.log_mass.shape - np.ones_like(factors)) * factors + 1,
             tuple(slice(None, None, f) for f in factors),
@@ -180,7 +203,7 @@ class Grid:
 
     @cached_property
     def contrasts(self) -> tuple[np.ndarray, list[tuple[int, ...]]]:
-        """Weights, a row for each set of axes, whose sum is the error that doubling those steps would make."""
+        """Weights, a row for each set of axes, that sum to the error of doubling those steps."""
         d, index = len(self.steps), self.indices[self.nodes.point]
         sets = [axes for count in range(d) for axes in itertools.combinations(range(d), count + 1)]
         rows = [1.0 - 2 * (index[:, axes].sum(axis=1) % 2) for axes in sets]
@@ -197,6 +220,20 @@ class Grid:
             share += ndimage.maximum_filter1d(unknown, 3, axis=k)[tuple(self.indices.T)] / step
         return share[self.nodes.point] * self.nodes.weights
 
+    def _interpolated(self, known: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A spline through the fourth root of a smooth density, which is twice as wide as the density."""
+        if self.surface.rough:
+            return self.log_mass_at
+        spline = ndimage.spline_filter(np.exp((known - known.max()) / 4), 5)
+
+        def log_mass(t: np.ndarray) -> np.ndarray:
+            root = ndimage.map_coordinates(
+                spline, ((t - self.corner) / self.steps).T, order=5, prefilter=False
+            )
+            return 4 * np.log(root) + known.max()
+
+        return log_mass
+
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Independent points, by rejection from an envelope that is level within each cell."""
         known = np.where(np.isnan(self.log_mass), -np.inf, self.log_mass)
@@ -205,11 +242,9 @@ class Grid:
         heights = ceiling[tuple(cells.T)]
         chances = np.exp(heights - log_sum(heights))
         rate = np.exp(self.log_integral - np.log(self.steps).sum() - log_sum(heights))
-        kept = np.zeros((0, len(self.steps)))
+        kept, log_mass = np.zeros((0, len(self.steps))), self._interpolated(known)
         while len(kept) < count:
             chosen = rng.choice(len(cells), int((count - len(kept)) / rate) + 10, p=chances / chances.sum())
             t = self.t_of(cells[chosen] - rng.random((len(chosen), len(self.steps))))
-            kept = np.concatenate(
-                [kept, t[self.log_mass_at(t) - heights[chosen] > -rng.exponential(size=len(t))]]
-            )
+            kept = np.concatenate([kept, t[log_mass(t) - heights[chosen] > -rng.exponential(size=len(t))]])
         return self.place(kept[:count])[0]

@@ -139,7 +139,9 @@ class _Search:
             count, seen = self.count // 2, RUGGED_FROM // 2
             while len(peaks := self._peaks(mode, axis, count, landmarks)) > 1.05 * seen:
                 count, seen = count * 4, len(peaks)
-                if count > min(MOST_LINE_POINTS, 100 * SCAN_WORK / self.surface.cost / self.surface.states):
+                if seen > 30 * MOST_MODES or count > min(
+                    MOST_LINE_POINTS, 100 * SCAN_WORK / self.surface.cost / self.surface.states
+                ):
                     raise self._rugged(axis)
             if len(peaks) > RUGGED_FROM and len(mode) > 1:
                 raise self._rugged(axis)

@@ -1,4 +1,4 @@
-"""Weighted nodes for the remainder's posterior: a list of states, or a grid refined for what is asked of it."""
+"""Weighted nodes for the remainder: a list of states, or a grid refined for what is asked of it."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...graph.charts import user_name
-from ...graph.evaluate import State
 from ...graph.factors import Graph
 from ..errors import NoExactPosterior
 from .grid import Grid
 from .modes import find_modes, prominent_peaks, with_more
-from .surface import Nodes, Surface, cost_of, list_states, state_counts
+from .surface import Nodes, Surface, anchor_of, cost_of, count_states, list_states
 from .tails import Ridge, require_proper, trace_ridges
 
 MOST_DIMENSIONS = 3
@@ -21,7 +20,7 @@ MOST_STATES, MOST_STATES_ON_GRID, FIRST_REACH = 2**21, 5_000, 32
 # Evaluations that a typical integral takes in 0 to 3 dimensions, and the limit on evaluations × their cost.
 TYPICAL_POINTS, MOST_WORK = (1, 600, 4_000, 30_000), (2e9, 4e10, 1e10, 2.5e9)
 # On the error of the grid of twice the step. Only for a smooth density is the grid's own error far smaller.
-TOLERANCE = {False: 1e-4, True: 3e-5}
+TOLERANCE = {False: 5e-5, True: 3e-5}
 
 # Given nodes, the values there of some functions, each scaled so that its average should be within tolerance.
 type Probe = Callable[[Nodes], np.ndarray]
@@ -53,10 +52,10 @@ class Rule:
             contrasts, sets = grid.contrasts
             errors = np.abs(contrasts @ values).max(axis=1)
             lost = float((grid.frontier @ np.abs(values)).max())
-            if lost > 0.05 or (errors.max() <= max(tolerance, lost / 4) and lost > TOLERANCE[False]):
+            if lost > 0.05 or (errors.max() <= max(tolerance, lost / 4) and lost > 1e-4):
                 raise NoExactPosterior(
-                    f"part of the posterior of {self.surface.names} lies where floating point cannot give its "
-                    "density; it may be improper, or a scale may be far smaller than the others"
+                    f"part of the posterior of {self.surface.names} lies beyond floating point; "
+                    "it may be improper, or a scale may be far smaller than the others"
                 )
             if errors.max() <= tolerance:
                 return self.on(grid, max(float(errors.max()), lost, self.error, 1e-8))
@@ -88,7 +87,7 @@ def dimension_of(graph: Graph) -> int:
 def work_of(graph: Graph, reach: float = FIRST_REACH) -> float:
     """The work of summing and integrating over all of a graph's variables; infinite if it is past a limit."""
     dimension = dimension_of(graph)
-    states = np.prod(state_counts([v for v in graph.variables.values() if v.discrete], reach))
+    states = count_states([v for v in graph.variables.values() if v.discrete], reach)
     if dimension > MOST_DIMENSIONS or not states <= (MOST_STATES_ON_GRID if dimension else MOST_STATES):
         return np.inf
     work = TYPICAL_POINTS[dimension] * states * cost_of(term.expr for term in graph.terms)
@@ -123,25 +122,22 @@ def _enumeration(surface: Surface, partial: bool) -> Rule | None:
 
 
 def _dies_away(rule: Rule, name: str, reach: int) -> bool:
-    """Whether the last terms of an endless sum, and samples of far later ones, are too small to move its variance."""
-    nodes, variable = rule.nodes, rule.surface.graph.variables[name]
-    count = nodes.state[name] - variable.lower
-    late = (count >= 0.9 * reach) & (variable.upper == np.inf)
-    if (nodes.weights @ (late * count**2) > 1e-13 * (nodes.weights @ count**2)).any():
-        return False
-    likely = nodes[nodes.spread(15)].state
-    beyond = np.floor(reach * 1.05 ** np.arange(400.0))[:, None, None]
-    graph = rule.surface.graph
-    level = graph.log_density(likely).max()
-    for moved in np.unique([*np.eye(variable.size, dtype=bool), np.ones(variable.size, bool)], axis=0):
-        far: State = {
-            **likely,
-            name: np.where(moved & (variable.upper == np.inf), variable.lower + beyond, likely[name]),
-        }
-        if (moved & (variable.upper == np.inf)).any() and (
-            graph.log_density(far) + 3 * np.log(beyond[:, 0]) > level - 20
-        ).any():
+    """Whether an endless sum's last terms, and some far later ones, are too small to move its variance."""
+    nodes, graph = rule.nodes, rule.surface.graph
+    variable, likely = graph.variables[name], nodes[nodes.spread(15)].state
+    anchor, level = anchor_of(variable), graph.log_density(likely).max()
+    steps, beyond = nodes.state[name] - anchor, np.floor(reach * 1.05 ** np.arange(400.0))[:, None, None]
+    for sign, end in ((1, variable.upper), (-1, variable.lower)):
+        late = (sign * steps >= 0.9 * reach) & np.isinf(end)
+        if (nodes.weights @ (late * steps**2) > 1e-13 * (nodes.weights @ steps**2)).any():
             return False
+        choices = np.unique(
+            [*np.eye(variable.size, dtype=bool), np.ones(variable.size, bool)], axis=0
+        ) & np.isinf(end)
+        for moved in choices[choices.any(axis=1)]:
+            far = graph.log_density({**likely, name: np.where(moved, anchor + sign * beyond, likely[name])})
+            if (far + 3 * np.log(beyond[:, 0]) > level - 20).any():
+                return False
     return True
 
 

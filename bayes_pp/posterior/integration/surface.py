@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Nodes:
     def __getitem__(self, kept: np.ndarray | slice) -> "Nodes":
         return Nodes({k: x[kept] for k, x in self.state.items()}, self.log_weights[kept], self.point[kept])
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         weights = np.exp(self.log_weights - self.log_weights.max())
         return weights / weights.sum()
@@ -164,19 +165,29 @@ class Surface:
         return Nodes(values, log_weights[point] + shares[point, state], point)
 
 
-def list_states(variables: Sequence[Variable], reach: float = np.inf) -> dict[str, np.ndarray]:
-    """Every joint state of some integer variables; an unbounded element takes its first `reach` values."""
-    if not variables:
-        return {}
-    lower = np.concatenate([full(v.lower, v.size) for v in variables])
-    counts = state_counts(variables, reach).astype(np.int64)
+def anchor_of(variable: Variable) -> np.ndarray:
+    """Where the listing of an integer variable starts from: its finite end, or zero."""
+    lower, upper = full(variable.lower, variable.size), full(variable.upper, variable.size)
+    return np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0.0))
+
+
+def _ranges(variables: Sequence[Variable], reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each element's least value and number of values; it goes `reach` steps towards an open end."""
+    least = [np.where(v.lower == -np.inf, anchor_of(v) - reach + 1, v.lower) for v in variables]
+    most = [np.where(v.upper == np.inf, anchor_of(v) + reach - 1, v.upper) for v in variables]
+    lower, upper = (np.concatenate([np.zeros(0), *ends]) for ends in (least, most))
+    return lower, upper - lower + 1
+
+
+def count_states(variables: Sequence[Variable], reach: float) -> float:
+    return float(np.prod(_ranges(variables, reach)[1]))
+
+
+def list_states(variables: Sequence[Variable], reach: float) -> dict[str, np.ndarray]:
+    """Every joint state of some integer variables."""
+    lower, counts = _ranges(variables, reach)
+    counts = counts.astype(np.int64)
     strides = np.cumprod(counts[::-1])[::-1] // counts
     table = lower + np.arange(counts.prod())[:, None] // strides % counts
     ends = np.cumsum([v.size for v in variables])
     return {v.name: table[:, end - v.size : end] for v, end in zip(variables, ends, strict=True)}
-
-
-def state_counts(variables: Sequence[Variable], reach: float) -> np.ndarray:
-    """How many values each element takes."""
-    counts = [full(np.where(v.upper == np.inf, reach, v.upper - v.lower + 1), v.size) for v in variables]
-    return np.concatenate([np.zeros(0), *counts])

@@ -36,7 +36,7 @@ class Ridge:
         return self.log_density + np.log(self.distances)
 
     def ending(self, log_factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For density × each column: whether it fails to fall, and the log of what a growing factor leaves out."""
+        """For density × each column: whether it fails to fall, and the log mass left out if it grows."""
         columns = np.arange(log_factor.shape[1])
         known = np.cumprod(log_factor < np.inf, axis=0).sum(axis=0)
         if self.walled or len(self.distances) < 2:
@@ -128,8 +128,8 @@ def require_proper(surface: Surface, mode: Summits, ridges: list[Ridge]) -> None
         variable = surface.owners[axis]
         end = (variable.lower.min(), variable.upper.max())[int(sign > 0)]
         raise ImproperPosterior(
-            f"as {user_name(variable.name)} goes to {end:g}, the posterior's mass does not die away as far as "
-            "floating point can follow it, so it may be improper"
+            f"as {user_name(variable.name)} goes to {end:g}, the posterior's mass does not die away "
+            "as far as floating point can follow it, so it may be improper"
         )
 
 

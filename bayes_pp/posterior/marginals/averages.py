@@ -24,14 +24,16 @@ def telling_elements(given: Given, nodes: Nodes, count: int, seed: int = 0) -> n
     features = [mean.std(axis=0) / np.sqrt(variance.min(axis=0)), variance.max(axis=0) / variance.min(axis=0)]
     features += [p[2] for p in parameters]
     rng = np.random.default_rng(seed)
-    ranks = np.linspace(0, 1, max(2, count // len(features))) ** 2
-    ranks = np.rint((1 - (ranks if not seed else rng.random(len(ranks)) ** 3)) * (given.size - 1)).astype(int)
+    shares = np.linspace(0, 1, max(2, count // len(features))) ** 2
+    ranks = np.rint((1 - (shares if not seed else rng.random(len(shares)) ** 3)) * (given.size - 1)).astype(
+        int
+    )
     chosen = np.unique([np.argpartition(feature, ranks)[ranks] for feature in features])
     return np.union1d(chosen, rng.choice(given.size, max(count - len(chosen), 1)))
 
 
 def typical_values(given: Given, nodes: Nodes, parameters: Arrays, scores: np.ndarray) -> np.ndarray:
-    """Values spread over each element's marginal: normal scores of the components at nodes picked by weight."""
+    """Values spread over each marginal: the components' normal scores, at nodes picked by weight."""
     picked = np.random.default_rng(0).permutation(nodes.spread(len(scores)))
     frozen = given.kernel.frozen(*[p[picked] for p in parameters])
     return (getattr(frozen, "rough_ppf", None) or frozen.ppf)(special.ndtr(scores)[:, None])
@@ -47,8 +49,9 @@ def mixture_moments(given: Given, nodes: Nodes, weights: np.ndarray) -> Pair:
     centre = np.where(np.isfinite(centre), centre, 0.0)
     first, second = np.zeros(given.size), np.zeros(given.size)
     weights = np.maximum(weights, 1e-320)  # an infinite moment counts, however unlikely its state
-    for rows in batches(len(nodes), given.size):
-        mean, variance = given.kernel.moments(*given.parameters(nodes[rows].state))
+    for rows in batches(len(nodes), given.size / 8):
+        state = nodes.state if rows == slice(0, len(nodes)) else nodes[rows].state
+        mean, variance = given.kernel.moments(*given.parameters(state))
         first += weights[rows] @ (mean - centre)
         second += weights[rows] @ ((mean - centre) ** 2 + variance)
     return centre + first, np.where(np.isinf(first), np.inf, np.maximum(second - first**2, 0))
@@ -124,9 +127,11 @@ class Average:
         sd = np.maximum(np.where(has_variance, np.sqrt(weights @ square), weights @ np.abs(gap)), floor)
         columns = [gap / sd, (square - weights @ square) / (2 * sd**2)]
         if with_cdf:
-            frozen = kernel.frozen(*parameters)
+            bulk = weights > 1e-7 / len(weights)
+            frozen = kernel.frozen(*[p[bulk] for p in parameters])
             for x in typical_values(self.given, nodes, parameters, np.array([-1.6, -0.4, 0.7, 1.9])):
-                below = frozen.cdf(x)
+                below = np.zeros(gap.shape)
+                below[bulk] = frozen.cdf(x)
                 columns.append(below - weights @ below)
         return np.concatenate(columns, axis=1)
 

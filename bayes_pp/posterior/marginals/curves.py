@@ -13,13 +13,13 @@ from ..integration.surface import batches
 from .averages import Average
 from .base import Marginal, Pair, Unbounding
 
-PIECES, MOST_PIECES = 16, 100_000  # to a step of the grid, and to a line
-SCORES = np.linspace(-6, 6, 161)
-TOLERANCE = 1e-4
+PIECES, MOST_PIECES = 16, 12_000_000  # to a step of the grid at first, and in all
+FIRST_SCORES, MOST_SCORES = 201, 2_000
+TOLERANCE = 5e-5
 
 
 class Curve:
-    """A distribution function through given points: a rising spline of normal scores on an unbounded scale."""
+    """A distribution function through given points: a rising spline of normal scores."""
 
     def __init__(
         self, x: np.ndarray, below: np.ndarray, above: np.ndarray, lower: float, upper: float
@@ -73,16 +73,13 @@ def _pieces(mass: np.ndarray, pieces: int) -> np.ndarray:
     return fine[..., :-1:2] + 4 * fine[..., 1::2] + fine[..., 2::2]
 
 
-def _lines(grid: Grid, axis: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mass along each line that has any, the indices at which those lines start, and places along them."""
+def _lines(grid: Grid, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mass along each line that has any, and the indices at which those lines start."""
     first, last = np.maximum(grid.indices.min(axis=0) - 1, 0), grid.indices.max(axis=0) + 2
     box = grid.log_mass[tuple(map(slice, first, last))]
     mass = np.moveaxis(np.nan_to_num(np.exp(box - np.nanmax(box))), axis, -1)
-    live = mass.max(axis=-1) > 1e-13
-    starts = first + np.insert(np.argwhere(live), axis, 0, axis=1)
-    pieces = max(1, min(PIECES, MOST_PIECES // mass.shape[-1]))
-    along = np.arange(pieces * (mass.shape[-1] - 1) + 1) / pieces
-    return mass[live], starts, along[:, None] * np.eye(len(first))[axis]
+    live = mass.max(axis=-1) > 1e-11
+    return mass[live], first + np.insert(np.argwhere(live), axis, 0, axis=1)
 
 
 def _shares_below(ends: np.ndarray, mass: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -111,51 +108,70 @@ def curve_of(
     def at(indices: np.ndarray) -> np.ndarray:
         return function(grid.place(grid.t_of(indices))[0].reshape(-1, d)).reshape(indices.shape[:-1])
 
-    d = len(grid.steps)
-    while True:
-        values, weights = (
-            at(grid.indices),
-            np.bincount(grid.nodes.point, grid.nodes.weights, len(grid.indices)),
-        )
-        moves = np.array([np.abs(at(grid.indices + step) - values) for step in np.eye(d)])
-        influence = np.nan_to_num(moves / moves.sum(axis=0)) @ weights
-        axis = int(influence.argmax())
-        mass, starts, along = _lines(grid, axis)
-        pieces = (len(along) - 1) // (mass.shape[1] - 1)
-        if np.count_nonzero(influence) == 1:
-            ends = at(starts[0] + along)
-            direction = 1 if ends[-1] > ends[0] else -1
-            if (np.diff(ends[::direction]) >= 0).all():
-                between = np.pad(_pieces(mass.sum(axis=0), pieces)[::direction], 1)
-                return _curve(ends[::direction], between, lower, upper), 0.0
-        order = np.argsort(values)
-        levels = np.unique(
-            np.interp(special.ndtr(SCORES), weights[order].cumsum() - weights[order] / 2, values[order])
-        )
-        between = np.concatenate(
-            [
-                _shares_below(
-                    np.nan_to_num(at(starts[part, None] + along)), _pieces(mass[part], pieces), levels
-                )
-                for part in batches(len(mass), 2 * len(along))
-            ]
-        )
-        below = between.cumsum(axis=1) / between.sum()
-        below -= below[:, -1:] * below.sum(axis=0)
-        errors = {k: np.abs((1 - 2 * (starts[:, k] % 2)) @ below).max() for k in range(d) if k != axis}
-        curve = _curve(levels, between.sum(axis=0), lower, upper)
-        if max(errors.values(), default=0) <= TOLERANCE:
-            return curve, max(errors.values(), default=0)
-        try:
-            grid = grid.refined([k for k, error in errors.items() if not error <= TOLERANCE])
-        except NoExactPosterior as error:
-            raise Declined(str(error)) from error
+    d, pieces, scores = len(grid.steps), PIECES, FIRST_SCORES
+    values, weights = at(grid.indices), np.bincount(grid.nodes.point, grid.nodes.weights, len(grid.indices))
+    moves = np.array([np.abs(at(grid.indices + step) - values) for step in np.eye(d)])
+    influence = np.nan_to_num(moves / moves.sum(axis=0)) @ weights
+    axis, alone = int(influence.argmax()), np.count_nonzero(influence) == 1
+    while scores <= MOST_SCORES:
+        mass, starts = _lines(grid, axis)
+        if alone:
+            mass, starts = mass.sum(axis=0, keepdims=True), starts[:1]
+        if mass.size * pieces > MOST_PIECES:
+            break
+        along = (np.arange(pieces * (mass.shape[1] - 1) + 1) / pieces)[:, None] * np.eye(d)[axis]
+        ends = np.concatenate([at(starts[part, None] + along) for part in batches(len(mass), len(along))])
+        ends, mass = np.nan_to_num(ends), _pieces(mass, pieces)
+        direction = 1 if ends[0, -1] > ends[0, 0] else -1
+        if alone and (np.diff(ends[0, ::direction]) >= 0).all():
+            curve, within = _checked_curve(
+                ends[0, ::direction], np.pad(mass[0, ::direction], 1), lower, upper
+            )
+            across, of_spline = np.zeros(d), 0.0
+        else:
+            curve, across, within, of_spline = _crossed(ends, mass, starts, scores, lower, upper)
+            across *= (np.arange(d) != axis) & (not alone)
+        if (error := max(across.max(), within, of_spline)) <= TOLERANCE:
+            return curve, error
+        if (across > TOLERANCE).any():
+            grid = grid.refined(np.flatnonzero(across > TOLERANCE))
+        elif within > TOLERANCE:
+            pieces *= 8 if alone else 2
+        else:
+            scores *= 2
+    raise Declined("its distribution function did not converge")
 
 
-def _curve(x: np.ndarray, between: np.ndarray, lower: float, upper: float) -> Curve:
-    """From the mass before, between and after some values."""
+def _crossed(
+    ends: np.ndarray, mass: np.ndarray, starts: np.ndarray, scores: int, lower: float, upper: float
+) -> tuple[Curve, np.ndarray, float, float]:
+    """The curve, and its errors from the spacing of lines on each axis, of pieces and of knots."""
+    stride = 1 + 2 * (mass.size // 400_000)
+    middles, weights = (x.ravel()[::stride] for x in ((ends[:, 1:] + ends[:, :-1]) / 2, mass))
+    order = np.argsort(middles)
+    shares = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
+    levels = np.unique(np.interp(special.ndtr(np.linspace(-6, 6, scores)), shares, middles[order]))
+
+    def between(ends: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        parts = [_shares_below(ends[part], mass[part], levels) for part in batches(len(mass), mass.shape[1])]
+        return np.concatenate(parts) / mass.sum()
+
+    by_line, coarser = between(ends, mass), between(ends[:, ::2], mass[:, ::2] + mass[:, 1::2]).sum(axis=0)
+    below, total = by_line.cumsum(axis=1), by_line.sum(axis=0)
+    across = np.abs((1 - 2 * (starts.T % 2)) @ (below - below[:, -1:] * total.cumsum())).max(axis=1)
+    curve, missed = _checked_curve(levels, total, lower, upper)
+    within = max(np.abs((total - coarser).cumsum()).max(), total[0], total[-1])
+    return curve, across, float(within), missed
+
+
+def _checked_curve(x: np.ndarray, between: np.ndarray, lower: float, upper: float) -> tuple[Curve, float]:
+    """From the mass before, between and after some values; the error is that of using every other one."""
     between = np.maximum(between, 0) / between.sum()
-    return Curve(x, between.cumsum()[:-1], between[::-1].cumsum()[-2::-1], lower, upper)
+    below, above = between.cumsum()[:-1], between[::-1].cumsum()[-2::-1]
+    sparser = Curve(x[::2], below[::2], above[::2], lower, upper)
+    return Curve(x, below, above, lower, upper), float(
+        np.abs(special.ndtr(sparser.score_at(x)) - below).max()
+    )
 
 
 class Curves(Marginal):

@@ -1,7 +1,7 @@
 """Each element's law given the remainder, for collapsed variables and for linear forms in them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ..squares import Squares
 from .kernels import BETA, NORMAL, POINT, STUDENT, WISHART_ENTRY, Kernel, family_kernel
 
 type Arrays = tuple[np.ndarray, ...]
+MOST_REMEMBERED = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,29 @@ class Given:
     kernel: Kernel
     compute: Callable[[State, np.ndarray], Arrays]
     overhead: float = 0.0
+    within: "tuple[Given, int] | None" = None  # a larger one, and the place where this one starts in it
+    _kept: list[tuple[State, Arrays]] = field(default_factory=list, init=False)
+
+    def part(self, span: slice) -> "Given":
+        """Some of the elements. The parts of a block share its work at the latest large states."""
+
+        def compute(state: State, elements: np.ndarray) -> Arrays:
+            return self.compute(state, span.start + elements)
+
+        return Given(span.stop - span.start, self.kernel, compute, self.overhead, (self, span.start))
+
+    def _remembered(self, state: State) -> Arrays:
+        for known, parameters in self._kept:
+            if known is state:
+                return parameters
+        self._kept[:] = [*self._kept[-2:], (state, self.parameters(state))]
+        return self._kept[-1][1]
 
     def parameters(self, state: State, elements: np.ndarray | None = None) -> Arrays:
         elements = np.arange(self.size) if elements is None else elements
         count = max([len(x) for x in state.values()], default=1)
+        if self.within and count > 300 and count * self.within[0].size <= MOST_REMEMBERED:
+            return tuple(x[:, self.within[1] + elements] for x in self.within[0]._remembered(state))
         parts = []
         for rows in batches(count, self.overhead + len(elements)):
             computed = self.compute({name: x[rows] for name, x in state.items()}, elements)
@@ -212,7 +232,7 @@ def _same_centre(mean: np.ndarray, sd: np.ndarray) -> bool:
 
 
 def _over_matrix(normal: Given, scale: Conjugate, example: Mapping[str, np.ndarray]) -> Given:
-    """The same, where each variance is a multiple of one diagonal entry of the inverse of a Wishart matrix."""
+    """The same, where each variance is a multiple of a diagonal entry of a Wishart matrix's inverse."""
     name, order = scale.variable.name, scale.variable.shape[-1]
     if scale.variable.size != order**2:
         raise Declined(f"{name} holds several matrices")

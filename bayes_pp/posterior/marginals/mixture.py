@@ -45,7 +45,7 @@ class Mixture(Marginal):
         self.kernel, nodes = average.given.kernel, average.rule.nodes
         self.discrete = self.kernel.discrete
         self.family = self.kernel.name + " mixture" * (len(nodes) > 1)
-        self._every = _Components(average, nodes[nodes.weights > (1e-14 if self.error else 1e-20)])
+        self._every = _Components(average, nodes if self.error else nodes[nodes.weights > 1e-20])
         self._heaviest = _Components(average, nodes[nodes.log_weights.argmax()[None]])
 
     @cached_property
@@ -95,7 +95,7 @@ class Mixture(Marginal):
         return result
 
     def _quantile(self, q: np.ndarray, elements: np.ndarray, components: _Components) -> np.ndarray:
-        """The secant method between normal scores and an unbounded scale, where the curve is nearly straight."""
+        """The secant method on normal scores against an unbounded scale, which is nearly a line."""
         distinct, which = np.unique(elements, return_inverse=True)
         typical = self._heaviest.frozen(distinct)
         low, middle, high = (getattr(typical, "rough_ppf", None) or typical.ppf)(

@@ -1,4 +1,4 @@
-"""A few of a grid's nodes, reweighted so that they give the same mixtures: thousands of elements stay quick."""
+"""A few of a grid's nodes, reweighted so that they give the same mixtures more quickly."""
 
 import numpy as np
 from scipy import optimize
