@@ -18,7 +18,8 @@ class Comparison:
     Attributes:
         verdict: "agrees", "disagrees" or "inconclusive".
         reason: the verdict in plain words.
-        cause: "bias", "stuck", "r_hat" or "short"; empty when the draws agree.
+        cause: "bias", "stuck", "r_hat" or "short", and from `verify` also "unconfirmed" or "alone" (no other
+            sampler to compare with); empty when the draws agree.
         element, statistic: the element that decided the verdict, and its worst statistic.
         p_value: of the worst test, corrected for the number of tests.
         detectable_bias: the smallest bias, in posterior sds, seen 95% of the time in any element.

@@ -99,9 +99,6 @@ if __name__ == "__main__":
     print("\n| target | random-walk Metropolis |\n|---|---|")
     for name in (*with_sd, "Cauchy"):
         print(f"| {name} | {random_walk_alarms(TARGETS[name], repeats) / repeats:.1%} |", flush=True)
-    for seed, name in enumerate(("normal", "exponential")):
-        t = TARGETS[name]
-        rate = share(
-            "disagrees", repeats // 2, lambda rng, t=t: (correlated(rng, t, 0.5, 500, (1000,)), t), seed
-        )
-        print(f"\n1,000 {name} elements, {repeats // 2} runs: {rate:.1%}", flush=True)
+    t, runs = TARGETS["normal"], repeats // 2
+    rate = share("disagrees", runs, lambda rng: (correlated(rng, t, 0.5, 500, (1000,)), t))
+    print(f"\n1,000 normal elements, {runs} runs: {rate:.1%}")
