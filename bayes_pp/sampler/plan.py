@@ -45,17 +45,21 @@ def plan_sweep(model: Graph, collapsing: bool = True) -> Plan:
 
 
 def _conditionals(graph: Graph, reasons: dict[str, str], blocking: bool) -> list[Conditional]:
-    laws, singly = [], [] if blocking else list(graph.variables)
+    laws, blocks = [], [] if blocking else [[name] for name in graph.variables]
     for law in candidates(graph, reasons, CELLS_PER_SWEEP) if blocking else ():
         if isinstance(law, Gaussian) and _too_dense(graph, law):
-            singly += [variable.name for variable in law.variables]
+            # Each large effect keeps the small ones in its block, or an intercept would hardly move.
+            small = [v.name for v in law.variables if v.size <= MOST_NEIGHBOURS]
+            blocks += [[v.name, *small] for v in law.variables if v.name not in small] or [
+                [name] for name in small
+            ]
         else:
             laws.append(law)
-    for name in singly:
+    for block in blocks:
         try:
-            laws.append(conditional(graph, [name], CELLS_PER_SWEEP))
+            laws.append(conditional(graph, block, CELLS_PER_SWEEP))
         except Declined as reason:
-            reasons[name] = str(reason)
+            reasons.update(dict.fromkeys(block, str(reason)))
     for law in laws:
         _refuse_improper(law)
     return laws

@@ -30,7 +30,7 @@ def continuous_updates(
         )
         updates.append(Update(kind, tuple(variables), why, **rest))  # type: ignore[arg-type]
         for variable in variables:
-            del waiting[variable.name]
+            waiting.pop(variable.name, None)  # normal blocks may overlap
 
     def free(names: Sequence[str], most: int) -> list[Variable]:
         """Those that are small, have no update yet and tear no block apart; none if they are too many."""

@@ -67,9 +67,9 @@ def compile_sweep(
     redrawn = _needed(plan.collapsed, [model.outputs[name].expr for name in outputs])
     # Larger groups first: a pair move needs its variables side by side, and they have single updates too.
     for update in sorted(plan.sweep + redrawn, key=lambda update: update.kind is not Kind.PAIRS):
-        if update.names[0] not in program.state:
-            program.allocate([_moving(v, sweep.charts) for v in update.variables])
-            program.allocate([v for v in update.variables if v.name in sweep.charts])
+        new = [v for v in update.variables if v.name not in program.state]
+        program.allocate([_moving(v, sweep.charts) for v in new])
+        program.allocate([v for v in new if v.name in sweep.charts])
 
     # The redraws see the same formulas as the collapsed density did, so they can reuse its factorisations.
     write = substitution({name: chart.value for name, chart in sweep.charts.items()})

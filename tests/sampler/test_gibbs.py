@@ -170,6 +170,23 @@ def test_an_empty_group_has_empty_draws():
     assert_mean(posterior["mu"], 3)
 
 
+def test_crossed_effects_too_dense_for_one_block_still_mix(monkeypatch):
+    rng = np.random.default_rng(0)
+    g, h = rng.integers(0, 15, (2, 600))
+    y = rng.normal(3 + rng.normal(size=15)[g] + rng.normal(size=15)[h])
+    with pm.Model() as model:
+        mean = pm.Normal("mu") + pm.Normal("a", shape=15)[g] + pm.Normal("b", shape=15)[h]
+        pm.Normal("y", mean, observed=y)
+    monkeypatch.setattr("bayes_pp.sampler.plan._too_dense", lambda graph, law: len(law.variables) == 3)
+    posterior = bp.gibbs(model, random_seed=1).posterior
+    assert "a, mu: joint" in posterior.attrs["plan"]
+    design = np.column_stack([np.ones(600), np.eye(15)[g], np.eye(15)[h]])
+    expected = np.linalg.solve(design.T @ design + np.eye(31), design.T @ y)
+    assert_mean(
+        np.concatenate([posterior["mu"].values[..., None], posterior["a"], posterior["b"]], -1), expected
+    )
+
+
 def test_the_plain_sweep_collapses_and_blocks_nothing():
     plan = bp.gibbs_plan(hierarchy(), collapse=False)
     assert not plan.collapsed

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from ...conjugacy.cholesky import Pattern
-from ...graph.expr import Const, Expr, Function, Unknown, Whole
+from ...graph.expr import Const, Expr, Function, Ref, Unknown, Whole
 from ...graph.factors import Variable
 from ...graph.rows import elements, full
 from .linear import MATRIX_KERNELS, Solver
@@ -27,6 +27,11 @@ class Program:
         for variable in listed:
             self.state[variable.name] = buffer.at(offset)
             offset += variable.size
+
+    def temporary(self, size: int) -> Ref:
+        """A place in the state that expressions can read like a variable."""
+        self.allocate([unknown := Unknown(f"\0{len(self.state)}", size)])
+        return elements(unknown)
 
     def store(self, targets: Sequence[tuple[Buffer | View, Expr, int]], row_j: bool = False) -> list[Routine]:
         """Write each expression's rows to its place; see `Source.store`."""
@@ -52,9 +57,9 @@ class Program:
         parked: list[tuple[Buffer | View, Expr, int]] = []
 
         def park(part: Expr) -> Expr:
-            self.allocate([unknown := Unknown(f"\0{len(self.state)}", part.size)])
-            parked.append((self.state[unknown.name], part, part.size))
-            return elements(unknown)
+            stored = self.temporary(part.size)
+            parked.append((self.state[stored.name], part, part.size))
+            return stored
 
         one_row = expr.size == 1
         expr = hoisted(for_speed(expr) if one_row else expr, frozenset(moving), park)

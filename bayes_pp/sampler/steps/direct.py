@@ -143,9 +143,18 @@ def _pick(args: Any, _: int) -> float:
 
 def _gaussian(law: Gaussian, program: Program) -> list[Routine]:
     solver, update = program.solver(law.pattern), [program.refresh(law.solution)]
-    place = program.state[law.variables[0].name]
+    place, copies = program.state[law.variables[0].name], []
+    if any(
+        program.state[name] != place.buffer.at(place.offset + span.start) for name, span in law.spans.items()
+    ):
+        vector = program.temporary(law.pattern.size)  # as it shares variables with another block
+        place = program.state[vector.name]
+        parts = {name: np.arange(span.start, span.stop) for name, span in law.spans.items()}
+        copies = program.store(
+            [(program.state[name], take(vector, at), len(at)) for name, at in parts.items()]
+        )
     draw = _add_noise(program.rng, place, solver.factors, solver.solution, solver.work, *solver.layout)
-    return [*(update if law.parents else once(update)), draw]
+    return [*(update if law.parents else once(update)), draw, *copies]
 
 
 @kernel
