@@ -81,8 +81,8 @@ def verify(
     ):
         status.stage("exact posterior")
         posterior, notes = _exact_or_reason(model)
-        free = [rv.name for rv in model.free_RVs]
         shapes = _recorded_shapes(model)
+        free = [rv.name for rv in model.free_RVs if all(shapes[rv.name])]  # empty groups are left out
         size = sum(map(math.prod, shapes.values()))
         kept = max(draws, min(HELD_VALUES // (chains * max(size, 1)), 50_000))
         job = Job(model, shapes, chains, cores, kept, status.detail)
