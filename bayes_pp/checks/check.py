@@ -172,7 +172,7 @@ class _Hearing:
                 )
             except Unusable:
                 raise _Ruling(
-                    "undecided", "your distribution is too concentrated for floating point"
+                    "undecided", "floating point cannot hold the densities where your distribution lies"
                 ) from None
 
         if self.hidden:

@@ -70,7 +70,7 @@ class Ratio:
 
 
 class Unusable(Exception):
-    """The distribution has no finite density at its own quantiles."""
+    """The distribution, or the model, has no finite density at the distribution's quantiles."""
 
 
 def ratio(claim: Stated, density: Density, thorough: bool = True) -> Ratio:
@@ -86,6 +86,8 @@ def ratio(claim: Stated, density: Density, thorough: bool = True) -> Ratio:
     values, claimed = density.values(points), claim.log_density(points)
     claimed = np.where(np.isnan(claimed), -np.inf, claimed)
     true = values.total + claimed[0]
+    if np.isposinf(true[: len(inner.points)]).mean() > 0.25:  # no pole is that wide: PyMC has underflowed
+        raise Unusable
 
     # Third differences along a very short line are all rounding error.
     jitter = np.abs(np.diff((true - claimed)[count:], n=3))
@@ -96,8 +98,9 @@ def ratio(claim: Stated, density: Density, thorough: bool = True) -> Ratio:
     allowed = (
         density.accuracy * (1 + spread) + 10 * noise + sway + sway[0] + 2 * ULPS * values.magnitude[:count]
     )
-    gap = np.where(true == claimed, 0.0, np.abs(true - claimed))
-    mass = np.exp(np.maximum(true, claimed) + log_width)
+    # An infinite density is a truncation's normaliser that underflowed, and says nothing.
+    gap = np.where((true == claimed) | np.isposinf(true), 0.0, np.abs(true - claimed))
+    mass = np.where(np.isposinf(true), 0.0, np.exp(np.maximum(true, claimed) + log_width))
     offends = (gap > allowed) & (np.minimum(gap, 1) * mass > density.negligible)
     if density.confirms is not None:
         offends = (mass > 1e-4) & (gap > 0) & (not density.confirms(claim))
@@ -231,14 +234,14 @@ def _with_far_mode(found: Ratio, claim: Elementwise, density: Density) -> Ratio:
     x, true, claimed = found.points[:, 0], found.true, found.claimed
     for _ in range(12):
         order = np.argsort(x)
-        x, excess = x[order], np.where(true > claimed + 1, true, -np.inf)[order]
+        x, excess = x[order], np.where((true > claimed + 1) & (true < np.inf), true, -np.inf)[order]
         if not np.isfinite(excess[best := int(excess.argmax())]):
             break
         x = np.linspace(x[max(best - 1, 0)], x[min(best + 1, len(x) - 1)], 17)
         x, width = (np.unique(x.round()), 1.0) if claim.discrete else (x, x[1] - x[0])
         true = density.values(np.concatenate([anchor, x[:, None]])).total[1:] + found.claimed[0]
         claimed = claim.log_density(x[:, None])
-        missed = np.where(true > claimed + 1, true, -np.inf)
+        missed = np.where((true > claimed + 1) & (true < np.inf), true, -np.inf)
         if np.exp(missed.max()) * width > 100 * density.negligible:
             k = missed.argmax()
             return replace(

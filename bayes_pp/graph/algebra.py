@@ -1,6 +1,7 @@
 """Build expressions in canonical form: data folded, like terms and powers collected, nothing expanded."""
 
 from collections.abc import Callable, Hashable
+from itertools import permutations
 
 import numpy as np
 
@@ -121,6 +122,8 @@ def _log(x: Expr) -> Expr | None:
             return add(*map(log, x.args))
         case "power" if first.bounds[0] >= 0:
             return rest[0] * log(first)
+        case "pow" if first.positive:
+            return gate(rest[0], log(first))
         case "exp":
             return first
         case "sigmoid":
@@ -138,7 +141,32 @@ def _log1p(x: Expr) -> Expr | None:
         return log(1 + x)
     if isinstance(rest, Apply) and rest.op in ("sigmoid", "ndtr") and (coefficient == -1).all():
         return log(apply(rest.op, -rest.args[0]))  # both are symmetric: 1 − F(x) = F(−x)
+    if is_op(rest, "exp") and (coefficient == -1).all():
+        return apply("log1mexp", *rest.children)
     return None
+
+
+def _log1mexp(x: Expr) -> Expr | None:
+    """It undoes itself. PyMC takes a survival function from a cdf this way, and underflows in the tail."""
+    return x.children[0] if is_op(x, "log1mexp") and x.children[0].bounds[1] <= 0 else None
+
+
+def _antilog(x: Expr) -> Expr | None:
+    return x.children[0] if is_op(x, "log") else 1 + x.children[0] if is_op(x, "log1p") else None
+
+
+def _softplus(x: Expr) -> Expr | None:
+    """Of log-odds, log a − log b with a + b = 1, it is −log b."""
+    for first, second in permutations(x.children) if is_op(x, "add") and len(x.children) == 2 else ():
+        a, b = _antilog(first), _antilog(-second)
+        if a is not None and b is not None and a.positive and b.positive and is_number(a + b, 1):
+            return second
+    return None
+
+
+def _equal(a: Expr, b: Expr) -> Expr | None:
+    number = _antilog(a) if is_number(b, -np.inf) else a if is_number(b, 0) else None
+    return ZERO if number is not None and number.positive else None
 
 
 def _exp(x: Expr) -> Expr | None:
@@ -223,6 +251,8 @@ _RULES: dict[str, Callable[..., Expr | None]] = {
     "pow": lambda x, k: power(x, k.bounds[0]) if isinstance(k, Const) and k.size == 1 else None,
     "log": _log,
     "log1p": _log1p,
+    "log1mexp": _log1mexp,
+    "softplus": _softplus,
     "exp": _exp,
     "where": _where,
     "gate": _gate,
@@ -235,8 +265,8 @@ _RULES: dict[str, Callable[..., Expr | None]] = {
     "sign": lambda x: ONE if x.positive else None,
     "lt": lambda a, b: ONE if b.positive and a.bounds[1] <= 0 else None,
     "le": lambda a, b: ZERO if a.positive and b.bounds[1] <= 0 else None,
-    "eq": lambda a, b: ZERO if a.positive and is_number(b, 0) else None,
-    "log_rising": lambda _, n: ZERO if is_number(n, 0) else None,
+    "eq": _equal,
+    "log_rising": lambda a, n: ZERO if is_number(n, 0) else log(a) if is_number(n, 1) else None,
 }
 
 

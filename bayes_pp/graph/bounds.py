@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .algebra import is_op
+from .algebra import add, is_op, split_data, summands
 from .expr import Const, Expr, Ref
 from .factors import Graph, Variable
 from .rows import full
@@ -31,27 +31,41 @@ def with_bounds_absorbed(graph: Graph) -> Graph:
     return replace(graph.substituted(changed), variables=variables, factors=factors)
 
 
+def _line(expr: Expr) -> tuple[np.ndarray, np.ndarray, Ref, np.ndarray] | None:
+    """The expression as offset + slope × variable[index], where all but the variable are data."""
+    *offset, last = summands(expr)
+    slope, ref = split_data(last)
+    if not (
+        isinstance(shift := add(*offset), Const) and isinstance(ref, Ref) and isinstance(ref.index, Const)
+    ):
+        return None
+    usable = slope.all() and np.isfinite(slope).all() and np.isfinite(shift.values).all()
+    return (shift.values, slope, ref, ref.index.values) if usable else None
+
+
 def _narrowed(condition: Expr, variables: dict[str, Variable]) -> Variable | None:
     holds = not is_op(condition, "not")
     condition = condition if holds else condition.children[0]
-    if not (is_op(condition, "le") or is_op(condition, "lt")):
+    exact = holds and is_op(condition, "eq")
+    if not (is_op(condition, "le") or is_op(condition, "lt") or exact):
         return None
     small, large = condition.children if holds else condition.children[::-1]
     from_below = isinstance(small, Const)
-    bound, ref = (small, large) if from_below else (large, small)
-    if not (isinstance(bound, Const) and isinstance(ref, Ref) and isinstance(ref.index, Const)):
+    bound, side = (small, large) if from_below else (large, small)
+    if not isinstance(bound, Const) or (line := _line(side)) is None:
         return None
+    offset, slope, ref, index = line
     old = variables[ref.name]
-    if old.space not in ("real", "integer"):
+    # Dividing can move a whole number across its bound, and a continuous variable is never equal to data.
+    if old.space not in ("real", "integer") or (side is not ref if old.discrete else exact):
         return None
-    limit, index = full(bound.values, condition.size), full(ref.index.values, condition.size)
+    limit, index = full((bound.values - offset) / slope, condition.size), full(index, condition.size)
     if old.discrete and is_op(condition, "lt") == holds:
         limit = np.floor(limit) + 1 if from_below else np.ceil(limit) - 1
     lower, upper = full(old.lower, old.size).copy(), full(old.upper, old.size).copy()
-    if from_below:
-        np.maximum.at(lower, index, limit)
-    else:
-        np.minimum.at(upper, index, limit)
+    below = full((slope > 0) == from_below, condition.size)
+    np.maximum.at(lower, index[below | exact], limit[below | exact])
+    np.minimum.at(upper, index[~below | exact], limit[~below | exact])
     if (lower == old.lower).all() and (upper == old.upper).all():
         return old
     new = new_variable(old.name, old.shape, lower, upper, old.discrete, initial=old.initial)

@@ -23,6 +23,8 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
+from .stabilise import stabilised
+
 PYTHON_MODE = Mode(linker="py", optimizer=None)
 Values = Mapping[str, ArrayLike]
 BUILDING = threading.RLock()  # PyTensor's configuration is global, so threads build their functions in turn
@@ -128,7 +130,7 @@ class LogDensity:
         if model.potentials:
             terms += replace_rvs_by_values(model.potentials, rvs_to_values=values)
         checks_to_values = in2out(local_check_parameter_to_ninf_switch)
-        terms = rewrite_graph(lowered(terms), include=(), custom_rewrite=checks_to_values)
+        terms = rewrite_graph(stabilised(lowered(terms)), include=(), custom_rewrite=checks_to_values)
         # Without the stabilising rewrites, log(1 - sigmoid(40)) would be -inf.
         with python_mode():
             self._terms = rewrite_graph(terms, include=("stabilize",))

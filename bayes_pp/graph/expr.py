@@ -188,6 +188,8 @@ class Apply(Expr):
                 return all(arg.positive for arg in self.args)
             case "add" if all(arg.bounds[0] >= 0 for arg in self.args):
                 return any(arg.positive for arg in self.args)
+            case "add" if len(self.args) == 2 and isinstance(self.args[0], Const) and self.bounds[0] >= 0:
+                return self.bounds[0] > 0 or _never_at_a_bound(self.args[1])  # as in 1 − p
             case "power" | "pow":
                 return self.args[0].positive
             case "where":
@@ -200,6 +202,13 @@ class Apply(Expr):
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.args))})"
+
+
+def _never_at_a_bound(expr: Expr) -> bool:
+    """Whether this is a continuous variable times data other than zero."""
+    *data, last = expr.args if isinstance(expr, Apply) and expr.op == "mul" else (expr,)
+    continuous = isinstance(last, Ref) and not last.unknown.integer
+    return continuous and all(isinstance(x, Const) and x.values.all() for x in data)
 
 
 class At(Expr):

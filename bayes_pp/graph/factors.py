@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .algebra import apply, is_number, is_op, split_data
+from .dummies import without_dummies
 from .evaluate import Evaluator, State
 from .expr import Const, Expr, Reduce, Ref, Unknown
 from .rows import elements, full, partition, substitution, take
@@ -192,7 +193,7 @@ def _terms(expr: Expr, weight: np.ndarray, origin: str) -> Iterator[Term]:
         if (kept := np.flatnonzero(weight)).size:
             yield from _terms(take(expr, kept), weight[kept], origin)
         return
-    pieces = _pieces(expr, weight)
+    pieces = _pieces(expr, weight) if weight.size else []
     if pieces is None:
         yield Term(weight, expr, origin)
     for part, part_weight in pieces or ():
@@ -219,7 +220,9 @@ def _pieces(expr: Expr, weight: np.ndarray) -> list[tuple[Expr, np.ndarray]] | N
     if is_op(expr, "where") and is_number(args[1], -np.inf):
         return [(apply("require", apply("not", args[0])), weight), (args[2], weight)]
     parts = partition(expr, expr.size)
-    return [(part, weight[kept]) for kept, part in parts] if len(parts) > 1 else None
+    if len(parts) == 1 and not (parts := without_dummies(expr)):
+        return None
+    return [(part, weight[kept]) for kept, part in parts]
 
 
 def _counted(condition: Expr) -> Reduce | None:

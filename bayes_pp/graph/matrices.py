@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from .algebra import factors, mul
+from .algebra import factors, is_number, mul
 from .evaluate import evaluate
-from .expr import Const, Expr, Function, Whole
-from .tensors import Tensor, log
+from .expr import Const, Expr, Function, Ref, Whole
+from .tensors import Tensor, log, where
 
 
 def each_matrix(function: Callable[[np.ndarray], np.ndarray], matrices: np.ndarray) -> np.ndarray:
@@ -66,9 +66,19 @@ def _common_scale(matrix: Tensor) -> tuple[Tensor, Tensor] | None:
     return Tensor(mul(*filter(is_scale, parts)), ()), Tensor(rest, matrix.shape)
 
 
+def _diagonal(matrix: Tensor) -> Tensor | None:
+    """The diagonal of a latent matrix that has nothing else."""
+    each = np.arange(matrix.shape[-1])
+    if len(each) == 1 or matrix.constant is not None or isinstance(matrix.expr, Ref | Whole):
+        return None
+    return matrix[..., each, each] if is_number(matrix[..., each != each[:, None]].expr, 0) else None
+
+
 def inverse(matrix: Tensor) -> Tensor:
     if scaled := _common_scale(matrix):
         return inverse(scaled[1]) / scaled[0]
+    if diagonal := _diagonal(matrix):
+        return where(np.eye(matrix.shape[-1]), diagonal[..., None] ** -1, 0.0)
     return _undo("inverse", matrix) or _call("inverse", matrix)
 
 
@@ -76,6 +86,8 @@ def log_determinant(matrix: Tensor) -> Tensor:
     """NaN unless the matrix is positive definite."""
     if scaled := _common_scale(matrix):
         return matrix.shape[-1] * log(scaled[0]) + log_determinant(scaled[1])
+    if diagonal := _diagonal(matrix):
+        return log(diagonal).sum()
     if inverted := _undo("inverse", matrix):
         return -log_determinant(inverted)
     return _call("log_determinant", matrix)

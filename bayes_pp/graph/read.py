@@ -19,10 +19,11 @@ from .expr import Const
 from .factors import Factor, Graph, Term, Variable, terms_of
 from .laws import LAWS, LOG_ROOT_TWO_PI, Law
 from .points import random_point
+from .stabilise import stabilised
 from .supports import Support, new_variable
 from .tensors import Tensor, assemble, log, require, tensor
 from .translate import Translator
-from .validate import parameter_constraints, refuse_unless
+from .validate import parameter_constraints, refuse_point_masses, refuse_unless
 
 
 def read_model(model: pm.Model, observed: Mapping[str, Any] | None = None) -> Graph:
@@ -146,7 +147,8 @@ class _Reader:
                 rv, {x: self.translate.stand_in(x, known[x]) for x in parents if x is not rv}
             )
             data = value if value.constant is None else value.constant.astype(rv.dtype)
-            self.add(name, self.translate(pm.logp(alone, self.translate.stand_in(rv, data), warn_rvs=False)))
+            [density] = stabilised([pm.logp(alone, self.translate.stand_in(rv, data), warn_rvs=False)])
+            self.add(name, self.translate(density))
 
     def read_latent(self, source: Any) -> None:
         name, rv, translate = source.name, self.plain(source), self.translate
@@ -154,6 +156,8 @@ class _Reader:
         partial = isinstance(rv.owner.op, PartialObservedRV)
         whole = rv.owner.inputs[0] if partial else rv
         key, law, parameters = self.declared(whole, name)
+        if law is None and not integer:
+            refuse_point_masses(whole, translate.known, partial)
 
         support = Support()
         if law is not None and not partial:

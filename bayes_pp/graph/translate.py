@@ -10,6 +10,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape, Shape_i
 
@@ -136,6 +137,8 @@ class Translator:
                 inner = Translator(self.probe)
                 inner.known.update(zip(op.inner_inputs, inputs, strict=True))
                 return [inner.value(output) for output in op.inner_outputs]
+            if latent and isinstance(op, Elemwise):  # its shape is fixed, so what follows can be read again
+                return [foreign_tensor(output, self.known, self.probe) for output in node.outputs]
             if latent:
                 raise
             return run_node(node, inputs)

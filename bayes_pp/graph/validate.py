@@ -2,9 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import numpy as np
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
 
 from .evaluate import Evaluator, State
 from .factors import Term, Variable, log_density
@@ -23,6 +26,8 @@ DOMAINS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
 }
 ROW_SUM_TOLERANCE = 1.001e-5  # PyMC's own: np.isclose to 1
 LARGEST_TABLE = 20_000_000
+WITH_POINT_MASSES = {"CensoredRV", "DimCensoredRV", "_HurdleRV", "DiracDeltaRV"}
+FLATTENING = {"Clip", "Maximum", "Minimum", "Floor", "Ceil", "RoundHalfToEven"}
 
 
 def refuse_unless(good: np.ndarray, values: np.ndarray, what: str, must_be: str) -> None:
@@ -31,6 +36,32 @@ def refuse_unless(good: np.ndarray, values: np.ndarray, what: str, must_be: str)
         where = f" at position {', '.join(map(str, place))}" if np.size(good) > 1 else ""
         raise ValueError(
             f"{what} must be {must_be}, but is {np.broadcast_to(values, np.shape(good))[place]:g}{where}"
+        )
+
+
+def _has_point_mass(op: Any) -> bool:
+    """Also for a `CustomDist` that clips or rounds a draw."""
+    if "Custom" not in type(op).__name__:
+        return type(op).__name__ in WITH_POINT_MASSES
+    inner = [x for x in ancestors(getattr(op, "inner_outputs", [])) if x.owner]
+    flattened = [x for x in inner if type(getattr(x.owner.op, "scalar_op", None)).__name__ in FLATTENING]
+    return any(_has_point_mass(x.owner.op) for x in inner) or any(
+        isinstance(x.type, RandomType) for x in ancestors(flattened)
+    )
+
+
+def refuse_point_masses(rv: Any, known: Collection[Any], missing: bool) -> None:
+    """Integrals and samplers alike would pass over the point, and answer for another model."""
+    if any(
+        _has_point_mass(x.owner.op) for x in ancestors([rv], blockers=known) if x.owner and x not in known
+    ):
+        remedy = (
+            "leave out the rows that are missing"
+            if missing
+            else "write it as a Deterministic, such as a clipped variable or an indicator times a variable"
+        )
+        raise ValueError(
+            f"it is continuous and unobserved but has a point mass, which no density can hold; {remedy}"
         )
 
 

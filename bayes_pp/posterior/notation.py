@@ -9,7 +9,7 @@ import numpy as np
 
 from ..display import formula as f
 from ..display.formula import Formula
-from ..graph.algebra import factors, is_number, is_op, mul, split_data, split_power, summands
+from ..graph.algebra import add, factors, is_number, is_op, mul, split_data, split_power, summands
 from ..graph.charts import SUFFIX
 from ..graph.evaluate import evaluate
 from ..graph.expr import Apply, At, Const, Expr, Reduce, Ref, Scatter, Whole
@@ -253,7 +253,9 @@ class Notation:
             and count <= SPELLED_OUT
             and _free_of_data(node)
         ):
-            return f.total([self(take(node.body, k)) for k in range(count)])
+            parts = [take(node.body, k) for k in range(count)]
+            ways = f.total([self(part) for part in parts]), self(add(*map(_multiplied_out, parts)))
+            return min(ways, key=lambda way: len(way.text))
         over = letter = self._inner_letter(rows)
         inside = Rows((letter,), count, depth=rows.depth + 1)
         if node.size > 1 and (node.counts == width).all():
@@ -314,6 +316,12 @@ def _with_body(node: Reduce | Scatter, body: Expr) -> Expr:
     if isinstance(node, Reduce):
         return Reduce("add", body, node.starts)
     return Scatter(body, node.target, node.rows, node.size)
+
+
+def _multiplied_out(expr: Expr) -> Expr:
+    """c (a + b) as c a + c b, so that the numbers of several such terms can be added up."""
+    coefficient, rest = split_data(expr)
+    return add(*[coefficient * part for part in summands(rest)])
 
 
 def _monic(base: Expr) -> tuple[float, Expr] | None:

@@ -12,10 +12,11 @@ GRAMMAR = Lark(r"""
     ?power: atom | atom "^" atom -> pow
     ?atom: NUMBER -> number | NAME -> name | NAME "[" sum ("," sum)* "]" -> element | "(" sum ")"
         | FUNCTION "(" sum ")" -> call | "[" test "]" | "|" sum "|" -> abs | "#{" LETTER ":" test "}" -> count
-        | "(" sum "if" test "," "else" sum ")" -> choice
+        | "(" sum "if" test "," "else" sum ")" -> choice | PAIR "(" sum "," sum ")" -> call
     test: sum RELATION sum
     RELATION: /[=<>≤≥≠]/
     FUNCTION.2: /(log|exp|sqrt|logistic)(?=\()/
+    PAIR.2: /(min|max)(?=\()/
     LETTER: /[iklrsu]/
     NAME: /(?!if |else )[A-Za-z_][A-Za-z_0-9]*′?/
     NUMBER: /[0-9.]+(e[-+][0-9]+)?/
@@ -23,7 +24,7 @@ GRAMMAR = Lark(r"""
 """, start="sum", parser="lalr")  # fmt: skip
 OPERATIONS = {
     **{"neg": np.negative, "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide},
-    **{"pow": np.power, "abs": np.abs, "choice": lambda a, test, b: a if test else b},
+    **{"pow": np.power, "abs": np.abs, "min": min, "max": max, "choice": lambda a, test, b: a if test else b},
     **{"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "logistic": special.expit},
     **{
         "=": np.equal,
@@ -34,6 +35,16 @@ OPERATIONS = {
         "≥": np.greater_equal,
     },
 }
+
+
+def sides_of(equation):
+    """Split at each = that stands outside all brackets."""
+    sides = []
+    for piece in equation.split(" = "):
+        if sides and sum(map(sides[-1].count, "([{")) > sum(map(sides[-1].count, ")]}")):
+            piece = f"{sides.pop()} = {piece}"
+        sides.append(piece)
+    return sides
 
 
 def evaluate(text, values):
@@ -52,7 +63,7 @@ def _value(tree, values):
             array, index = values[parts[0]], tuple(int(_value(part, values)) for part in parts[1:])
             return float(array[index] if len(index) > 1 else np.ravel(array)[index])
         case "call":
-            return OPERATIONS[parts[0]](_value(parts[1], values))
+            return OPERATIONS[parts[0]](*[_value(part, values) for part in parts[1:]])
         case "test":
             return float(OPERATIONS[parts[1]](_value(parts[0], values), _value(parts[2], values)))
         case "large" | "count":

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pymc as pm
 import pytest
-from derive.printed import evaluate
+from derive.printed import evaluate, sides_of
 from judge import possible_states, pymc_density
 from matplotlib.mathtext import MathTextParser
 from zoo import ZOO
@@ -121,7 +121,7 @@ def test_printed_parameters_give_pymcs_density(name):
                     evaluate(side, values | {"j": j} | {p: v[j] for p, v in parameters.items()})
                     for j in range(variable.size)
                 ]
-                for side in re.split(r" = (?!j[}\]]|[^[]*\])", sides)
+                for side in sides_of(sides)
             ]
             np.testing.assert_allclose(
                 readings, np.tile(readings[0], (len(readings), 1)), rtol=1e-4, atol=1e-4

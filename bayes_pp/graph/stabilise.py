@@ -1,0 +1,83 @@
+"""Rewrite PyMC's censored and truncated densities so that they keep their digits far in a tail.
+
+PyMC takes most survival functions as 1 − cdf, which is zero long before the survival function is. A truncated
+density then comes out infinite, and a censored one zero, at states that may well be likely.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.elemwise import CAReduce, DimShuffle
+
+UNDERFLOW = 1e-280
+
+
+def _operation(x: Any) -> str:
+    op = getattr(x.owner, "op", None)
+    return type(getattr(op, "scalar_op", op)).__name__
+
+
+def _log_upper_gamma(a: Any, x: Any) -> Any:
+    """log Q(a, x). Where Q underflows, a few steps of its continued fraction give every digit."""
+    fraction = x + 9 - a
+    for k in (4, 3, 2, 1):
+        fraction = x + 2 * k - 1 - a - k * (k - a) / fraction
+    far, q = a * pt.log(x) - x - pt.gammaln(a) - pt.log(fraction), pt.gammaincc(a, x)
+    return pt.switch((q < UNDERFLOW) & (x < np.inf), far, pt.log(q))
+
+
+def _complement(log_p: Any) -> Any | None:
+    """log(1 − p), if there is a better way to it than subtracting."""
+    if log_p.owner is None:
+        return None
+    op, (first, *rest) = log_p.owner.op, log_p.owner.inputs
+    match _operation(log_p), _operation(first):
+        case "Log1mexp", _:
+            return pt.switch(first <= 0, first, np.nan)
+        case "Log", "GammaInc":
+            return _log_upper_gamma(*first.owner.inputs)
+        case "Log", "GammaIncC":
+            return pt.log(pt.gammainc(*first.owner.inputs))
+        case "Switch", _:
+            found = [_complement(branch) for branch in rest]
+            if all(new is None for new in found):
+                return None
+            branches = [
+                pt.log1mexp(old) if new is None else new for old, new in zip(rest, found, strict=True)
+            ]
+            return pt.switch(first, *branches)
+    inner = _complement(first) if isinstance(op, CheckParameterValue | DimShuffle | Alloc) else None
+    return None if inner is None else op(inner, *rest)
+
+
+@node_rewriter([pt.log1mexp])
+def _from_the_upper_tail(_: Any, node: Any) -> list[Any] | None:
+    [x], [old] = node.inputs, node.outputs
+    new = _complement(x)
+    if _operation(x) == "Sub":  # the mass between two bounds, relative to the upper one's cdf
+        lower, upper = x.owner.inputs
+        above_lower, above_upper = _complement(lower), _complement(upper)
+        if above_lower is not None and above_upper is not None:
+            between = above_lower + pt.log1mexp(above_upper - above_lower)
+            new = pt.switch(lower > -math.log(2), between - upper, pt.log1mexp(x))
+    return None if new is None else [new.astype(old.dtype)]
+
+
+@node_rewriter([CAReduce])
+def _reduce_a_scalar(_: Any, node: Any) -> list[Any] | None:
+    """PyMC's CAR sums a scalar along an axis, which only compiled code lets pass."""
+    return [node.inputs[0].astype(node.outputs[0].dtype)] if node.inputs[0].ndim == 0 else None
+
+
+def stabilised(densities: Sequence[Any]) -> list[Any]:
+    """A copy of the graph, on the same inputs."""
+    graph = FunctionGraph(outputs=list(densities), copy_inputs=False, copy_orphans=False)
+    in2out(_from_the_upper_tail, _reduce_a_scalar, ignore_newtrees=True).rewrite(graph)
+    return list(graph.outputs)
