@@ -16,7 +16,7 @@ from ..graph.read import read_model
 from .empirical.groups import Groups, Shrinkage
 from .empirical.hierarchy import Hierarchy, for_groups
 from .empirical.plots import plot_fit
-from .empirical.roles import with_values
+from .empirical.roles import with_effects, with_values
 from .empirical.tables import chance_greater, group_table
 from .errors import NoExactPosterior
 from .exact import Posterior
@@ -170,7 +170,7 @@ class Fit:
         return group_table(groups, shrinkage, plug_in, integrated, self.prob, slice(None))
 
     def _groups_of(self, model: pm.Model) -> Groups:
-        graph, variable = read_model(model), self._groups.law.variable.name
+        graph, variable = with_effects(read_model(model)), self._groups.law.variable.name
         for name, v in self._hierarchy.surface.graph.variables.items():
             if name not in graph.variables or graph.variables[name].shape != v.shape:
                 raise ValueError(f"the new model must have the hyperparameter {name}, in the shape {v.shape}")

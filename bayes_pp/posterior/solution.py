@@ -11,7 +11,7 @@ from ..conjugacy.conditional import Conjugate, Finite
 from ..conjugacy.gaussian import Gaussian
 from ..conjugacy.statistics import LINEAR, Declined, decompose
 from ..graph.algebra import ZERO, is_op
-from ..graph.charts import user_name
+from ..graph.charts import SUFFIX, user_name
 from ..graph.evaluate import State
 from ..graph.expr import Const, Expr, Ref
 from ..graph.factors import Graph
@@ -20,11 +20,11 @@ from ..graph.tensors import Tensor, assemble
 from .draws import cost_of_law, draw_law, logits_of
 from .errors import NoExactPosterior
 from .integration.rules import Rule, integrate
-from .integration.surface import batches, is_rough
+from .integration.surface import batches
 from .linked import Linked
 from .marginals.averages import Average
 from .marginals.base import Marginal, Selection, Tabulated
-from .marginals.composed import Affine
+from .marginals.composed import Affine, SideBySide
 from .marginals.curves import Curves
 from .marginals.given import Given, is_normal, of_conjugate, of_function, of_linear, over_scale
 from .marginals.kernels import EVENT, LAW_KERNELS, NORMAL, gamma_power
@@ -188,6 +188,11 @@ class Solution:
         average = self._average(chances, with_cdf=False)
         return Tabulated(shape, values, average.moments()[0].reshape(-1, len(values)), average.rule.error)
 
+    @staticmethod
+    def _is_tied(expr: Expr) -> bool:
+        """Whether it reads a manifold's coordinates, of which a triangular factor's zeros are a function."""
+        return all(name.endswith(SUFFIX) for name in expr.variables)
+
     def _of_remainder(self, tensor: Tensor) -> Marginal:
         expr, shape, size, surface = tensor.expr, tensor.shape, tensor.size, self.rule.surface
         given = of_function(expr, size)
@@ -196,8 +201,18 @@ class Solution:
             return Tabulated.of_atoms(
                 shape, given.parameters(rule.nodes.state)[0], rule.nodes.weights, rule.error
             )
-        if not expr.variables.isdisjoint(surface.listed) or is_rough(expr, expr.variables):
-            raise Declined("it is not a smooth function of the continuous variables")
+        if not expr.variables.isdisjoint(surface.listed):
+            raise Declined("it mixes discrete and continuous variables")
+        trial = given.parameters(self.rule.nodes[:: 1 + len(self.rule.nodes) * size // 10**6].state)[0]
+        if len(trial) > 9 and (fixed := np.ptp(trial, axis=0) == 0).any() and self._is_tied(expr):
+            known, moving = np.flatnonzero(fixed), np.flatnonzero(~fixed)
+            if not len(moving):
+                return Tabulated(shape, trial[:1].T, np.ones((size, 1)))
+            parts = [
+                (known, Tabulated(known.shape, trial[0, known, None], np.ones((len(known), 1)))),
+                (moving, self._of_remainder(tensor.pick(moving))),
+            ]
+            return SideBySide(shape, parts)
         lower, upper = (np.full(size, bound) for bound in expr.bounds)
         if isinstance(expr, Ref) and isinstance(expr.index, Const):
             variable = surface.graph.variables[expr.name]

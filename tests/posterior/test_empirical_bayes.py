@@ -306,3 +306,14 @@ def test_coverage_with_few_groups():
     print(f"{len(covered)} data sets: integrated {integrated:.3f}, plug-in {plug_in:.3f}, errors {errors}")
     assert abs(integrated - 0.95) < 3.3 * errors[0]
     assert plug_in < 0.95 - 3.3 * errors[1]
+
+
+def test_non_centred_groups_without_a_deterministic_and_with_a_prediction():
+    y = np.array([1.0, -3, 5, 2])
+    with pm.Model() as model:
+        mu, tau = pm.Normal("mu", 0, 9), pm.HalfNormal("tau", 5)
+        pm.Normal("y", mu + tau * pm.Normal("z", shape=4), 1, observed=y)
+        pm.Normal("next", mu, tau)
+    fit = bp.empirical_bayes(model)
+    np.testing.assert_allclose(fit.table["mean"], (1 - 1 / y.var()) * (y - y.mean()), atol=1e-5)
+    assert fit.posterior.sample(3, random_seed=0)["posterior"]["z"].shape == (1, 3, 4)

@@ -77,6 +77,7 @@ class Groups:
             ):
                 if name or form.parts[0].coefficient.variables:
                     name, offset, multiple = other, form.rest, form.parts[0].coefficient
+                    break
             elif other == name:
                 raise ValueError(
                     f"{name} is not a shifted and scaled copy of the groups' variable {variable}"

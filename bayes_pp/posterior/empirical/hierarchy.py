@@ -19,7 +19,13 @@ from ..solution import Solution
 from .groups import Groups, Shrinkage
 from .importance import importance_rule
 from .optimum import Optimiser
-from .roles import find_hyperparameters, named_hyperparameters, without_hyperprior, without_predictions
+from .roles import (
+    find_hyperparameters,
+    named_hyperparameters,
+    with_effects,
+    without_hyperprior,
+    without_predictions,
+)
 
 MOST_HYPERPARAMETERS = 40
 POOLED_BELOW = 1e-4  # the largest share that any group's own data have in its estimate
@@ -29,7 +35,7 @@ INSTEAD = "fix the prior, or use exact(), which lets the hyperprior decide"
 
 class Hierarchy:
     def __init__(self, graph: Graph, hyperparameters: Sequence[str] | None, var_name: str | None) -> None:
-        self.graph = graph = without_predictions(graph)
+        self.graph = graph = without_predictions(with_effects(graph))
         if not graph.variables:
             raise ValueError("the model has no free variable")
         self.upper = (

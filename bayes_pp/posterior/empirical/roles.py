@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ...conjugacy.conditional import conditional
 from ...conjugacy.statistics import Declined
-from ...graph.algebra import is_op
+from ...graph.algebra import is_op, mul
 from ...graph.evaluate import State
-from ...graph.expr import Const, Ref
+from ...graph.expr import Const, Expr, Ref
 from ...graph.factors import Graph
 from ...graph.rows import substitution
 from ...graph.tensors import Tensor
@@ -18,14 +18,24 @@ def prior_parents(graph: Graph, name: str) -> frozenset[str]:
     return frozenset().union(*[t.expr.variables for t in graph.terms if t.origin == name]) - {name}
 
 
-def _non_centred(graph: Graph) -> set[str]:
-    """Normal vectors that a likelihood's parameter multiplies by a latent scale."""
-    found = set()
+def _non_centred(graph: Graph) -> dict[str, Expr]:
+    """Normal vectors that a likelihood's parameter multiplies by a latent scale, each with that scale."""
+    found: dict[str, Expr] = {}
     parameters = [p for f in graph.factors.values() if f.role == "likelihood" for p in f.parameters.values()]
     for node in (node for p in parameters for node in p.expr.walk() if is_op(node, "mul")):
-        if any(part.variables and part.positive for part in node.children):
-            found |= {part.name for part in node.children if isinstance(part, Ref) and part.unknown.size > 1}
-    return {name for name in found if graph.factors[name].law == "normal"}
+        if scales := [part for part in node.children if part.variables and part.positive and part.size == 1]:
+            vectors = [part for part in node.children if isinstance(part, Ref) and part.unknown.size > 1]
+            found |= {ref.name: mul(*scales) for ref in vectors if graph.factors[ref.name].law == "normal"}
+    return found
+
+
+def with_effects(graph: Graph) -> Graph:
+    """Adds scale × z as an output, to stand for non-centred groups that no Deterministic names."""
+    effects = {
+        f"scaled {name}": Tensor(scale * graph.variables[name].elements, graph.variables[name].shape)
+        for name, scale in _non_centred(graph).items()
+    }
+    return replace(graph, outputs={**graph.outputs, **effects})
 
 
 def without_predictions(graph: Graph) -> Graph:
@@ -43,7 +53,7 @@ def without_predictions(graph: Graph) -> Graph:
 
 def find_hyperparameters(graph: Graph) -> list[str]:
     """Everything but the vectors whose prior is itself unknown; with no such vector, all but the largest."""
-    scaled = _non_centred(graph)
+    scaled = _non_centred(graph).keys()
     groups = [name for name in graph.variables if name in scaled or prior_parents(graph, name)]
     # Among equals the last one defined, which is nearest to the data.
     main = max(reversed(groups or list(graph.variables)), key=lambda name: graph.variables[name].size)
@@ -95,4 +105,5 @@ def with_values(graph: Graph, values: State) -> Graph:
         for name, f in graph.factors.items()
         if name not in values
     }
-    return replace(graph.given(values), factors=factors)
+    outputs = {name: t for name, t in graph.outputs.items() if t.expr.variables <= graph.variables.keys()}
+    return replace(replace(graph, outputs=outputs).given(values), factors=factors)

@@ -165,9 +165,8 @@ class Grid:
     def _recalled(self, t: np.ndarray) -> np.ndarray:
         """`log_mass_at`, without evaluating again what another refinement of the same grid knows."""
         result, missing = np.empty(len(t)), np.arange(len(t))
-        for other in reversed(
-            self.relatives.values() if self.surface.cost * self.surface.states > 100 else []
-        ):
+        worthwhile = self.surface.cost * self.surface.states > 100
+        for other in reversed(self.relatives.values()) if worthwhile else ():
             place = (t[missing] - other.corner) / other.steps
             index = np.rint(place).astype(int)
             found = ((np.abs(place - index) < 1e-7) & (index >= 0) & (index < other.known.shape)).all(axis=1)

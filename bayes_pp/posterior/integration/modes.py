@@ -16,7 +16,7 @@ from .surface import Surface
 NEGLIGIBLE = 40.0  # a mode this far below the highest, in log mass, changes nothing
 RUGGED_FROM = 12  # peaks along one line
 MOST_MODES, MOST_LINE_POINTS, MOST_LANDMARKS = 100, 300_000, 200
-SCAN_WORK = 1e7
+SCAN_WORK, NOISY_BELOW = 1e7, 1e12
 
 
 def find_modes(surface: Surface) -> Summits:
@@ -168,6 +168,9 @@ class _Search:
         heights = np.nan_to_num(self.surface(points), nan=-1e300, neginf=-1e300)
         peaks = prominent_peaks(heights)
         peaks = peaks[np.argsort(-heights[peaks])]
+        # So far down, rounding makes peaks of its own; a few are enough to lead to any true one.
+        noisy = heights[peaks] < heights.max() - NOISY_BELOW
+        peaks = np.concatenate([peaks[~noisy], peaks[noisy][:3]])
         return points[peaks[places[peaks] != mode[axis]]]
 
 

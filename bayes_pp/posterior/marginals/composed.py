@@ -14,7 +14,7 @@ class SideBySide(Marginal):
         self.shape, self.parts = shape, parts
         self.discrete = all(part.discrete for _, part in parts)
         self.error = max(part.error for _, part in parts)
-        self.family = " or ".join(dict.fromkeys(part.family for _, part in parts))
+        self.family = " or ".join(sorted({name for _, part in parts for name in part.family.split(" or ")}))
         self.owner, self.within = np.empty((2, self.size), dtype=int)
         for k, (positions, _) in enumerate(parts):
             self.owner[positions], self.within[positions] = k, np.arange(len(positions))
