@@ -98,16 +98,28 @@ def columns(expr: Expr) -> list[np.ndarray] | None:
     return [node.values for node in varying if isinstance(node, Const)]
 
 
+def _codes(key: np.ndarray) -> tuple[np.ndarray, int]:
+    """Number a column's distinct values, and count them. Long columns of counts need no hashing."""
+    if len(key) > 10_000 and 0 <= key.min() <= key.max() < len(key):
+        whole = key.astype(np.int64, copy=False)
+        if (whole == key).all():
+            present = np.bincount(whole) > 0
+            return (whole if present.all() else (present.cumsum() - 1)[whole]), int(present.sum())
+    codes, distinct = pd.factorize(key, sort=key.dtype.kind == "i", use_na_sentinel=False, size_hint=1024)
+    return codes, len(distinct)
+
+
 def group_rows(keys: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct rows of some columns; also give one row from each group."""
     group, count = np.zeros(rows, dtype=np.int64), min(rows, 1)
     for key in keys:
         if count == rows:
             break
-        codes, distinct = pd.factorize(key, sort=key.dtype.kind == "i", use_na_sentinel=False, size_hint=1024)
+        codes, distinct = _codes(key)
         if count > 1:
-            codes, distinct = pd.factorize(group * len(distinct) + codes)
-        group, count = codes, len(distinct)
+            codes, found = pd.factorize(group * distinct + codes)
+            distinct = len(found)
+        group, count = codes, distinct
     example = np.empty(count, dtype=np.int64)
     example[group] = np.arange(rows)
     return group, example

@@ -57,6 +57,7 @@ class Hierarchy:
         self.surface = Surface(self.plan.rest, {}, jacobian=False)
         self.groups = self._groups(var_name)
         self.notes: list[str] = []
+        self._shares: dict[bytes, float] = {}
         self.optimiser, self.best = (
             Optimiser(self.surface),
             Summits(np.zeros((1, 0)), np.zeros(1), np.zeros((1, 0, 0))),
@@ -101,7 +102,9 @@ class Hierarchy:
         return self.groups.shrinkage(self.state_at(point))
 
     def _own_share(self, point: np.ndarray) -> float:
-        return float(self.shrinkage_at(point).own_share.max())
+        if (key := point.tobytes()) not in self._shares:
+            self._shares[key] = float(self.shrinkage_at(point).own_share.max())
+        return self._shares[key]
 
     def _require_informative(self, shrinkage: Shrinkage) -> None:
         name, law = self.groups.name, self.groups.law
