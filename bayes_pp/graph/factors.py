@@ -220,7 +220,7 @@ def _pieces(expr: Expr, weight: np.ndarray) -> list[tuple[Expr, np.ndarray]] | N
     if is_op(expr, "where") and is_number(args[1], -np.inf):
         return [(apply("require", apply("not", args[0])), weight), (args[2], weight)]
     parts = partition(expr, expr.size)
-    if len(parts) == 1 and not (parts := without_dummies(expr)):
+    if len(parts) <= 1 and not (parts := without_dummies(expr)):
         return None
     return [(part, weight[kept]) for kept, part in parts]
 

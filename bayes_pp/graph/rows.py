@@ -100,7 +100,7 @@ def columns(expr: Expr) -> list[np.ndarray] | None:
 
 def _codes(key: np.ndarray) -> tuple[np.ndarray, int]:
     """Number a column's distinct values, and count them. Long columns of counts need no hashing."""
-    if len(key) > 10_000 and 0 <= key.min() <= key.max() < len(key):
+    if len(key) > 10_000 and 0 <= key.min() <= key.max() < 4 * len(key):
         whole = key.astype(np.int64, copy=False)
         if (whole == key).all():
             present = np.bincount(whole) > 0
@@ -126,7 +126,12 @@ def group_rows(keys: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarra
 
 
 def partition(expr: Expr, rows: int) -> list[tuple[np.ndarray, Expr]]:
-    """Split the rows wherever data choose between branches, so that each part has one formula."""
+    """Split the rows wherever data choose between branches, so that each part has one formula.
+
+    There are no parts if they choose nowhere.
+    """
+    if not any(is_op(node, "where") for node in rowwise(expr)):
+        return []
     parts, pending = [], [(np.arange(rows), expr)]
     while pending:
         kept, part = pending.pop()
