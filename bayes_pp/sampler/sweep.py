@@ -21,12 +21,11 @@ from .native.routine import Buffer, Routine, kernel
 from .steps.direct import draw_from
 from .steps.discrete import Linked, draw_linked, enumerate_each, trade_pairs
 from .steps.dragged import Drag
-from .steps.joint import move_jointly
+from .steps.joint import Effort, move_jointly
 from .steps.slicing import slice_each
 from .updates import Kind, Plan, Update
 
-MOST_REPEATS = 6
-NANOSECONDS_PER_DRAW = 12
+NANOSECONDS_PER_DRAW, PASSES_PER_DRAG = 12, 4
 NEXT_SWEEP, FAILED = 0, 1
 
 
@@ -171,11 +170,10 @@ def _routines(
             drag = Drag(block, local, variables[0], d, program, tune)
             routines += drag.before(slice_each(block, local, program, tune))
             density, after = drag.density([density]), [drag.density([])]
-        # Further proposals pay while they are cheap beside the rest of the sweep.
-        repeats = int(np.clip(np.sqrt(other_work / (cost(total) + 80)), 1, MOST_REPEATS))
+        effort = Effort.beside(other_work, cost(total) * (PASSES_PER_DRAG if dragged else 1))
         alone = total.variables <= {v.name for v in variables}
         routines += [
-            move_jointly(variables[0], d, density, program, tune, repeats, alone, bool(dragged)),
+            move_jointly(variables[0], d, density, program, tune, effort, alone, bool(dragged)),
             *after,
         ]
     sizes = {variable.name: variable.size for variable in own}

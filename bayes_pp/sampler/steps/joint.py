@@ -5,7 +5,7 @@ targets. The less often it is accepted, the more slice moves are made, along axe
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,10 +21,28 @@ from .slicing import adaptation_rate, slice_move
 
 FIRST_WINDOW, LONGEST_HISTORY = 12, 4096
 CURVATURE_FROM = 4  # dimensions; in fewer, the draws soon tell the correlations
-GOOD_ACCEPTANCE, FAIR_ACCEPTANCE, SWEEPS_PER_SLICE = 0.35, 0.15, 64
+# Slice moves are counted in parts of one. Tuning needs many, or the proposal is fitted to its own draws alone.
+PARTS, LEAST_IN_TUNING = 64, 24
+LEAST_PARTS, SPARE_NANOSECONDS, EVALUATIONS_PER_SLICE, MOST_REPEATS = 2, 150, 6, 6
 # Places in the step's own small arrays.
 LOG_DENSITY, LOG_PROPOSAL = 0, 1
-FITTED_AT, ACCEPTED, TRIED, SLICES, NEXT_AXIS = range(5)
+FITTED_AT, ACCEPTED, TRIED, SLICES, OWED, NEXT_AXIS = range(6)
+
+
+class Effort(NamedTuple):
+    """For each sweep: how many proposals, and at least how many parts of a slice move."""
+
+    repeats: int
+    slices: int
+
+    @classmethod
+    def beside(cls, other_nanoseconds: float, density_nanoseconds: float) -> "Effort":
+        """More of both pays while the density is cheap beside the rest of the sweep."""
+        repeats = np.clip(np.sqrt(other_nanoseconds / (density_nanoseconds + 80)), 1, MOST_REPEATS)
+        spare = (SPARE_NANOSECONDS + other_nanoseconds / 8) / (
+            EVALUATIONS_PER_SLICE * (density_nanoseconds + 20)
+        )
+        return cls(int(repeats), int(np.clip(spare * PARTS, LEAST_PARTS, PARTS)))
 
 
 def move_jointly(
@@ -33,7 +51,7 @@ def move_jointly(
     density: Routine,
     program: Program,
     tune: int,
-    repeats: int,
+    effort: Effort,
     alone: bool,
     dragging: bool,
 ) -> Routine:
@@ -43,12 +61,12 @@ def move_jointly(
     """
     x, kept = program.state[first.name], min(tune, LONGEST_HISTORY) * d
     # Rows of `axes` are the directions; `shape` holds the centre, then the scales below and above it.
-    axes, shape, widths, counts = Buffer(d * d), Buffer(3 * d), Buffer(d, fill=2.0), Buffer(5, dtype=np.int64)
+    axes, shape, widths, counts = Buffer(d * d), Buffer(3 * d), Buffer(d, fill=2.0), Buffer(6, dtype=np.int64)
     work, carried = Buffer(2 * d * d + 3 * d), Buffer(2, fill=np.nan)
     curved = [curvature(density, x, d, axes, work)] if (alone or dragging) and d >= CURVATURE_FROM else []
     fit = _fit(x, d, tune, axes, shape, widths, counts, Buffer(kept), Buffer(kept), work, curved, len(curved))
     return _move(
-        program.rng, density, fit, x, d, tune, repeats, int(alone), axes, shape, widths, counts, carried, work
+        program.rng, density, fit, x, d, tune, *effort, int(alone), axes, shape, widths, counts, carried, work
     )
 
 
@@ -64,15 +82,15 @@ def _whiten(x: Any, centre: Any, axes: Any, d: int, z: Any) -> None:
 
 @kernel
 def _move(args: Any, sweep: int) -> float:
-    rng, density, fit, x, d, tune, repeats, alone, axes, shape, widths, counts, carried, work = unpack(
-        args, "GRRFnnnnFFFIFF"
+    rng, density, fit, x, d, tune, repeats, least, alone, axes, shape, widths, counts, carried, work = unpack(
+        args, "GRRFnnnnnFFFIFF"
     )
     if sweep == 0:
-        counts[SLICES] = d
+        counts[SLICES] = d * PARTS
         for k in range(d):
             axes[k * d + k] = 1.0
     now = carried[LOG_DENSITY] if alone and sweep else call(density, 0)
-    freedom, before, z = 6.0 + 2 * d, work, shifted(work, d)
+    freedom, before, z = 2.0 + 2 * d, work, shifted(work, d)
     if counts[FITTED_AT]:
         proposal = carried[LOG_PROPOSAL]
         if proposal != proposal or not alone:
@@ -101,7 +119,9 @@ def _move(args: Any, sweep: int) -> float:
                     x[k] = before[k]
         carried[LOG_PROPOSAL] = proposal
     rate = adaptation_rate(sweep - counts[FITTED_AT], sweep < tune)
-    for _ in range(counts[SLICES] if counts[SLICES] else sweep % SWEEPS_PER_SLICE == 0):
+    counts[OWED] += max(counts[SLICES], least, LEAST_IN_TUNING if sweep < tune else 0)
+    while counts[OWED] >= PARTS:
+        counts[OWED] -= PARTS
         k = counts[NEXT_AXIS] = (counts[NEXT_AXIS] + 1) % d
         now = slice_move(
             rng, density, k, x, work, shifted(axes, k * d), d, now, shifted(widths, k), rate, 1.0, 0.0
@@ -140,7 +160,7 @@ def _fit(args: Any, sweep: int) -> float:
             for k in range(i + 1):
                 cover[i * d + k] += z[i] * z[k] / (n if i == k else n + 2 * d)
     if not abs(factorise(cover, d)) < math.inf:
-        counts[SLICES] = d
+        counts[SLICES] = d * PARTS
         return 0.0
     turn_axes(axes, cover, shifted(work, d * d), d)
     if use_curvature and n < d**3 // 2:
@@ -154,7 +174,8 @@ def _fit(args: Any, sweep: int) -> float:
         for i in range(k, d):
             shape[i] += mode * axes[k * d + i]
     acceptance = counts[ACCEPTED] / (counts[TRIED] + 2)
-    counts[SLICES] = 0 if acceptance > GOOD_ACCEPTANCE else 1 if acceptance > FAIR_ACCEPTANCE else d
+    shortfall = max(1 - acceptance * (1 + d / 12) / 0.85, 0.0)  # from what a normal target would give
+    counts[SLICES] = int(min(3 * shortfall * shortfall, 1.0) * d * PARTS)
     counts[FITTED_AT], counts[ACCEPTED], counts[TRIED] = done, counts[ACCEPTED] // 8, counts[TRIED] // 8
     return 1.0
 
