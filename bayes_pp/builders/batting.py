@@ -14,9 +14,8 @@ def batting(hits: ArrayLike, at_bats: ArrayLike, prior: tuple[float, float] | No
     to weigh about as much as 100 at-bats. The index of a pandas Series names the players.
     """
     y, n = inputs.successes_and_trials(("hits", "at_bats"), hits, at_bats)
-    coords = inputs.labelled("player", hits, at_bats)
-    dims = tuple(coords)
-    with pm.Model(coords=coords) as model:
+    model, dims = inputs.model_along("player", hits, at_bats)
+    with model:
         if prior is None:
             mean = pm.Beta("mean", 1, 1)
             concentration = pm.Gamma("concentration", 1, 0.01)

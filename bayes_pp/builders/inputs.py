@@ -1,10 +1,11 @@
 """Check what a builder is given, so that bad data never reach PyMC, which would round or accept them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from numpy.typing import ArrayLike
 
 
@@ -19,7 +20,7 @@ def require(holds: np.ndarray, name: str, values: np.ndarray, rule: str) -> None
 def numbers(name: str, values: ArrayLike) -> np.ndarray:
     """One finite number, or a one-dimensional array of them."""
     try:
-        array = np.where(pd.isna(values) | np.ma.getmask(values), np.nan, values).astype(float)
+        array = np.where(pd.isna(values) | np.ma.getmask(values), np.nan, values).astype(float, copy=False)
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be a number or a sequence of numbers") from None
     if array.ndim > 1:
@@ -89,12 +90,14 @@ def successes_and_trials(names: tuple[str, str], successes: Any, trials: Any) ->
     return y, n
 
 
-def labelled(dim: str, *columns: Any) -> dict[str, Sequence[Hashable]]:
-    """Coords for the rows: the index of the first Series among `columns`, else positions."""
+def model_along(dim: str, *columns: Any) -> tuple[pm.Model, tuple[str, ...]]:
+    """An empty model and its dims for the rows, which the first Series among `columns` labels."""
+    model = pm.Model()
     if np.ndim(columns[0]) == 0:
-        return {}
-    for column in columns:
-        if isinstance(column, pd.Series):
-            index = column.index
-            return {dim: [" ".join(map(str, row)) for row in index] if index.nlevels > 1 else list(index)}
-    return {dim: range(len(columns[0]))}
+        return model, ()
+    index = next((column.index for column in columns if isinstance(column, pd.Series)), None)
+    if index is None:
+        model.add_coord(dim, length=len(columns[0]))
+    else:
+        model.add_coord(dim, [" ".join(map(str, row)) for row in index] if index.nlevels > 1 else list(index))
+    return model, (dim,)

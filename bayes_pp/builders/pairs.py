@@ -20,15 +20,16 @@ def coin_toss(heads: Any = None, tosses: Any = None, prior: tuple[float, float] 
     if heads is None or tosses is None:
         sequence = tosses if heads is None else heads
         y = _outcomes(sequence)
-        with pm.Model(coords=inputs.labelled("toss", y, sequence)) as model:
-            pm.Bernoulli("y", pm.Beta("theta", a, b), observed=y, dims="toss")
+        model, dims = inputs.model_along("toss", y, sequence)
+        with model:
+            pm.Bernoulli("y", pm.Beta("theta", a, b), observed=y, dims=dims)
         return model
 
     y, n = inputs.successes_and_trials(("heads", "tosses"), heads, tosses)
-    coords = inputs.labelled("sitting", heads, tosses)
-    with pm.Model(coords=coords) as model:
+    model, dims = inputs.model_along("sitting", heads, tosses)
+    with model:
         theta = pm.Beta("theta", a, b)
-        pm.Binomial("y", pm.Data("tosses", n, dims=tuple(coords)), theta, observed=y, dims=tuple(coords))
+        pm.Binomial("y", pm.Data("tosses", n, dims=dims), theta, observed=y, dims=dims)
     return model
 
 
@@ -52,14 +53,14 @@ def normal_mean(y: ArrayLike, sigma: ArrayLike, prior: tuple[float, float] | Non
     if np.ndim(sigma):
         sigma = inputs.aligned("sigma", sigma, "y", y)
     sd = inputs.positive("sigma", sigma)
-    coords = inputs.labelled("observation", y)
-    with pm.Model(coords=coords) as model:
+    model, dims = inputs.model_along("observation", y)
+    with model:
         if prior is None:
             mu = pm.Flat("mu")
         else:
             mu = pm.Normal("mu", *inputs.prior_parameters(prior, ("mean", "sd"), signed="mean"))
-        known = pm.Data("sigma", sd, dims=tuple(coords) if sd.ndim else None)
-        pm.Normal("y", mu, known, observed=values, dims=tuple(coords))
+        known = pm.Data("sigma", sd, dims=dims if sd.ndim else None)
+        pm.Normal("y", mu, known, observed=values, dims=dims)
     return model
 
 
@@ -73,11 +74,11 @@ def normal_mean_variance(y: ArrayLike, prior: tuple[float, float, float, float])
     mean, weight, shape, scale = inputs.prior_parameters(
         prior, ("mean", "weight", "shape", "scale"), signed="mean"
     )
-    coords = inputs.labelled("observation", y)
-    with pm.Model(coords=coords) as model:
+    model, dims = inputs.model_along("observation", y)
+    with model:
         sigma2 = pm.InverseGamma("sigma2", shape, scale)
         mu = pm.Normal("mu", mean, pm.math.sqrt(sigma2 / weight))
-        pm.Normal("y", mu, pm.math.sqrt(sigma2), observed=values, dims=tuple(coords))
+        pm.Normal("y", mu, pm.math.sqrt(sigma2), observed=values, dims=dims)
     return model
 
 
@@ -90,11 +91,11 @@ def poisson_rate(
     """
     events = inputs.counts("y", y)
     shape, inverse_scale = inputs.prior_parameters(prior, ("shape", "rate"))
-    coords = inputs.labelled("observation", y, exposure)
-    with pm.Model(coords=coords) as model:
+    model, dims = inputs.model_along("observation", y, exposure)
+    with model:
         expected = pm.Gamma("rate", shape, inverse_scale)
         if exposure is not None:
             units = inputs.positive("exposure", inputs.aligned("exposure", exposure, "y", y))
-            expected = expected * pm.Data("exposure", units, dims=tuple(coords))
-        pm.Poisson("y", expected, observed=events, dims=tuple(coords))
+            expected = expected * pm.Data("exposure", units, dims=dims)
+        pm.Poisson("y", expected, observed=events, dims=dims)
     return model

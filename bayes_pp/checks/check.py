@@ -13,9 +13,9 @@ from ..display.text import printable
 from ..graph.density import LogDensity
 from ..graph.evaluate import State
 from ..graph.factors import Graph
+from ..graph.labels import element_names
 from ..graph.read import read_model
 from ..posterior.errors import NoExactPosterior
-from ..posterior.labels import element_names
 from .claim_laws import Elementwise, Stated
 from .claim_marginal import exact_marginal
 from .claim_probes import Density, Unusable, ratio

@@ -26,6 +26,7 @@ from .verify_trial import Judge, Trial, one_line
 
 SAMPLERS = ("gibbs", "nuts", "metropolis")
 LEVEL = 0.01
+MANY_ELEMENTS = 200
 HELD_VALUES = 20_000_000  # for one sampler; a longer run is thinned
 
 
@@ -86,6 +87,9 @@ def verify(
         size = sum(map(math.prod, shapes.values()))
         kept = max(draws, min(HELD_VALUES // (chains * max(size, 1)), 50_000))
         job = Job(model, shapes, chains, cores, kept, status.detail)
+        for trial in trials:
+            if trial.name == "gibbs" and posterior is None and size >= MANY_ELEMENTS:
+                trial.draws *= 2  # even independent draws would be too few, and Gibbs cannot be continued
         points = Points(job, scatter=posterior is None)
 
         def make(name: str) -> Sampler:

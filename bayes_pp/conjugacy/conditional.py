@@ -11,10 +11,11 @@ import numpy as np
 from ..graph.algebra import add
 from ..graph.charts import user_name
 from ..graph.evaluate import Evaluator, State
-from ..graph.expr import Const, Expr
+from ..graph.expr import Expr
 from ..graph.factors import Graph, Term, Variable
 from ..graph.incidence import TooLarge
 from ..graph.rows import group_sum
+from ..graph.tensors import tensor
 from .family import Exprs, Family, all_families
 from .gaussian import Gaussian, gaussian_from, products
 from .statistics import Declined, Statistic, decompose
@@ -126,7 +127,7 @@ def _conjugate(variable: Variable, terms: list[Term]) -> Conjugate:
             term.origin,
             part.statistic,
             group_sum(
-                part.spread(Const(term.weight)) * part.coefficient,
+                part.spread(tensor(term.weight).expr) * part.coefficient,
                 part.index,
                 part.count(term.rows),
                 variable.size,

@@ -50,6 +50,12 @@ def _fold(op: str, *args: Expr) -> Expr:
         )
 
 
+def _fold_all(op: str, data: list[Expr], neutral: Expr) -> Expr:
+    """Long columns are costly to copy, so neutral numbers are left out."""
+    data = [x for x in data if not (x.size == 1 and x.bounds == neutral.bounds)]
+    return neutral if not data else data[0] if len(data) == 1 else _fold(op, *data)
+
+
 def _join(op: str, args: list[Expr], neutral: Expr) -> Expr:
     return neutral if not args else args[0] if len(args) == 1 else Apply(op, tuple(args))
 
@@ -64,7 +70,7 @@ def add(*operands: Operand) -> Expr:
             else:
                 key = frozenset([f for f in factors(part) if not isinstance(f, Const)])
                 alike.setdefault(key, []).append(part)
-    parts = [data[0] if len(data) == 1 else _fold("add", *data)] if data else []
+    parts = [_fold_all("add", data, ZERO)]
     for group in alike.values():
         if len(group) == 1:
             parts += group
@@ -83,7 +89,7 @@ def mul(*operands: Operand) -> Expr:
                 data.append(part)
             else:
                 alike.setdefault(split_power(part)[0], []).append(part)
-    coefficient = ONE if not data else data[0] if len(data) == 1 else _fold("mul", *data)
+    coefficient = _fold_all("mul", data, ONE)
     if not alike:
         return coefficient
     if is_number(coefficient, 0):
@@ -272,7 +278,7 @@ _RULES: dict[str, Callable[..., Expr | None]] = {
 
 def apply(op: str, *operands: Operand) -> Expr:
     args = tuple([lift(operand) for operand in operands])
-    if all([isinstance(arg, Const) for arg in args]):
+    if op not in ("add", "mul") and all([isinstance(arg, Const) for arg in args]):
         return _fold(op, *args)
     if op in _RULES and (simpler := _RULES[op](*args)) is not None:
         return simpler

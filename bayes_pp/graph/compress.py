@@ -22,6 +22,8 @@ def _merged(term: Term) -> list[Term]:
     """Equal rows become one, with their weights summed."""
     if term.rows <= FEW_ROWS or (keys := columns(term.expr)) is None:
         return [term]
+    if any(key[0] < key[1] < key[-1] and (key[:-1] < key[1:]).all() for key in keys):
+        return [term]  # a row for each element, as in a prior
     group, example = group_rows(keys, term.rows)
     if len(example) == term.rows:
         return [term]

@@ -175,7 +175,7 @@ def log_density(terms: Iterable[Term], state: State) -> np.ndarray:
 
 def terms_of(expr: Expr, weight: np.ndarray | int, origin: str) -> list[Term]:
     """Split a sum over rows into its smallest terms. `weight` is one for each row, or their number."""
-    weights = np.ones(weight) if isinstance(weight, int) else weight
+    weights = np.broadcast_to(1.0, weight) if isinstance(weight, int) else weight
     return list(_terms(expr, weights, origin))
 
 
@@ -185,7 +185,9 @@ def _terms(expr: Expr, weight: np.ndarray, origin: str) -> Iterator[Term]:
             return
         weight = weight.sum(keepdims=True)
     if isinstance(expr, Const):
-        total = (weight * np.where(weight != 0, expr.values, 0.0)).sum(keepdims=True)
+        total = _times(weight, expr.values if weight.all() else np.where(weight, expr.values, 0.0)).sum(
+            keepdims=True
+        )
         if total[0] != 0:
             yield Term(np.ones(1), Const(total), origin)
         return
@@ -200,15 +202,24 @@ def _terms(expr: Expr, weight: np.ndarray, origin: str) -> Iterator[Term]:
         yield from _terms(part, part_weight, origin)
 
 
+def _times(weight: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """Weights start as one repeated 1, and long data need no copy to be multiplied by that."""
+    if weight.strides != (0,) or not weight.size:
+        return weight * data
+    return np.broadcast_to(
+        data.astype(float, copy=False) if weight[0] == 1 else weight[0] * data, weight.shape
+    )
+
+
 def _pieces(expr: Expr, weight: np.ndarray) -> list[tuple[Expr, np.ndarray]] | None:
     args = expr.children
     if is_op(expr, "add"):
         return [(part, weight) for part in args]
     if is_op(expr, "mul") and isinstance(args[0], Const):
         data, rest = split_data(expr)
-        return [(rest, weight * data)]
+        return [(rest, _times(weight, data))]
     if is_op(expr, "gate") and isinstance(args[0], Const):
-        return [(args[1], weight * args[0].values)]
+        return [(args[1], _times(weight, args[0].values))]
     if isinstance(expr, Reduce) and expr.op == "add":
         return [(expr.body, full(weight, expr.size)[expr.owners])]
     if is_op(expr, "require") and is_op(args[0], "and"):

@@ -52,7 +52,7 @@ def law(
 
 
 def _log_choose(n: Tensor, k: Tensor) -> Tensor:
-    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+    return lgamma(n + 1) - (lgamma(k + 1) + lgamma(n - k + 1))
 
 
 def _rising(a: Array, n: Array) -> Tensor:

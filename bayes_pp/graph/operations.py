@@ -84,6 +84,17 @@ def log_rising(a: np.ndarray, n: np.ndarray) -> np.ndarray:
     return np.where(np.minimum(a, a + n) < STIRLING_FROM, direct, stirling)
 
 
+def _lgamma(x: np.ndarray) -> np.ndarray:
+    """Long columns of counts are looked up, as in the log-factorials of a binomial coefficient."""
+    if (
+        x.size > 10_000
+        and 0 <= x.min() <= x.max() < x.size / 4
+        and ((whole := x.astype(np.int32)) == x).all()
+    ):
+        return special.gammaln(np.arange(x.max() + 1))[whole]
+    return special.gammaln(x)
+
+
 def _log1mexp(x: np.ndarray) -> np.ndarray:
     return np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
@@ -141,6 +152,6 @@ OPERATIONS: dict[str, Operation] = {
     "sin": Operation(np.sin, "math.sin({0})", _fixed(-1, 1), costly=True),
     "cos": Operation(np.cos, "math.cos({0})", _fixed(-1, 1), costly=True),
     "log1mexp": Operation(_log1mexp, "log1mexp({0})", costly=True),
-    "lgamma": Operation(special.gammaln, "math.lgamma({0})", costly=True),
+    "lgamma": Operation(_lgamma, "math.lgamma({0})", costly=True),
     "log_rising": Operation(log_rising, "log_rising({0}, {1})", costly=True),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,22 +52,22 @@ def _blaming(name: str) -> Iterator[None]:
         raise ValueError(f"{name}: {error}") from error
 
 
+def _probe(
+    variables: Mapping[str, Variable], rng: np.random.Generator, names: Iterable[str]
+) -> dict[str, np.ndarray]:
+    """A random state of those of the named variables that have been read."""
+    return {name: random_point(variables[name], rng) for name in sorted(names) if name in variables}
+
+
 class _Reader:
     def __init__(self, model: pm.Model, observed: Mapping[str, Any]) -> None:
         self.model, self.observed = model, observed
         self.variables: dict[str, Variable] = {}
         self.factors: dict[str, Factor] = {}
         self.terms: list[Term] = []
-        self.rng = np.random.default_rng(0)
+        # Not a method: a cycle through the translator would keep all the uncompressed terms alive.
+        self.probe = partial(_probe, self.variables, np.random.default_rng(0))
         self.translate = Translator(self.probe)
-
-    def probe(self, names: Iterable[str]) -> dict[str, np.ndarray]:
-        """A random state of those of the named variables that have been read."""
-        return {
-            name: random_point(self.variables[name], self.rng)
-            for name in sorted(names)
-            if name in self.variables
-        }
 
     def graph(self) -> Graph:
         model = self.model
@@ -153,20 +154,20 @@ class _Reader:
     def read_latent(self, source: Any) -> None:
         name, rv, translate = source.name, self.plain(source), self.translate
         shape, integer = translate.shape(rv), not rv.dtype.startswith("float")
-        partial = isinstance(rv.owner.op, PartialObservedRV)
-        whole = rv.owner.inputs[0] if partial else rv
+        incomplete = isinstance(rv.owner.op, PartialObservedRV)
+        whole = rv.owner.inputs[0] if incomplete else rv
         key, law, parameters = self.declared(whole, name)
         if law is None and not integer:
-            refuse_point_masses(whole, translate.known, partial)
+            refuse_point_masses(whole, translate.known, incomplete)
 
         support = Support()
-        if law is not None and not partial:
+        if law is not None and not incomplete:
             support.bound(*law.support(*parameters.values()))
             support.space, support.transform = (
                 law.space,
                 _default_transform(rv.owner.op, rv) if law.space else None,
             )
-        elif not integer and not partial and (default := _default_transform(rv.owner.op, rv)) is not None:
+        elif not integer and not incomplete and (default := _default_transform(rv.owner.op, rv)) is not None:
             support.constrain(default, rv.owner, translate)
         natural = support.fixed(shape)
         if (transform := self.model.rvs_to_transforms.get(source)) is not None and not integer:
@@ -198,9 +199,9 @@ class _Reader:
             or (natural[0] < lower).any()
             or (natural[1] > upper).any()
         )
-        normalised = bool(law and law.proper and not narrowed and not partial)
+        normalised = bool(law and law.proper and not narrowed and not incomplete)
         self.factors[name] = Factor(name, "prior", key, value, parameters, normalised)
-        if not partial:
+        if not incomplete:
             self.add_density(name, rv, value, law, parameters)
             return
         seen, missing = translate.known[rv.owner.outputs[0]], np.asarray(translate.value(rv.owner.inputs[1]))

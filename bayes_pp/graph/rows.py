@@ -45,35 +45,33 @@ def take(expr: Expr, rows: Operand) -> Expr:
     if expr.size == 1:
         return expr
     index = as_index(rows)
-    if is_identity(index, expr.size):
-        return expr
-    done: dict[int, Expr] = {}
+    return expr if is_identity(index, expr.size) else _pick(expr, index, {})
 
-    def pick(node: Expr) -> Expr:
-        if node.size == 1:
-            return node
-        if id(node) not in done:
-            done[id(node)] = pick_anew(node)
-        return done[id(node)]
 
-    def pick_anew(node: Expr) -> Expr:
-        match node:
-            case Const() if isinstance(index, Const):
-                return Const(node.values[index.values])
-            case Const() if is_identity(node, node.size):
-                return index
-            case Ref():
-                return ref_like(node, pick(node.index))
-            case Apply():
-                return apply(node.op, *map(pick, node.args))
-            case At():
-                return take(node.source, pick(node.index))
-            case Reduce() if isinstance(index, Const) and index.size <= node.size:
-                entries, starts = segments(node.starts, index.values)
-                return reduce(node.op, take(node.body, entries), starts)
-        return At(node, index)
+def _pick(node: Expr, index: Expr, done: dict[int, Expr]) -> Expr:
+    if node.size == 1:
+        return node
+    if id(node) not in done:
+        done[id(node)] = _pick_anew(node, index, done)
+    return done[id(node)]
 
-    return pick(expr)
+
+def _pick_anew(node: Expr, index: Expr, done: dict[int, Expr]) -> Expr:
+    match node:
+        case Const() if isinstance(index, Const):
+            return Const(node.values[index.values])
+        case Const() if is_identity(node, node.size):
+            return index
+        case Ref():
+            return ref_like(node, _pick(node.index, index, done))
+        case Apply():
+            return apply(node.op, *[_pick(arg, index, done) for arg in node.args])
+        case At():
+            return take(node.source, _pick(node.index, index, done))
+        case Reduce() if isinstance(index, Const) and index.size <= node.size:
+            entries, starts = segments(node.starts, index.values)
+            return reduce(node.op, take(node.body, entries), starts)
+    return At(node, index)
 
 
 def rowwise(expr: Expr) -> Iterator[Expr]:
@@ -191,6 +189,8 @@ def group_sum(body: Expr, target: Operand, rows: int, size: int) -> Expr:
     target = as_index(target)
     if size == 1:
         return reduce("add", body, np.array([0, rows]))
+    if is_identity(target, size):
+        return body
     shared = [factor for factor in factors(body) if factor.size == 1]
     varying = [factor for factor in factors(body) if factor.size != 1]
     if not isinstance(target, Const):

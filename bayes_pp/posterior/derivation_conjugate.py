@@ -16,10 +16,10 @@ from ..graph.charts import user_name
 from ..graph.evaluate import evaluate
 from ..graph.expr import Const, Expr
 from ..graph.factors import Graph
+from ..graph.labels import element_names
 from ..graph.tensors import Tensor
 from .derivation_model import Writer, distributed
 from .derivation_symbols import agree
-from .labels import element_names
 from .notation import Rows
 
 TABLE_ROWS = 10

@@ -11,11 +11,10 @@ import xarray as xr
 from ..conjugacy.collapse import Improper
 from ..display import html, text
 from ..graph.factors import Graph
-from ..graph.labels import draws_tree
+from ..graph.labels import draws_tree, element_names
 from ..graph.read import read_model
 from .errors import NoExactPosterior
 from .joint import Joint
-from .labels import element_names
 from .marginals.base import Marginal
 from .updating import with_more_data
 

@@ -18,10 +18,10 @@ from ...graph.algebra import ONE, ZERO, lift
 from ...graph.evaluate import Evaluator, State
 from ...graph.expr import Expr
 from ...graph.factors import Graph
+from ...graph.labels import axes_of
 from ...graph.rows import is_identity, take
 from ...graph.tensors import Tensor
 from ...graph.validate import refuse_unless
-from ..labels import axes_of
 
 # From a family's parameters, a sum and a count: the mean is their ratio, and counts weigh prior against data.
 _SUM_AND_COUNT: dict[str, Callable[..., tuple[np.ndarray, np.ndarray]]] = {

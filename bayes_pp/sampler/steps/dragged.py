@@ -9,15 +9,16 @@ import math
 from typing import Any
 
 from ...conjugacy import draws
+from ...conjugacy.jit import inlined
 from ...graph.expr import Expr
 from ...graph.factors import Variable
 from ..native.pointers import accumulate, call, choose, shifted, unpack
 from ..native.program import Program
 from ..native.routine import Buffer, Routine, kernel
-from ..native.special import log
+from ..native.special import log, softplus
 from .slicing import adaptation_rate
 
-FREEDOM, SWEEPS_PER_SLICE = 8.0, 8
+LOGISTIC_SCALE, SWEEPS_PER_SLICE = 0.6, 12
 FARTHEST, WIDEST = 4.0, 3.0  # in the element's own posterior sds
 
 
@@ -94,9 +95,14 @@ def _placed(args: Any, _: int) -> float:
     return value + fitted[2 * n]
 
 
+@inlined
+def _log_proposal(standard: float) -> float:
+    return standard / LOGISTIC_SCALE - 2 * softplus(standard / LOGISTIC_SCALE)
+
+
 @kernel
 def _refresh(args: Any, sweep: int) -> float:
-    """Propose each element from its approximation, with t tails; now and then make slice moves too."""
+    """Propose each element from its approximation, with wider tails; now and then make slice moves too."""
     rng, slices, count, fit, evaluate, x, values, reference, fitted, standard, last, work, n, tune = unpack(
         args, "GInRRFFFFFFFnn"
     )
@@ -116,17 +122,14 @@ def _refresh(args: Any, sweep: int) -> float:
     last[0] = math.nan  # other variables may have moved
     call(fit, 0)
     for j in range(n):
-        standard[j] = draws.normal(rng) / math.sqrt(draws.gamma(rng, FREEDOM / 2, FREEDOM / 2))
-        uniform[j] = draws.uniform(rng)
+        standard[j], uniform[j] = draws.uniform(rng), draws.uniform(rng)
+    for j in range(n):
+        standard[j] = LOGISTIC_SCALE * log(standard[j] / (1 - standard[j]))
         x[j] = fitted[j] + fitted[n + j] * standard[j]
     call(evaluate, 0)
     for j in range(n):
         was = (old[j] - fitted[j]) / fitted[n + j]
-        odds = (
-            values[j]
-            - margin[j]
-            + (FREEDOM + 1) / 2 * log((FREEDOM + standard[j] ** 2) / (FREEDOM + was * was))
-        )
+        odds = values[j] - margin[j] + _log_proposal(was) - _log_proposal(standard[j])
         accepted = (log(uniform[j]) < odds) & (odds < math.inf)
         x[j], standard[j] = choose(accepted, x[j], old[j]), choose(accepted, standard[j], was)
     return 0 * check

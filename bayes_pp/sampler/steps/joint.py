@@ -21,7 +21,7 @@ from .slicing import adaptation_rate, slice_move
 
 FIRST_WINDOW, LONGEST_HISTORY = 12, 4096
 CURVATURE_FROM = 4  # dimensions; in fewer, the draws soon tell the correlations
-# Slice moves are counted in parts of one. Tuning needs many, or the proposal is fitted to its own draws alone.
+# Slice moves are counted in parts of one. Tuning needs many, or the proposal is fitted to its own draws.
 PARTS, LEAST_IN_TUNING = 64, 24
 LEAST_PARTS, SPARE_NANOSECONDS, EVALUATIONS_PER_SLICE, MOST_REPEATS = 2, 150, 6, 6
 # Places in the step's own small arrays.
