@@ -158,17 +158,18 @@ def _weigh_evidence(table: pd.DataFrame, level: float) -> None:
 def _add_diagnostics(
     table: pd.DataFrame, arrays: dict[str, xr.DataArray], references: dict[str, Known | xr.DataArray]
 ) -> None:
-    def diagnose(rows: pd.Index, source: Mapping[str, Any]) -> pd.DataFrame:
+    def draws_of(rows: pd.Index, source: Mapping[str, Any]) -> list[np.ndarray]:
         places = table.loc[rows, ["variable", "position"]].itertuples(index=False)
-        return chains.diagnose([chains.element_draws(source[name], i) for name, i in places]).set_index(rows)
+        return [chains.element_draws(source[name], i) for name, i in places]
 
     rows = table.index[:DIAGNOSED]
     if len(table) > DIAGNOSED:
         rows = rows.union(table["r_hat"].nlargest(DIAGNOSED).index)
         rows = rows.union(table["ess"].nsmallest(DIAGNOSED).index)
-    table[list(chains.DIAGNOSTICS)] = diagnose(rows, arrays)
+    table[list(chains.DIAGNOSTICS)] = chains.diagnose(draws_of(rows, arrays)).set_index(rows)
     rows = table["reference_r_hat"].dropna().nlargest(DIAGNOSED).index
-    table["reference_r_hat"] = diagnose(rows, references)["r_hat"].astype(float)
+    r_hats = [chains.r_hat(draws) for draws in draws_of(rows, references)]
+    table["reference_r_hat"] = pd.Series(r_hats, index=rows, dtype=float)
 
 
 def _decide(table: pd.DataFrame, level: float, tolerance: float) -> tuple[str, str, pd.Series, str]:

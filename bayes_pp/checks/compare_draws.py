@@ -77,17 +77,29 @@ def diagnose(elements: Sequence[np.ndarray]) -> pd.DataFrame:
     return pd.DataFrame([_diagnose(chains.astype(float)) for chains in elements], columns=DIAGNOSTICS)
 
 
-def _diagnose(chains: np.ndarray) -> tuple[float, ...]:
+def _range(chains: np.ndarray) -> float:
+    """What to divide by, as ArviZ takes a range below 1e-15 for constant; 0 if there is no telling."""
     # ArviZ credits a constant chain with full ESS and no error.
-    if chains.shape[1] < MIN_DRAWS or not np.isfinite(chains).all() or np.ptp(chains) == 0:
-        return (np.nan,) * len(DIAGNOSTICS)
-    # It also takes a range below 1e-15 for constant, and has no R-hat for one chain.
-    scale = np.ptp(chains)
-    chains = chains / scale
+    usable = chains.shape[1] >= MIN_DRAWS and np.isfinite(chains).all()
+    return float(np.ptp(chains.astype(float))) if usable else 0.0
+
+
+def r_hat(chains: np.ndarray) -> float:
+    """ArviZ's R-hat; of its two halves, for a single chain."""
+    if not (scale := _range(chains)):
+        return np.nan
     several = chains if len(chains) > 1 else chains[:, : chains.shape[1] // 2 * 2].reshape(2, -1)
     with np.errstate(all="ignore"):
+        return float(array_stats.rhat(several / scale))
+
+
+def _diagnose(chains: np.ndarray) -> tuple[float, ...]:
+    if not (scale := _range(chains)):
+        return (np.nan,) * len(DIAGNOSTICS)
+    chains = chains / scale
+    with np.errstate(all="ignore"):
         return (
-            float(array_stats.rhat(several)),
+            r_hat(chains),
             float(array_stats.ess(chains, method="bulk")),
             float(array_stats.ess(chains, method="tail", prob=(0.05, 0.95))),
             float(array_stats.mcse(chains, method="mean")) * scale,

@@ -6,7 +6,10 @@ takes the larger of that variance and the draws' own: the first is too small whe
 come up, the second when it happened not to.
 """
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +22,7 @@ LEVELS = np.array([0.005, 0.025, 0.07, 0.16, 0.31, 0.5, 0.69, 0.84, 0.93, 0.975,
 SHARES = {"lower tail": 1, "lower shoulder": 3, "median": 5, "upper shoulder": 7, "upper tail": 9}
 STATISTICS = ("mean", "location", "spread", *SHARES, "extreme value")
 MEAN, LOCATION, SPREAD = range(3)
+MOST_THREADS = 4
 CHUNK = 250_000  # values handled at once, to stay in the processor's cache
 
 Columns = dict[str, np.ndarray]
@@ -98,13 +102,14 @@ class Scores(NamedTuple):
 
 def against_known(draws: np.ndarray, reference: Known) -> Columns:
     """Test (chain, draw, element) draws against a distribution."""
-    parts = []
-    for elements in _chunks(draws):
+
+    def test(elements: slice) -> Columns:
         chains, quantiles = Chains(draws[..., elements]), reference.quantiles[elements]
         scores = _score(chains, chains.counts_below(quantiles.cuts), quantiles)
         excess = np.sign(scores.excess) * np.maximum(np.abs(scores.excess) - reference.error, 0)
-        parts.append(scores.columns | _t_tests(excess, scores.variance, scores.df))
-    result = _concatenate(parts)
+        return scores.columns | _t_tests(excess, scores.variance, scores.df)
+
+    result = _by_chunks(test, draws)
 
     # However the draws are correlated, N of them reach a region with at most N times its probability.
     low, high = reference.outside(draws.min(axis=(0, 1)), draws.max(axis=(0, 1)))
@@ -120,10 +125,10 @@ def against_known(draws: np.ndarray, reference: Known) -> Columns:
 
 def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
     """Test two sets of draws against each other, binned at the quantiles of both together."""
-    parts = []
     itself = draws.shape == others.shape and np.array_equal(draws[:, :20], others[:, :20])
     itself = itself and np.array_equal(draws, others)  # as when `verify` asks whether a run is long enough
-    for elements in _chunks(max(draws, others, key=np.size)):
+
+    def test(elements: slice) -> Columns:
         sets = [Chains(x[..., elements]) for x in ([draws] if itself else [draws, others])]
         cuts = _pooled_cuts(sets)
         counts = [chains.counts_below(cuts) for chains in sets]
@@ -140,7 +145,7 @@ def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
         elsewhere = np.ones(len(middle))
         for i in np.flatnonzero((sets[0].constant | sets[-1].constant) & (middle == np.round(middle))):
             elsewhere[i] = np.average([np.mean(c.values[i] != middle[i]) for c in sets], weights=sizes)
-        parts.append(
+        return (
             mine.columns
             | _t_tests(mine.excess - theirs.excess, variance, df)
             | {f"reference_{key}": theirs.columns[key] for key in ("mean", "sd", "ess", "r_hat", "constant")}
@@ -150,7 +155,8 @@ def against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
                 "elsewhere": elsewhere,
             }
         )
-    result = _concatenate(parts)
+
+    result = _by_chunks(test, max(draws, others, key=np.size))
     _add_extremes(result, np.where(result["invalid"], 0.0, 1.0), 1)
     return result
 
@@ -258,10 +264,10 @@ def _add_extremes(result: Columns, p: np.ndarray, sign: Any) -> None:
     result["p_value"] = np.fmin(result["p_value"], p)
 
 
-def _chunks(draws: np.ndarray) -> Iterator[slice]:
+def _by_chunks(test: Callable[[slice], Columns], draws: np.ndarray) -> Columns:
+    """Test a few elements at a time, on threads that keep the caller's floating-point settings."""
     step = max(CHUNK // draws[..., 0].size, 1)
-    return (slice(start, start + step) for start in range(0, draws.shape[-1], step))
-
-
-def _concatenate(parts: list[Columns]) -> Columns:
+    chunks = [slice(start, start + step) for start in range(0, draws.shape[-1], step)]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
+        parts = [job.result() for job in [pool.submit(copy_context().run, test, chunk) for chunk in chunks]]
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
