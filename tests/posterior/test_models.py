@@ -22,10 +22,6 @@ def test_published_figures(name, reference_data):
             bp.exact(model)
         return
     figures, post = EXAMPLES[name].figures(reference_data), bp.exact(model)
-    if (
-        name == "rats_missing"
-    ):  # the printed predictions follow the printed slope, which these data do not give
-        figures = [f for f in figures if f.variable != "weight" or f.statistic == "sd"]
     assert not misses(figures, {f.variable: post[f.variable] for f in figures})
 
 
