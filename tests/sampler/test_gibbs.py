@@ -188,6 +188,19 @@ def test_crossed_effects_too_dense_for_one_block_still_mix(monkeypatch):
     )
 
 
+def test_the_neck_of_a_non_conjugate_funnel_gets_its_share():
+    rng = np.random.default_rng(0)
+    successes = rng.binomial(4, 0.5, 10)
+    with pm.Model() as model:
+        pm.Binomial("y", 4, logit_p=pm.Normal("effect", 0, pm.HalfNormal("s"), shape=10), observed=successes)
+    s, (z, weights) = np.arange(0.0005, 6, 0.001), np.polynomial.hermite_e.hermegauss(60)
+    groups = stats.binom.pmf(successes[:, None, None], 4, 1 / (1 + np.exp(-s[:, None] * z))) @ weights
+    posterior = stats.norm.pdf(s) * groups.prod(axis=0)
+    draws = bp.gibbs(model, 5000, random_seed=1).posterior["s"]
+    assert_mean(draws, np.average(s, weights=posterior))
+    assert_mean(draws < 0.05, np.average(s < 0.05, weights=posterior))
+
+
 def test_the_plain_sweep_collapses_and_blocks_nothing():
     plan = bp.gibbs_plan(hierarchy(), collapse=False)
     assert not plan.collapsed
@@ -202,6 +215,8 @@ def test_the_collapsed_and_the_plain_sweep_agree_with_pymc(name):
     theirs = pm.sample(
         4000, model=model, chains=2, cores=1, random_seed=1, progressbar=False, var_names=names
     )
+    if "diverging" in theirs.sample_stats and theirs.sample_stats["diverging"].any():
+        pytest.skip("NUTS diverged, so its draws are no reference")
     for collapse in (True, False):
         ours = bp.gibbs(model, 5000, thin=4, random_seed=1, collapse=collapse, var_names=names)
         assert bp.compare(ours, theirs).verdict != "disagrees"
