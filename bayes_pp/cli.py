@@ -142,7 +142,7 @@ def _load(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} called exit({stop.code!r}) while loading") from None
     import pymc as pm
 
-    if not isinstance(defined.get("model"), pm.Model):
+    if not isinstance(defined.get("model"), pm.model.core.BaseModel):
         found = f"a {type(defined['model']).__name__}" if "model" in defined else "missing"
         raise ValueError(f"{path} must define `model`, a PyMC model, but it is {found}")
     return defined

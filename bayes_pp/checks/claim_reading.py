@@ -14,6 +14,7 @@ from scipy import stats
 from ..graph import standalone
 from ..graph.evaluate import Evaluator, State
 from ..graph.factors import Graph, Variable
+from ..graph.read import data_of
 from ..graph.tensors import Tensor, tensor
 from .claim_laws import (
     Elementwise,
@@ -221,4 +222,5 @@ def read_claim(model: pm.Model, graph: Graph, key: Any, source: Any) -> Claim:
 def _data(model: pm.Model, graph: Graph, name: str) -> Tensor | None:
     if name in graph.factors:
         return graph.factors[name].value
-    return tensor(model[name].get_value()) if hasattr(model[name], "get_value") else None
+    data = data_of(model)
+    return tensor(data[name]) if name in data else None

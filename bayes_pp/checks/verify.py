@@ -60,7 +60,7 @@ def verify(
         nuts_sampler: "pymc" or "nutpie".
         target_accept: for NUTS.
     """
-    if model is not None and not isinstance(model, pm.Model):
+    if model is not None and not isinstance(model, pm.model.core.BaseModel):
         hint = ": call its to_pymc(evidence)" if hasattr(model, "to_pymc") else ""
         raise ValueError(f"verify needs a PyMC model, not a {type(model).__name__}{hint}")
     model = pm.modelcontext(model)
@@ -147,7 +147,7 @@ def _run(trials: list[Trial], make: Callable[[str], Sampler], judge: Judge, stat
             break
 
 
-def _exact_or_reason(model: pm.Model) -> tuple[Any, list[str]]:
+def _exact_or_reason(model: pm.model.core.BaseModel) -> tuple[Any, list[str]]:
     try:
         return exact(model), []
     except NoExactPosterior as refusal:
@@ -170,7 +170,7 @@ def _doubts_about_exact(trials: list[Trial], names: list[str], level: float, met
     ][:1]
 
 
-def _recorded_shapes(model: pm.Model) -> dict[str, tuple[int, ...]]:
+def _recorded_shapes(model: pm.model.core.BaseModel) -> dict[str, tuple[int, ...]]:
     """The free variables, and the Deterministics but for those that would swamp them in memory."""
     variables = [*model.free_RVs, *model.deterministics]
     evaluate = model.compile_fn(

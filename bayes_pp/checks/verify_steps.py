@@ -217,7 +217,7 @@ def _own_copy(step: Any) -> Any:
 
     class Writer(cloudpickle.Pickler):
         def persistent_id(self, part: Any) -> int | None:
-            if not isinstance(part, Function | Variable | pm.Model | type):
+            if not isinstance(part, Function | Variable | pm.model.core.BaseModel | type):
                 return None
             shared.append(part)
             return len(shared) - 1

@@ -23,7 +23,7 @@ from .points import random_point
 from .stabilise import stabilised
 from .supports import Support, new_variable
 from .tensors import Tensor, assemble, log, require, tensor
-from .translate import Translator
+from .translate import Translator, leaf_value
 from .validate import parameter_constraints, refuse_point_masses, refuse_unless
 
 
@@ -32,7 +32,7 @@ def read_model(model: pm.Model, observed: Mapping[str, Any] | None = None) -> Gr
 
     Raises ValueError, naming the variable, for data or parameters that its distribution cannot take.
     """
-    if not isinstance(model, pm.Model):
+    if not isinstance(model, pm.model.core.BaseModel):
         raise ValueError(f"expected a PyMC model, got {type(model).__name__}")
     graph = with_bounds_absorbed(_Reader(model, observed or {}).graph())
     terms = tuple(compress(graph.terms))
@@ -42,6 +42,11 @@ def read_model(model: pm.Model, observed: Mapping[str, Any] | None = None) -> Gr
                 f"{term.origin}: the data are impossible under the model, whatever its parameters"
             )
     return replace(graph, terms=terms)
+
+
+def data_of(model: pm.Model) -> dict[str, np.ndarray]:
+    """The present value of each `pm.Data`, frozen or not."""
+    return {data.name: np.asarray(leaf_value(data)) for data in model.data_vars if data.owner is None}
 
 
 @contextmanager

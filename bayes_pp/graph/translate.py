@@ -32,6 +32,14 @@ def _is_labelled(op: Any) -> bool:
     return type(op).__module__.startswith("pytensor.xtensor") and type(op).__name__ not in _RELABELLING
 
 
+def leaf_value(variable: Variable) -> Value:
+    if isinstance(variable, Constant):
+        return variable.data
+    if isinstance(variable, SharedVariable):
+        return variable.get_value(borrow=True)
+    raise ValueError(f"it depends on {variable}, which is not a variable of the model")
+
+
 class Translator:
     """`known` holds the variables that already have a value: the model's own, and their stand-ins."""
 
@@ -59,7 +67,7 @@ class Translator:
             if current in self.known:
                 pending.pop()
             elif current.owner is None:
-                self.known[current] = self._leaf(current)
+                self.known[current] = leaf_value(current)
             elif isinstance(op := current.owner.op, Shape | Shape_i):
                 shape = np.array(self.shape(current.owner.inputs[0]), dtype=np.int64)
                 self.known[current] = shape if isinstance(op, Shape) else np.asarray(shape[op.i])
@@ -114,14 +122,6 @@ class Translator:
         if type(lowered.owner.op).__name__ != "XTensorFromTensor":
             raise Untranslatable
         return lowered.owner.inputs[0]
-
-    @staticmethod
-    def _leaf(variable: Variable) -> Value:
-        if isinstance(variable, Constant):
-            return variable.data
-        if isinstance(variable, SharedVariable):
-            return variable.get_value(borrow=True)
-        raise ValueError(f"it depends on {variable}, which is not a variable of the model")
 
     def _outputs(self, node: Apply) -> list[Value]:
         op, inputs = node.op, [self.known[x] for x in node.inputs]

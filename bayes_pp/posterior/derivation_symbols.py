@@ -11,6 +11,7 @@ from ..graph.evaluate import Evaluator, State
 from ..graph.expr import Apply, At, Const, Expr, Reduce, Ref
 from ..graph.factors import Factor, Graph, Term, log_density, terms_of
 from ..graph.laws import LAWS
+from ..graph.read import data_of
 from ..graph.rows import is_identity
 from ..graph.tensors import Tensor
 from .notation_labels import Legend
@@ -25,10 +26,9 @@ def legend_of(model: pm.Model, graph: Graph) -> Legend:
         for name, factor in graph.factors.items()
         if factor.value is not None and factor.value.constant is not None and factor.value.size
     }
-    for data in model.data_vars:
-        values = np.asarray(data.get_value(borrow=True))
+    for name, values in data_of(model).items():
         if values.size > 1 and values.dtype.kind in "biuf":
-            named[data.name] = values
+            named[name] = values
     return Legend(named, model.named_vars)
 
 

@@ -160,7 +160,11 @@ class Fit:
         Give the same model built on the new groups' data. If all groups share one prior, data will do:
         successes and trials, counts and exposures, estimates and standard errors, or rows of class counts.
         """
-        groups = self._groups_of(new) if isinstance(new, pm.Model) else self._groups_with(new, sizes)
+        groups = (
+            self._groups_of(new)
+            if isinstance(new, pm.model.core.BaseModel)
+            else self._groups_with(new, sizes)
+        )
         if stranger := groups.law.parents - self._hierarchy.surface.graph.variables.keys():
             raise ValueError(f"the new groups depend on {', '.join(sorted(stranger))}, which was not fitted")
         shrinkage, _, plug_in = self._plugged_in(groups)

@@ -2,7 +2,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pymc.model.transform.optimization import freeze_dims_and_data, freeze_model
+from scipy import stats
 
+import bayes_pp as bp
 from bayes_pp.graph.read import read_model
 
 
@@ -80,3 +83,13 @@ def test_squares_stay_accurate_for_data_far_from_zero():
         pm.Normal("y", pm.Flat("mu"), 1, observed=y)
     expected = -0.5 * ((y - 1e9) ** 2).sum() - 500 * np.log(2 * np.pi)
     assert read_model(model).log_density({"mu": np.array([1e9])}) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("freeze", [freeze_dims_and_data, freeze_model])
+def test_a_frozen_model_is_read_like_any_other(freeze):
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 1, 1) * pm.Data("t", [1.0, 2.0]), observed=[2, 3])
+    frozen = freeze(model)
+    assert bp.exact(frozen)["rate"].mean() == pytest.approx(6 / 4)
+    assert "Gamma" in str(bp.derive(frozen))
+    assert bp.check(frozen, {"rate": lambda t: stats.gamma(6, scale=1 / (1 + t.sum()))}).ok

@@ -208,7 +208,8 @@ def test_the_plain_sweep_collapses_and_blocks_nothing():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ZOO)
+# PyMC's samplers stop with an error on these two: an index proposed out of range, and a bad initial energy.
+@pytest.mark.parametrize("name", [name for name in ZOO if name not in ("nested_indices", "latent_bounds")])
 def test_the_collapsed_and_the_plain_sweep_agree_with_pymc(name):
     model = ZOO[name]()
     names = [rv.name for rv in model.free_RVs]
