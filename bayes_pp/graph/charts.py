@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .algebra import apply, exp, log, where
+from .evaluate import Evaluator, State
 from .expr import Expr, Unknown
 from .factors import Chart, Graph, Variable, terms_of
 from .rows import elements
@@ -101,6 +102,12 @@ def chart_of(variable: Variable) -> Chart | None:
         lambda: log(x - lower) - log(upper - x), lambda: log(x - lower), lambda: log(upper - x), x
     )
     return Chart(free, value, tuple(terms_of(jacobian, variable.size, variable.name)), inverse)
+
+
+def coordinates_at(charts: Iterable[Chart], state: State) -> dict[str, np.ndarray]:
+    """The free coordinates of a state, by their own names."""
+    value = Evaluator(state)
+    return {c.coordinates.name: value.rows(c.inverse, c.coordinates.size) for c in charts}
 
 
 def in_coordinates(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, Chart]]:

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from .operations import OPERATIONS
+from .operations import OPERATIONS, Interval
 
-type Interval = tuple[float, float]
 ANYWHERE: Interval = (-np.inf, np.inf)
 
 

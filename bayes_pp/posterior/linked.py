@@ -9,7 +9,6 @@ import numpy as np
 from ..conjugacy.elimination import Table, TooLarge, plan
 from ..conjugacy.statistics import Declined
 from ..conjugacy.tables import bound_terms, tabulate
-from ..graph import incidence
 from ..graph.charts import user_name
 from ..graph.evaluate import Evaluator, State
 from ..graph.expr import Const, Function, Whole
@@ -34,7 +33,7 @@ class Linked:
             self.tables = [tables for term in terms for tables in tabulate(term, variables)]
             scopes = [scope.tolist() for tables in self.tables for scope in tables.scope]
             self.order, self.cost = plan(scopes, dict(enumerate(self.sizes)), limit=MOST_ENTRIES)
-        except (TooLarge, incidence.TooLarge) as error:
+        except TooLarge as error:
             raise Declined(str(error)) from error
         self.order += sorted(set(range(len(self.sizes))) - set(self.order))
         self.lengths = tuple(len(tables.scope) * math.prod(tables.shape) for tables in self.tables)

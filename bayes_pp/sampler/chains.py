@@ -10,7 +10,7 @@ from rich.progress import Progress
 
 from ..conjugacy.collapse import Improper
 from ..conjugacy.draws import new_state
-from ..graph.evaluate import Evaluator
+from ..graph.charts import coordinates_at
 from ..graph.factors import Variable
 from .native.routine import Memory
 from .sweep import FAILED, Sweep
@@ -35,10 +35,7 @@ class Chain:
         self._run, self._keep = self.memory.runner(sweep.run), self.memory.runner(sweep.keep)
 
     def set(self, state: Mapping[str, np.ndarray]) -> None:
-        value, places = Evaluator(state), self.sweep.program.state
-        free = {
-            c.coordinates.name: value.rows(c.inverse, c.coordinates.size) for c in self.sweep.charts.values()
-        }
+        places, free = self.sweep.program.state, coordinates_at(self.sweep.charts.values(), state)
         for name, values in {**state, **free}.items():
             if name in places:
                 self.memory[places[name]][: values.size] = values

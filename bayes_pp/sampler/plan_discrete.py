@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..conjugacy import elimination
 from ..conjugacy.conditional import Conditional, Finite
 from ..conjugacy.statistics import Declined
 from ..graph.algebra import is_op
@@ -31,7 +30,7 @@ def discrete_updates(
             try:
                 updates.append(_linked(graph, group))
                 continue
-            except (Declined, TooLarge, elimination.TooLarge) as error:
+            except (Declined, TooLarge) as error:
                 why += f", but no joint draw: {error}"
         updates += [
             Update(Kind.DIRECT if v.name in direct else Kind.ENUMERATE, (v,), why, direct.get(v.name))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..graph.charts import user_name
+from ..graph.charts import coordinates_at, user_name
 from ..graph.evaluate import Evaluator
 from ..graph.factors import Graph, Term, Variable
 from ..graph.incidence import links
@@ -19,7 +19,7 @@ def given_values(plan: Plan, initvals: Mapping[str, np.ndarray], model: Graph) -
     """The user's starting values, flat and checked, for the variables of the plan."""
     if strangers := set(initvals) - set(model.variables):
         raise ValueError(f"initvals: {', '.join(sorted(strangers))} is not a free variable of the model")
-    values = {}
+    values: dict[str, np.ndarray] = {}
     for name, variable in model.variables.items():
         try:
             value = (
@@ -35,10 +35,7 @@ def given_values(plan: Plan, initvals: Mapping[str, np.ndarray], model: Graph) -
             continue
         if not _inside(variable, value).all():
             raise ValueError(f"the starting value of {name} is outside its support")
-        if name in plan.charts:
-            free = plan.charts[name].coordinates
-            name, value = free.name, Evaluator({name: value}).rows(plan.charts[name].inverse, free.size)
-        values[name] = value
+        values |= coordinates_at([plan.charts[name]], {name: value}) if name in plan.charts else {name: value}
     return values
 
 

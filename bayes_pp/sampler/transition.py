@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..graph.evaluate import Evaluator
+from ..graph.charts import coordinates_at
 from ..graph.factors import Graph
 from .chains import Chain
 from .plan import plan_sweep
@@ -35,12 +35,11 @@ class Transition:
 
     def __call__(self, state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """From flat values of all variables, new ones for those that it updates."""
-        value = Evaluator(state)
-        free = {
-            c.coordinates.name: value.rows(c.inverse, c.coordinates.size) for c in self.plan.charts.values()
-        }
-        self._chain = self._chain or Chain(self._sweep, {**state, **free}, self._seed, self._latest)
-        self._chain.set({**state, **free})
+        state = {**state, **coordinates_at(self.plan.charts.values(), state)}
+        if self._chain is None:
+            self._chain = Chain(self._sweep, state, self._seed, self._latest)
+        else:
+            self._chain.set(state)
         self._chain.advance(self._chain.done + 1)
         self._chain.keep()
         return {name: values.copy() for name, values in self._latest.items()}

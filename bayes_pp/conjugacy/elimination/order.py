@@ -6,14 +6,12 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from ...graph.incidence import TooLarge
+
 MAX_ENTRIES = 2**27  # a gigabyte of float64
 MAX_NEIGHBOURS = 36  # a table over more variables is past every limit, so it is not worth scoring
 WEIGHTED_FILL, FILL, SIZE = RULES = (0, 1, 2)
 CHEAP_PER_VARIABLE = 5000  # entries; below this, looking for a better order costs more than it saves
-
-
-class TooLarge(ValueError):
-    """Exact elimination would need more than the stated limit."""
 
 
 class Plan(NamedTuple):
