@@ -105,7 +105,7 @@ def _derive(options: argparse.Namespace) -> int:
 
 
 def _demo(options: argparse.Namespace) -> int:
-    from .builders.efron_morris import AT_BATS, HITS
+    from bayes_pp.builders.efron_morris import AT_BATS, HITS
 
     _check_destinations(options.html)
     examples = {
@@ -161,8 +161,9 @@ def _check_destinations(*paths: Path | None, source: Path | None = None) -> None
 def _save_page(path: Path, sections: dict[str, list[str]]) -> None:
     from markupsafe import Markup
 
+    from bayes_pp.display.files import replace_file
+
     from .display import html
-    from .display.files import replace_file
 
     parts = [part for title, cards in sections.items() for part in (html.heading(title), *map(Markup, cards))]
     replace_file(path, html.page("bayes_pp", *parts).encode())
@@ -170,7 +171,7 @@ def _save_page(path: Path, sections: dict[str, list[str]]) -> None:
 
 def _explain(error: Exception, file: Path | None) -> str:
     """The first paragraph of the error, with the line of the user's file that led to it."""
-    from .display.text import printable
+    from bayes_pp.display.text import printable
 
     message = printable(" ".join(str(error).strip().split("\n\n")[0].split("\nApply node")[0].split()))
     if not isinstance(error, ValueError | OSError):

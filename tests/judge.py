@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import special, stats
 
+from bayes_pp.bridge.density import LogDensity
+from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.conjugacy.collapse import candidates, collapse
 from bayes_pp.conjugacy.conditional import Conjugate, Finite
 from bayes_pp.conjugacy.statistics import Declined
-from bayes_pp.graph.density import LogDensity
-from bayes_pp.graph.evaluate import Evaluator
+from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.graph.points import random_point
-from bayes_pp.graph.read import read_model
 
 
 def possible_states(graph, rng, count):

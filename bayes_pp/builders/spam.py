@@ -1,6 +1,6 @@
 """The spam network, after Wakui (2009)."""
 
-from ..networks.network import Network
+from bayes_pp.networks.network import Network
 
 
 def spam_network(as_printed: bool = False) -> Network:

@@ -5,20 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..graph.algebra import is_op
-from ..graph.charts import user_name
-from ..graph.compress import compress
-from ..graph.evaluate import Evaluator
-from ..graph.expr import Const, Expr
-from ..graph.factors import Graph, Term, rewritten, terms_of
-from ..graph.laws import LOG_ROOT_TWO_PI
-from ..graph.matrices import log_determinant
-from ..graph.rows import reduce, substitution, take
-from ..graph.tensors import Tensor
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian, quadratic_blocks
+from bayes_pp.conjugacy.conditionals.tables import MOST_CELLS
+from bayes_pp.expr.algebra import is_op
+from bayes_pp.expr.evaluate import Evaluator
+from bayes_pp.expr.matrices import log_determinant
+from bayes_pp.expr.nodes import Const, Expr
+from bayes_pp.expr.rows import reduce, substitution, take
+from bayes_pp.expr.tensors import Tensor
+from bayes_pp.graph.charts import user_name
+from bayes_pp.graph.compress import compress
+from bayes_pp.graph.factors import Graph, Term, rewritten, terms_of
+from bayes_pp.graph.laws import LOG_ROOT_TWO_PI
+
 from .conditional import Conditional, Conjugate, Finite, conditional, totals
-from .gaussian import Gaussian, quadratic_blocks
 from .statistics import Declined, decompose
-from .tables import MOST_CELLS
 
 
 class Improper(ValueError):

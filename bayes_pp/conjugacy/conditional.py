@@ -8,18 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..graph.algebra import add
-from ..graph.charts import user_name
-from ..graph.evaluate import Evaluator, State
-from ..graph.expr import Expr
-from ..graph.factors import Graph, Term, Variable
-from ..graph.incidence import TooLarge
-from ..graph.rows import group_sum
-from ..graph.tensors import tensor
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian, gaussian_from, products
+from bayes_pp.conjugacy.conditionals.tables import MOST_CELLS, bound_terms, scopes, tabulate
+from bayes_pp.expr.algebra import add
+from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.incidence import TooLarge
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.rows import group_sum
+from bayes_pp.expr.tensors import tensor
+from bayes_pp.graph.charts import user_name
+from bayes_pp.graph.factors import Graph, Term, Variable
+
 from .family import Exprs, Family, all_families
-from .gaussian import Gaussian, gaussian_from, products
 from .statistics import Declined, Statistic, decompose
-from .tables import MOST_CELLS, bound_terms, scopes, tabulate
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..graph.expr import Expr
-from ..graph.factors import Variable
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.graph.factors import Variable
+
 from . import families
 from .statistics import Statistic
 

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph import rows as _rows
-from ..graph.algebra import ONE, ZERO, add, apply, as_index, gate, is_number, log, mul, where
-from ..graph.expr import Apply, At, Const, Expr, Reduce, Ref, Whole
-from ..graph.incidence import TooLarge
-from ..graph.rows import full, is_identity, reduce, rowwise, segments, take
-
-MOST_ENTRIES = 100_000_000
+from bayes_pp.expr import rows as _rows
+from bayes_pp.expr.algebra import ONE, ZERO, add, apply, as_index, gate, is_number, log, mul, where
+from bayes_pp.expr.incidence import join
+from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Whole
+from bayes_pp.expr.rows import full, is_identity, reduce, rowwise, take
 
 
 class Declined(Exception):
@@ -171,15 +169,6 @@ def _picked(source: Expr, index: np.ndarray, block: frozenset[str]) -> Form | No
             )
         )
     return Form(take(form.rest, index), parts)
-
-
-def join(left: np.ndarray, right: np.ndarray, keys: int) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs of positions at which two columns of keys agree; `right` must be sorted."""
-    counts = np.bincount(right, minlength=keys)
-    if counts[left].sum() > MOST_ENTRIES:
-        raise TooLarge(f"it would take over {MOST_ENTRIES:,} coefficients")
-    entries, starts = segments(_rows.starts_of(counts), left)
-    return np.repeat(np.arange(len(left)), np.diff(starts)), entries
 
 
 def switch_in(expr: Expr, block: frozenset[str]) -> Expr | None:

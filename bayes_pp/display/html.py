@@ -5,13 +5,15 @@ Each function returns `Markup`, which the others insert as it is; a plain string
 
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from markupsafe import Markup
 
 from .colours import GREEN, GREY, ORANGE, VERMILION
 from .text import number
+
+type Tone = Literal["good", "bad", "unsure", "plain"]
 
 TONES = {"good": GREEN, "bad": VERMILION, "unsure": ORANGE, "plain": GREY}
 

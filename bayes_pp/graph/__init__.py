@@ -1,1 +1,1 @@
-"""From a PyMC model to a factor graph."""
+"""The factor graph, and the questions that can be put to it."""

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .algebra import add, is_op, split_data, summands
-from .expr import Const, Expr, Ref
-from .factors import Graph, Variable
-from .rows import full
-from .supports import new_variable
+from bayes_pp.expr.algebra import add, is_op, split_data, summands
+from bayes_pp.expr.nodes import Const, Expr, Ref
+from bayes_pp.expr.rows import full
+
+from .factors import Graph, Variable, new_variable
 
 
 def with_bounds_absorbed(graph: Graph) -> Graph:

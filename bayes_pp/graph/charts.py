@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
 import numpy as np
 
-from .algebra import apply, exp, log, where
-from .evaluate import Evaluator, State
-from .expr import Expr, Unknown
-from .factors import Chart, Graph, Variable, terms_of
-from .rows import elements
-from .supports import new_variable
-from .tensors import Tensor, assemble
-from .translate import Translator
+from bayes_pp.expr.algebra import apply, exp, log, where
+from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.nodes import Expr, Unknown
+from bayes_pp.expr.rows import elements
+from bayes_pp.expr.tensors import Tensor, assemble
+
+from .factors import Chart, Graph, Variable, new_variable, terms_of
 
 SUFFIX = "\0free"  # no name in a model holds a null character
 
@@ -24,28 +21,8 @@ def user_name(name: str) -> str:
     return name.partition("\0")[0]
 
 
-def _coordinates(of: str, shape: tuple[int, ...]) -> Variable:
+def free_coordinates(of: str, shape: tuple[int, ...]) -> Variable:
     return new_variable(of + SUFFIX, shape, np.array([-np.inf]), np.array([np.inf]), False)
-
-
-def transform_chart(
-    unknown: Unknown, rv: Any, shape: tuple[int, ...], transform: Any, translate: Translator
-) -> Callable[[], Chart]:
-    """Coordinates on a manifold, as PyMC's own transform defines them."""
-
-    @cache
-    def chart() -> Chart:
-        inputs = rv.owner.inputs
-        x = translate.stand_in(rv, Tensor(elements(unknown), shape))
-        forward = transform.forward(x, *inputs)
-        inverse = translate(forward)
-        free = _coordinates(unknown.name, inverse.shape)
-        u = translate.stand_in(forward, Tensor(free.elements, free.shape))
-        jacobian = translate(transform.log_jac_det(u, *inputs))
-        terms = terms_of(jacobian.expr, jacobian.size, unknown.name)
-        return Chart(free, translate(transform.backward(u, *inputs)).expr, tuple(terms), inverse.expr)
-
-    return chart
 
 
 def counts_chart(unknown: Unknown, shape: tuple[int, ...], total: Tensor) -> Callable[[], Chart]:
@@ -70,7 +47,7 @@ def chart_of(variable: Variable) -> Chart | None:
         return variable.chart()
     if variable.discrete or variable.ranges_over(-np.inf, np.inf):
         return None
-    free = _coordinates(variable.name, variable.shape)
+    free = free_coordinates(variable.name, variable.shape)
     u, x, lower, upper = free.elements, variable.elements, variable.lower, variable.upper
     below, above = np.isfinite(lower), np.isfinite(upper)
 

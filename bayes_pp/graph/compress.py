@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .algebra import ONE, add, factors, mul, split_data, split_power, summands
-from .expr import Const, Expr, Reduce
+from bayes_pp.expr.algebra import ONE, add, factors, mul, split_data, split_power, summands
+from bayes_pp.expr.nodes import Const, Expr, Reduce
+from bayes_pp.expr.rows import columns, full, group_rows, reduce, take
+
 from .factors import Term, terms_of
-from .rows import columns, full, group_rows, reduce, take
 
 FEW_ROWS = 4
 MOST_COLUMNS_PER_GROUP = 30

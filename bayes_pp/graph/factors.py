@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from .algebra import apply, is_number, is_op, split_data
-from .dummies import without_dummies
-from .evaluate import Evaluator, State
-from .expr import Const, Expr, Reduce, Ref, Unknown
-from .rows import elements, full, partition, substitution, take
-from .tensors import Tensor
+from bayes_pp.expr.algebra import apply, is_number, is_op, split_data
+from bayes_pp.expr.dummies import without_dummies
+from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.nodes import Const, Expr, Reduce, Ref, Unknown
+from bayes_pp.expr.rows import elements, full, partition, substitution, take
+from bayes_pp.expr.tensors import Tensor
 
 type Space = Literal["real", "integer", "simplex", "definite", "manifold"]
 
@@ -246,3 +247,15 @@ def _counted(condition: Expr) -> Reduce | None:
         if is_number(zero, 0) and isinstance(count, Reduce) and count.op == "add" and count.body.boolean
         else None
     )
+
+
+def new_variable(
+    name: str, shape: tuple[int, ...], lower: np.ndarray, upper: np.ndarray, integer: bool, **rest: Any
+) -> Variable:
+    if integer:
+        lower, upper = np.ceil(lower), np.floor(upper)
+    lower, upper = (x[:1] if x.size and (x == x[0]).all() else x for x in (lower, upper))
+    unknown = Unknown(
+        name, math.prod(shape), float(lower.min(initial=np.inf)), float(upper.max(initial=-np.inf)), integer
+    )
+    return Variable(unknown, shape, lower, upper, "integer" if integer else "real", **rest)

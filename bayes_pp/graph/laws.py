@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from bayes_pp.expr.matrices import cholesky, from_cholesky, inverse, log_determinant
+from bayes_pp.expr.tensors import Array, Tensor, apply, gate, lgamma, log, log1p, look_up, require, tensor
+
 from .factors import Space
-from .matrices import cholesky, from_cholesky, inverse, log_determinant
-from .tensors import Array, Tensor, apply, gate, lgamma, log, log1p, look_up, require, tensor
 
 INF = math.inf
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)

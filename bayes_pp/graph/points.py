@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from .evaluate import Evaluator
+from bayes_pp.expr.evaluate import Evaluator
+from bayes_pp.expr.rows import full
+
 from .factors import Variable
-from .rows import full
 
 type Probe = Callable[[Iterable[str]], dict[str, np.ndarray]]
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..checks.calibrate import calibrate
-from ..checks.compare import compare
-from ..display import html, text
+from bayes_pp.checks.calibration.calibrate import calibrate
+from bayes_pp.checks.compare.compare import compare
+from bayes_pp.display import html, text
+
 from .faults import FAULTS, SHORT, WARMUP, Fault
 from .run import r_hat_and_ess
 

@@ -18,7 +18,8 @@ import xarray as xr
 from numpy.random import Generator
 from scipy import special, stats
 
-from ..graph.density import observed_data
+from bayes_pp.bridge.density import observed_data
+
 from .kernels import gibbs_chain
 from .samplers import metropolis, metropolis_hastings
 from .targets import normal_mixture

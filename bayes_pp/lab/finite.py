@@ -12,9 +12,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ..checks.calibrate_report import require_count
-from ..display import html, text
-from ..display.lab_plots import finite_chain_figure
+from bayes_pp.checks.calibration.report import require_count
+from bayes_pp.display import html, text
+from bayes_pp.display.plots.lab import finite_chain_figure
+
 from .run import r_hat_and_ess
 
 MOST_STATES = 1024

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..networks.network import Network
+from bayes_pp.networks.network import Network
+
 from .finite import FiniteChain, probabilities, require_few_states, stochastic
 
 

@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ..checks.calibrate_report import require_count
-from ..display import html, text
-from ..display.path_plots import Animation, Walk, animate_walk, walk_figure
+from bayes_pp.checks.calibration.report import require_count
+from bayes_pp.display import html, text
+from bayes_pp.display.plots.paths import Animation, Walk, animate_walk, walk_figure
+
 from .targets import Target
 
 

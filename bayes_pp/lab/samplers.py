@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ..checks.calibrate_report import require_count
+from bayes_pp.checks.calibration.report import require_count
+
 from .run import Run
 from .targets import Target, as_target
 

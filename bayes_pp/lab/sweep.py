@@ -9,9 +9,10 @@ import pandas as pd
 import pymc as pm
 from matplotlib.figure import Figure
 
-from ..checks.compare import compare
-from ..display import html, text
-from ..display.lab_plots import sweep_figure
+from bayes_pp.checks.compare.compare import compare
+from bayes_pp.display import html, text
+from bayes_pp.display.plots.lab import sweep_figure
+
 from .run import Run
 from .samplers import metropolis
 from .targets import as_target
@@ -69,7 +70,7 @@ def step_sweep(target: Any, steps: Sequence[float] = STEPS, exact: Any = None, *
 
 def _reference(target: Any, exact: Any, names: list[str]) -> Mapping[str, Any]:
     if exact is None and isinstance(target, pm.model.core.BaseModel):
-        from ..posterior.exact import exact as exact_posterior
+        from bayes_pp.posterior.exact import exact as exact_posterior
 
         return exact_posterior(target)
     exact = target if exact is None else exact

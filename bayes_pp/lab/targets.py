@@ -10,8 +10,8 @@ import pymc as pm
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from ..graph.density import LogDensity
-from ..graph.simulate import starting_point, tied_variables
+from bayes_pp.bridge.density import LogDensity
+from bayes_pp.bridge.simulate import starting_point, tied_variables
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..conjugacy.elimination import TooLarge
+from bayes_pp.conjugacy.elimination import TooLarge
+
 from .inference import UNKNOWN, Engine
 from .node import Variable, findings, repeated, unknown_node
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..conjugacy.elimination import Table, eliminate
-from ..conjugacy.elimination.tables import draw_states
+from bayes_pp.conjugacy.elimination import Table, eliminate
+from bayes_pp.conjugacy.elimination.tables import draw_states
 
 if TYPE_CHECKING:
-    from ..conjugacy.elimination.directed import DirectedTables
+    from bayes_pp.networks.engine.directed import DirectedTables
 
 UNKNOWN = -1
 BATCH = 500  # rows at a time, to bound memory and let Ctrl-C through
@@ -29,7 +29,7 @@ class Engine:
     @cached_property
     def compiled(self) -> "DirectedTables":
         """The route for repeated or large queries."""
-        from ..conjugacy.elimination.directed import DirectedTables  # Numba takes a while to import
+        from bayes_pp.networks.engine.directed import DirectedTables  # Numba takes a while to import
 
         return DirectedTables(self.parents, self.tables)
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..conjugacy.elimination import MAX_ENTRIES, TooLarge, joint_marginal, most_probable
+from bayes_pp.conjugacy.elimination import MAX_ENTRIES, TooLarge, joint_marginal, most_probable
+
 from .evidence import Codebook, Evidence, distinct
 from .inference import UNKNOWN, Engine
 from .node import Node, listing, repeated
@@ -232,7 +233,7 @@ class Network:
 
     def to_bif(self, path: str | os.PathLike[str]) -> None:
         """Save as BIF, gzipped if the name ends in .gz. BIF holds the tables, not their uncertainty."""
-        from .bif_writer import write_bif
+        from bayes_pp.networks.bif.writer import write_bif
 
         write_bif(self._nodes.values(), path)
 

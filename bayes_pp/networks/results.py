@@ -12,7 +12,7 @@ from .node import Node, findings, listing, unknown_node
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from ..display.network_layout import Card
+    from bayes_pp.display.network.layout import Card
 
 MAX_LINES = 60
 MAX_DRAWN = 500  # nodes; a notebook shows more than these as text
@@ -54,7 +54,7 @@ class Marginals(Mapping[Any, pd.Series]):
 
     def plot(self) -> "Figure":
         """Draw the network with a bar for each state."""
-        from ..display.network_figure import network_figure
+        from bayes_pp.display.network.figure import network_figure
 
         return network_figure(self._cards())
 
@@ -69,7 +69,7 @@ class Marginals(Mapping[Any, pd.Series]):
         return "\n".join(lines)
 
     def _repr_html_(self) -> str | None:
-        from ..display.network_svg import network_svg
+        from bayes_pp.display.network.svg import network_svg
 
         return network_svg(self._cards()) if len(self) <= MAX_DRAWN else None
 
@@ -81,7 +81,7 @@ class Marginals(Mapping[Any, pd.Series]):
         return list(zip(self._nodes[name].variable.states, self._array(name).tolist(), strict=True))
 
     def _cards(self) -> "list[Card]":
-        from ..display.network_layout import Card
+        from bayes_pp.display.network.layout import Card
 
         place = {name: i for i, name in enumerate(self)}
         return [

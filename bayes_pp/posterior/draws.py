@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import special, stats
 
-from ..conjugacy.conditional import Finite
-from ..conjugacy.gaussian import Gaussian
-from ..graph.evaluate import Evaluator, State
-from .integration.rules import draw_index
+from bayes_pp.conjugacy.conditional import Finite
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.posterior.quadrature.rules import draw_index
+
 from .linked import Linked
 from .plan import Law
 from .squares import Squares

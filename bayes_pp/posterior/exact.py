@@ -8,14 +8,15 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from ..conjugacy.collapse import Improper
-from ..display import html, text
-from ..graph.factors import Graph
-from ..graph.labels import draws_tree, element_names
-from ..graph.read import read_model
+from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.conjugacy.collapse import Improper
+from bayes_pp.display import html, text
+from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.labels import draws_tree, element_names
+from bayes_pp.posterior.marginals.base import Marginal
+
 from .errors import NoExactPosterior
 from .joint import Joint
-from .marginals.base import Marginal
 from .updating import with_more_data
 
 MOST_ROWS_SHOWN = 6  # of each variable

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from ..conjugacy.conditional import Conjugate
-from ..conjugacy.statistics import LINEAR, Declined, decompose
-from ..graph.algebra import is_number
-from ..graph.evaluate import Evaluator, State
-from ..graph.expr import Const, Expr
-from ..graph.factors import Factor
-from ..graph.rows import full, take
-from .integration.rules import draw_index
-from .marginals.base import Marginal
-from .marginals.given import Arrays, Given, of_exprs
-from .marginals.kernels import EVENT, LAW_KERNELS
+from bayes_pp.conjugacy.conditional import Conjugate
+from bayes_pp.conjugacy.statistics import LINEAR, Declined, decompose
+from bayes_pp.expr.algebra import is_number
+from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.nodes import Const, Expr
+from bayes_pp.expr.rows import full, take
+from bayes_pp.graph.factors import Factor
+from bayes_pp.posterior.marginals.base import Marginal
+from bayes_pp.posterior.marginals.given import Arrays, Given, of_exprs
+from bayes_pp.posterior.marginals.kernels import EVENT, LAW_KERNELS
+from bayes_pp.posterior.quadrature.rules import draw_index
+
 from .solution import Solution
 
 

@@ -7,19 +7,20 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 
-from ..conjugacy.statistics import Declined
-from ..graph.algebra import is_op
-from ..graph.charts import in_coordinates
-from ..graph.evaluate import Evaluator
-from ..graph.expr import Const, Ref
-from ..graph.factors import Factor, Graph
-from ..graph.rows import full, partition, substitution
-from ..graph.simulate import Simulator
-from ..graph.tensors import Tensor
+from bayes_pp.bridge.simulate import Simulator
+from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.expr.algebra import is_op
+from bayes_pp.expr.evaluate import Evaluator
+from bayes_pp.expr.nodes import Const, Ref
+from bayes_pp.expr.rows import full, partition, substitution
+from bayes_pp.expr.tensors import Tensor
+from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.factors import Factor, Graph
+from bayes_pp.posterior.marginals.base import Marginal, Selection, Tabulated
+from bayes_pp.posterior.marginals.composed import SideBySide
+
 from .errors import NoExactPosterior
 from .forward import can_go_forward, draw_forward, forward_marginal
-from .marginals.base import Marginal, Selection, Tabulated
-from .marginals.composed import SideBySide
 from .plan import components, restricted, without
 from .solution import Solution
 from .splitting import in_pieces, independent_pieces

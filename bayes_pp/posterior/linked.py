@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..conjugacy.elimination import Table, TooLarge, plan
-from ..conjugacy.statistics import Declined
-from ..conjugacy.tables import bound_terms, tabulate
-from ..graph.charts import user_name
-from ..graph.evaluate import Evaluator, State
-from ..graph.expr import Const, Function, Whole
-from ..graph.factors import Graph, Variable, terms_of
-from .integration.rules import draw_index
-from .integration.surface import batches, log_sum
+from bayes_pp.conjugacy.conditionals.tables import bound_terms, tabulate
+from bayes_pp.conjugacy.elimination import Table, TooLarge, plan
+from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.nodes import Const, Function, Whole
+from bayes_pp.graph.charts import user_name
+from bayes_pp.graph.factors import Graph, Variable, terms_of
+from bayes_pp.posterior.quadrature.rules import draw_index
+from bayes_pp.posterior.quadrature.surface import batches, log_sum
 
 MOST_ELEMENTS, MOST_ENTRIES = 20_000, 2**24
 

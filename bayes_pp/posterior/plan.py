@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..conjugacy.collapse import candidates, collapse
-from ..conjugacy.conditional import Conditional, Conjugate, Finite, conditional
-from ..conjugacy.gaussian import Gaussian
-from ..conjugacy.statistics import Declined
-from ..graph.charts import user_name
-from ..graph.factors import Graph, Variable
-from ..graph.points import random_point
+from bayes_pp.conjugacy.collapse import candidates, collapse
+from bayes_pp.conjugacy.conditional import Conditional, Conjugate, Finite, conditional
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.graph.charts import user_name
+from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.points import random_point
+from bayes_pp.posterior.marginals.given import is_normal, of_linear, over_scale
+from bayes_pp.posterior.quadrature.rules import MOST_DIMENSIONS, dimension_of, work_of
+
 from .errors import NoExactPosterior
-from .integration.rules import MOST_DIMENSIONS, dimension_of, work_of
 from .linked import Linked
-from .marginals.given import is_normal, of_linear, over_scale
 from .squares import Guarded, as_squares
 
 MOST_ORDERS = 24  # graphs looked at

@@ -6,29 +6,37 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from ..conjugacy.collapse import Improper
-from ..conjugacy.conditional import Conjugate, Finite
-from ..conjugacy.gaussian import Gaussian
-from ..conjugacy.statistics import LINEAR, Declined, decompose
-from ..graph.algebra import ZERO, is_op
-from ..graph.charts import SUFFIX, user_name
-from ..graph.evaluate import State
-from ..graph.expr import Const, Expr, Ref
-from ..graph.factors import Graph
-from ..graph.rows import full, is_identity
-from ..graph.tensors import Tensor, assemble
+from bayes_pp.conjugacy.collapse import Improper
+from bayes_pp.conjugacy.conditional import Conjugate, Finite
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.conjugacy.statistics import LINEAR, Declined, decompose
+from bayes_pp.expr.algebra import ZERO, is_op
+from bayes_pp.expr.evaluate import State
+from bayes_pp.expr.nodes import Const, Expr, Ref
+from bayes_pp.expr.rows import full, is_identity
+from bayes_pp.expr.tensors import Tensor, assemble
+from bayes_pp.graph.charts import SUFFIX, user_name
+from bayes_pp.graph.factors import Graph
+from bayes_pp.posterior.marginals.averages import Average
+from bayes_pp.posterior.marginals.base import Marginal, Selection, Tabulated
+from bayes_pp.posterior.marginals.composed import Affine, SideBySide
+from bayes_pp.posterior.marginals.curves import Curves
+from bayes_pp.posterior.marginals.given import (
+    Given,
+    is_normal,
+    of_conjugate,
+    of_function,
+    of_linear,
+    over_scale,
+)
+from bayes_pp.posterior.marginals.kernels import EVENT, LAW_KERNELS, NORMAL, gamma_power
+from bayes_pp.posterior.marginals.mixture import Mixture
+from bayes_pp.posterior.quadrature.rules import Rule, integrate
+from bayes_pp.posterior.quadrature.surface import batches
+
 from .draws import cost_of_law, draw_law, logits_of
 from .errors import NoExactPosterior
-from .integration.rules import Rule, integrate
-from .integration.surface import batches
 from .linked import Linked
-from .marginals.averages import Average
-from .marginals.base import Marginal, Selection, Tabulated
-from .marginals.composed import Affine, SideBySide
-from .marginals.curves import Curves
-from .marginals.given import Given, is_normal, of_conjugate, of_function, of_linear, over_scale
-from .marginals.kernels import EVENT, LAW_KERNELS, NORMAL, gamma_power
-from .marginals.mixture import Mixture
 from .plan import Law, Plan, make_plan
 from .squares import LARGEST_QR, Guarded, guarded, rounding
 

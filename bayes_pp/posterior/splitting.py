@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..conjugacy.tables import scopes
-from ..graph.expr import Expr
-from ..graph.factors import Graph, Variable
-from ..graph.rows import full
-from ..graph.supports import new_variable
-from ..graph.tensors import Tensor, assemble
+from bayes_pp.conjugacy.conditionals.tables import scopes
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.rows import full
+from bayes_pp.expr.tensors import Tensor, assemble
+from bayes_pp.graph.factors import Graph, Variable, new_variable
 
 MOST_PIECES, MOST_ROWS = 300, 1_000_000
 

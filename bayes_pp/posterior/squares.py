@@ -9,16 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..conjugacy.cholesky import Factorisation
-from ..conjugacy.conditional import Conjugate
-from ..conjugacy.gaussian import Gaussian, products
-from ..graph.algebra import ZERO, add, log
-from ..graph.evaluate import Evaluator, State
-from ..graph.expr import Apply, Const, Expr, Function, Whole
-from ..graph.factors import Graph, Term
-from ..graph.laws import LOG_ROOT_TWO_PI
-from ..graph.matrices import each_matrix
-from ..graph.rows import full, group_sum, take
+from bayes_pp.conjugacy.conditional import Conjugate
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian, products
+from bayes_pp.expr.algebra import ZERO, add, log
+from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.matrices import each_matrix
+from bayes_pp.expr.nodes import Apply, Const, Expr, Function, Whole
+from bayes_pp.expr.rows import full, group_sum, take
+from bayes_pp.graph.factors import Graph, Term
+from bayes_pp.graph.laws import LOG_ROOT_TWO_PI
+from bayes_pp.native.cholesky import Factorisation
 
 MOST_OPERATIONS, LARGEST_QR = 2e7, 270  # of one factorisation
 LEAST_PIVOT, EPSILON = 1e-13, np.finfo(float).eps

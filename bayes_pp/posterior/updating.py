@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from ..graph.expr import Expr
-from ..graph.factors import Graph, Term, Variable, terms_of
-from ..graph.read import read_model
-from ..graph.supports import new_variable
+from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.graph.factors import Graph, Term, Variable, new_variable, terms_of
 
 
 def with_more_data(graph: Graph, model: pm.Model, data: Mapping[str, Any]) -> Graph:

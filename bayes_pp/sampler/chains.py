@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numpy as np
 from rich.progress import Progress
 
-from ..conjugacy.collapse import Improper
-from ..conjugacy.draws import new_state
-from ..graph.charts import coordinates_at
-from ..graph.factors import Variable
-from .native.routine import Memory
+from bayes_pp.conjugacy.collapse import Improper
+from bayes_pp.graph.charts import coordinates_at
+from bayes_pp.graph.factors import Variable
+from bayes_pp.native.random import new_state
+from bayes_pp.native.routine import Memory
+
 from .sweep import FAILED, Sweep
 
 SECONDS_PER_TURN, QUIET_SECONDS = 0.03, 1.0

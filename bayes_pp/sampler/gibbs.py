@@ -10,15 +10,16 @@ import psutil
 import pymc as pm
 import xarray as xr
 
-from ..graph.factors import Graph
-from ..graph.labels import draws_tree
-from ..graph.read import read_model
+from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.labels import draws_tree
+from bayes_pp.sampler.planning.plan import plan_sweep
+from bayes_pp.sampler.planning.updates import Plan
+
 from .chains import Chain, run_chains
-from .plan import plan_sweep
 from .start import given_values, labels_should_follow, starting_point
 from .sweep import compile_sweep
 from .tails import refuse_heavy_tails
-from .updates import Plan
 
 type Seed = int | Sequence[int] | np.random.Generator | None
 type Start = Mapping[str, Any]

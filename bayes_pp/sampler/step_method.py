@@ -7,9 +7,10 @@ import numpy as np
 import pymc as pm
 from pymc.step_methods.compound import BlockedStep
 
-from ..conjugacy.collapse import candidates
-from ..graph.read import read_model
-from ..graph.transformed import Points
+from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.bridge.samplers.transformed import Points
+from bayes_pp.conjugacy.collapse import candidates
+
 from .transition import Transition
 
 

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from ..conjugacy.conditional import Conjugate, Finite
-from ..conjugacy.gaussian import Gaussian
-from ..graph.algebra import add
-from ..graph.charts import Chart, chart_of
-from ..graph.expr import Expr
-from ..graph.factors import Term, Variable, rewritten
-from ..graph.incidence import links
-from ..graph.rows import group_sum, substitution, take
-from .native.optimise import cost
-from .native.pointers import call, unpack
-from .native.program import Program
-from .native.routine import Buffer, Routine, kernel
-from .steps.direct import draw_from
-from .steps.discrete import Linked, draw_linked, enumerate_each, trade_pairs
-from .steps.dragged import Drag
-from .steps.joint import Effort, move_jointly
-from .steps.slicing import slice_each
-from .updates import Kind, Plan, Update
+from bayes_pp.conjugacy.conditional import Conjugate, Finite
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.expr.algebra import add
+from bayes_pp.expr.incidence import links
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.rows import group_sum, substitution, take
+from bayes_pp.graph.charts import Chart, chart_of
+from bayes_pp.graph.factors import Term, Variable, rewritten
+from bayes_pp.native.optimise import cost
+from bayes_pp.native.pointers import call, unpack
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Routine, kernel
+from bayes_pp.sampler.planning.updates import Kind, Plan, Update
+from bayes_pp.sampler.steps.direct import draw_from
+from bayes_pp.sampler.steps.discrete import Linked, draw_linked, enumerate_each, trade_pairs
+from bayes_pp.sampler.steps.dragged import Drag
+from bayes_pp.sampler.steps.joint import Effort, move_jointly
+from bayes_pp.sampler.steps.slicing import slice_each
 
 NANOSECONDS_PER_DRAW, PASSES_PER_DRAG = 12, 4
 NEXT_SWEEP, FAILED = 0, 1

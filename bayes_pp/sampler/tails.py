@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..conjugacy.collapse import Improper
-from ..graph.factors import Graph, log_density
+from bayes_pp.conjugacy.collapse import Improper
+from bayes_pp.graph.factors import Graph, log_density
 
 FAR, FARTHER = 1e8, 1e12  # times the present size of a value
 MOST_RAYS = 16

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..graph.charts import coordinates_at
-from ..graph.factors import Graph
+from bayes_pp.graph.charts import coordinates_at
+from bayes_pp.graph.factors import Graph
+from bayes_pp.sampler.planning.plan import plan_sweep
+
 from .chains import Chain
-from .plan import plan_sweep
 from .sweep import compile_sweep
 
 NEVER = 2**62

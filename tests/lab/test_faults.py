@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 from bayes_pp import lab
-from bayes_pp.graph.density import LogDensity
+from bayes_pp.bridge.density import LogDensity
 
 GRIDS = {
     "no fault": {"mu": np.linspace(-4, 6, 2001)},

@@ -7,7 +7,7 @@ import pytest
 from networks.generated import assert_same, random_network
 
 import bayes_pp as bp
-from bayes_pp.networks import bif
+from bayes_pp.networks.bif import reader as bif
 
 PLAIN = """network lawn {
 }

@@ -1,6 +1,6 @@
 import numba
 
-from bayes_pp.conjugacy.elimination.compiling import kernel
+from bayes_pp.networks.engine.compiling import kernel
 
 
 def double(x):

@@ -2,7 +2,7 @@ import itertools
 from xml.etree import ElementTree
 
 import bayes_pp as bp
-from bayes_pp.display.network_layout import drawing
+from bayes_pp.display.network.layout import drawing
 
 
 def test_a_notebook_shows_names_as_text_and_the_marginals():

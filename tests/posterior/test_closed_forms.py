@@ -11,7 +11,7 @@ from scipy import special, stats
 from zoo import ZOO
 
 import bayes_pp as bp
-from bayes_pp.graph.density import LogDensity
+from bayes_pp.bridge.density import LogDensity
 
 LEVELS = np.array([1e-6, 0.025, 0.5, 0.9, 0.999])
 
@@ -215,7 +215,7 @@ def test_generated_networks_against_pymc(seed, monkeypatch):
     states, density = np.array(list(itertools.product((0, 1), repeat=5))), LogDensity(model)
     logs = np.array([density({f"x{i}": x for i, x in enumerate(state)}) for state in states])
     if seed % 2:  # the route that large networks take
-        monkeypatch.setattr("bayes_pp.posterior.integration.rules.MOST_STATES", 1)
+        monkeypatch.setattr("bayes_pp.posterior.quadrature.rules.MOST_STATES", 1)
     post = bp.exact(model)
     np.testing.assert_allclose(
         [post[f"x{i}"].mean() for i in range(5)], special.softmax(logs) @ states, rtol=1e-9

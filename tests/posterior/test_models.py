@@ -9,7 +9,7 @@ from scipy import stats
 from zoo import ZOO
 
 import bayes_pp as bp
-from bayes_pp.graph.density import LogDensity
+from bayes_pp.bridge.density import LogDensity
 
 BEYOND_THREE_DIMENSIONS = ("surgical_random", "seeds", "eyes", "low_dim_gauss_mix-low_dim_gauss_mix")
 

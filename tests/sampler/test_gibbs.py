@@ -13,7 +13,7 @@ from scipy import stats
 from zoo import ZOO
 
 import bayes_pp as bp
-from bayes_pp.sampler.native import compiler
+from bayes_pp.native import compiler
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 
@@ -178,7 +178,7 @@ def test_crossed_effects_too_dense_for_one_block_still_mix(monkeypatch):
     with pm.Model() as model:
         mean = pm.Normal("mu") + pm.Normal("a", shape=15)[g] + pm.Normal("b", shape=15)[h]
         pm.Normal("y", mean, observed=y)
-    monkeypatch.setattr("bayes_pp.sampler.plan._too_dense", lambda graph, law: len(law.variables) == 3)
+    monkeypatch.setattr("bayes_pp.sampler.planning.plan._too_dense", lambda _, law: len(law.variables) == 3)
     posterior = bp.gibbs(model, random_seed=1).posterior
     assert "a, mu: joint" in posterior.attrs["plan"]
     design = np.column_stack([np.ones(600), np.eye(15)[g], np.eye(15)[h]])
@@ -251,7 +251,7 @@ def test_the_step_method_works_beside_nuts(options):
 
 SCRIPT = """
 import bayes_pp as bp
-from bayes_pp.sampler.native import compiler
+from bayes_pp.native import compiler
 real, count = compiler._compile, []
 compiler._compile = lambda *args: count.append(1) or real(*args)
 print(bp.gibbs(bp.coin_toss(7, 10), random_seed=1).posterior["theta"].values.sum().hex(), len(count))

@@ -9,8 +9,8 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
-from bayes_pp.graph.density import LogDensity
-from bayes_pp.graph.read import read_model
+from bayes_pp.bridge.density import LogDensity
+from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.sampler.transition import Transition
 
 REPLICATES, TUNE, FALSE_ALARM = 1500, 150, 1e-4

@@ -5,17 +5,17 @@ import pytest
 from numba import njit
 from scipy import special, stats
 
-from bayes_pp.conjugacy import draws
 from bayes_pp.conjugacy.families.dirichlet import Dirichlet
 from bayes_pp.conjugacy.families.pareto import Pareto
 from bayes_pp.conjugacy.families.wishart import Wishart
-from bayes_pp.conjugacy.jit import primitive
-from bayes_pp.graph.evaluate import evaluate
-from bayes_pp.graph.expr import Apply, Const, Unknown
-from bayes_pp.graph.operations import OPERATIONS
-from bayes_pp.graph.rows import elements
-from bayes_pp.sampler.native.program import Program
-from bayes_pp.sampler.native.routine import Buffer, Memory
+from bayes_pp.expr.evaluate import evaluate
+from bayes_pp.expr.nodes import Apply, Const, Unknown
+from bayes_pp.expr.operations import OPERATIONS
+from bayes_pp.expr.rows import elements
+from bayes_pp.native import random as draws
+from bayes_pp.native.jit import primitive
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Memory
 
 N, LEVEL = 400_000, 1e-4
 pareto, dirichlet, wishart = (primitive(family.draw) for family in (Pareto, Dirichlet, Wishart))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from ...graph.incidence import TooLarge
+from bayes_pp.expr.incidence import TooLarge
 
 MAX_ENTRIES = 2**27  # a gigabyte of float64
 MAX_NEIGHBOURS = 36  # a table over more variables is past every limit, so it is not worth scoring

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...graph.algebra import lgamma, log_rising
-from ...graph.expr import Expr
-from ...graph.factors import Variable
-from .. import draws
-from ..family import Exprs, Family
-from ..statistics import LOG, LOG_COMPLEMENT
+from bayes_pp.conjugacy.family import Exprs, Family
+from bayes_pp.conjugacy.statistics import LOG, LOG_COMPLEMENT
+from bayes_pp.expr.algebra import lgamma, log_rising
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.graph.factors import Variable
+from bayes_pp.native import random as draws
 
 
 class Beta(Family):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...graph.expr import Expr
-from ...graph.factors import Variable
-from ...graph.tensors import Tensor, apply, lgamma
-from .. import draws
-from ..family import Exprs, Family
-from ..statistics import LOG
+from bayes_pp.conjugacy.family import Exprs, Family
+from bayes_pp.conjugacy.statistics import LOG
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.tensors import Tensor, apply, lgamma
+from bayes_pp.graph.factors import Variable
+from bayes_pp.native import random as draws
 
 
 class Dirichlet(Family):

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy
 
-from ...graph.algebra import apply, gate, lgamma, log, log_rising
-from ...graph.expr import Expr
-from ...graph.factors import Variable
-from .. import draws
-from ..family import Exprs, Family
-from ..statistics import LOG, power
+from bayes_pp.conjugacy.family import Exprs, Family
+from bayes_pp.conjugacy.statistics import LOG, power
+from bayes_pp.expr.algebra import apply, gate, lgamma, log, log_rising
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.graph.factors import Variable
+from bayes_pp.native import random as draws
 
 
 class _PowerOfGamma(Family):

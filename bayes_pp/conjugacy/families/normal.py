@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...graph.algebra import log
-from ...graph.expr import Expr
-from ...graph.factors import Variable
-from ...graph.laws import LOG_ROOT_TWO_PI
-from .. import draws
-from ..family import Exprs, Family
-from ..statistics import LINEAR, SQUARE
+from bayes_pp.conjugacy.family import Exprs, Family
+from bayes_pp.conjugacy.statistics import LINEAR, SQUARE
+from bayes_pp.expr.algebra import log
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.graph.factors import Variable
+from bayes_pp.graph.laws import LOG_ROOT_TWO_PI
+from bayes_pp.native import random as draws
 
 
 class Normal(Family):

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...graph.expr import Expr
-from ...graph.factors import Variable
-from ...graph.laws import log_wishart_normaliser
-from ...graph.matrices import transpose
-from ...graph.tensors import Tensor
-from .. import draws
-from ..dense import factorise
-from ..family import Exprs, Family
-from ..statistics import LINEAR, LOG_DETERMINANT
+from bayes_pp.conjugacy.family import Exprs, Family
+from bayes_pp.conjugacy.statistics import LINEAR, LOG_DETERMINANT
+from bayes_pp.expr.matrices import transpose
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.tensors import Tensor
+from bayes_pp.graph.factors import Variable
+from bayes_pp.graph.laws import log_wishart_normaliser
+from bayes_pp.native import random as draws
+from bayes_pp.native.dense import factorise
 
 
 class Wishart(Family):

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from ..integration.rules import Rule
-from ..integration.surface import Nodes, batches
-from ..integration.tails import judge_moment
+from bayes_pp.posterior.quadrature.rules import Rule
+from bayes_pp.posterior.quadrature.surface import Nodes, batches
+from bayes_pp.posterior.quadrature.tails import judge_moment
+
 from .base import Pair
 from .given import Arrays, Given
 

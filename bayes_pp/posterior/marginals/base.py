@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ...display.text import number
+from bayes_pp.display.text import number
 
 type Pair = tuple[np.ndarray, np.ndarray]
 

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy import interpolate, special
 
-from ...conjugacy.statistics import Declined
-from ...graph.rows import segments
-from ..errors import NoExactPosterior
-from ..integration.grid import Grid
-from ..integration.surface import batches
+from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.expr.rows import segments
+from bayes_pp.posterior.errors import NoExactPosterior
+from bayes_pp.posterior.quadrature.grid import Grid
+from bayes_pp.posterior.quadrature.surface import batches
+
 from .averages import Average
 from .base import Marginal, Pair, Unbounding
 

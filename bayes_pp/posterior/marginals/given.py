@@ -5,17 +5,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ...conjugacy.cholesky import Factorisation, Pattern
-from ...conjugacy.conditional import Conjugate
-from ...conjugacy.gaussian import Gaussian
-from ...conjugacy.statistics import Declined, Form, decompose, join
-from ...graph.algebra import ZERO
-from ...graph.evaluate import Evaluator, State, scatter_add
-from ...graph.expr import Const, Expr
-from ...graph.matrices import each_matrix
-from ...graph.rows import full, group_sum, take
-from ..integration.surface import batches, cost_of
-from ..squares import Squares
+from bayes_pp.conjugacy.conditional import Conjugate
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.conjugacy.statistics import Declined, Form, decompose
+from bayes_pp.expr.algebra import ZERO
+from bayes_pp.expr.evaluate import Evaluator, State, scatter_add
+from bayes_pp.expr.incidence import join
+from bayes_pp.expr.matrices import each_matrix
+from bayes_pp.expr.nodes import Const, Expr
+from bayes_pp.expr.rows import full, group_sum, take
+from bayes_pp.native.cholesky import Factorisation, Pattern
+from bayes_pp.posterior.quadrature.surface import batches, cost_of
+from bayes_pp.posterior.squares import Squares
+
 from .kernels import BETA, NORMAL, POINT, STUDENT, WISHART_ENTRY, Kernel, family_kernel
 
 type Arrays = tuple[np.ndarray, ...]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from ...conjugacy.family import Family
+from bayes_pp.conjugacy.family import Family
+
 from .base import Pair
 
 

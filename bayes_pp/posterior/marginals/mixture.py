@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..integration.surface import Nodes, batches
+from bayes_pp.posterior.quadrature.surface import Nodes, batches
+
 from .averages import Average
 from .base import Marginal, Pair, Unbounding
 from .given import Arrays

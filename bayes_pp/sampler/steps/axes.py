@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from ...conjugacy.dense import factorise
-from ...conjugacy.jit import primitive
-from ..native.pointers import call, shifted, unpack
-from ..native.routine import kernel
+from bayes_pp.native.dense import factorise
+from bayes_pp.native.jit import primitive
+from bayes_pp.native.pointers import call, shifted, unpack
+from bayes_pp.native.routine import kernel
 
 STEP = 0.1  # of a standard deviation
 

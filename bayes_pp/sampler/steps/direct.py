@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ...conjugacy import draws
-from ...conjugacy.conditional import Conditional, Conjugate, Finite
-from ...conjugacy.family import Family
-from ...conjugacy.gaussian import Gaussian
-from ...conjugacy.jit import primitive
-from ...graph.expr import Const
-from ...graph.rows import take
-from ..native.linear import back_substitute
-from ..native.pointers import call, choose, unpack
-from ..native.program import Program
-from ..native.routine import Buffer, Routine, kernel
-from ..native.source import generated
-from ..native.special import exp
+from bayes_pp.conjugacy.conditional import Conditional, Conjugate, Finite
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.conjugacy.family import Family
+from bayes_pp.expr.nodes import Const
+from bayes_pp.expr.rows import take
+from bayes_pp.native import random as draws
+from bayes_pp.native.jit import primitive
+from bayes_pp.native.linear import back_substitute
+from bayes_pp.native.pointers import call, choose, unpack
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Routine, kernel
+from bayes_pp.native.source import generated
+from bayes_pp.native.special import exp
 
 FEW_STATES = 8
 

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ...conjugacy import draws, elimination
-from ...conjugacy.jit import primitive
-from ...conjugacy.tables import Tables, bound_terms, tabulate
-from ...graph.expr import Const, Expr
-from ...graph.factors import Term, Variable
-from ...graph.rows import full
-from ..native.pointers import call, choose, shifted, unpack
-from ..native.program import Program
-from ..native.routine import Buffer, Routine, kernel
+from bayes_pp.conjugacy import elimination
+from bayes_pp.conjugacy.conditionals.tables import Tables, bound_terms, tabulate
+from bayes_pp.expr.nodes import Const, Expr
+from bayes_pp.expr.rows import full
+from bayes_pp.graph.factors import Term, Variable
+from bayes_pp.native import random as draws
+from bayes_pp.native.jit import primitive
+from bayes_pp.native.pointers import call, choose, shifted, unpack
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Routine, kernel
+
 from .direct import once
 
 SWAPS_PER_SWEEP = 20

@@ -8,14 +8,15 @@ That is an exact change of variables however poor the approximation; a good one 
 import math
 from typing import Any
 
-from ...conjugacy import draws
-from ...conjugacy.jit import inlined
-from ...graph.expr import Expr
-from ...graph.factors import Variable
-from ..native.pointers import accumulate, call, choose, shifted, unpack
-from ..native.program import Program
-from ..native.routine import Buffer, Routine, kernel
-from ..native.special import log, softplus
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.graph.factors import Variable
+from bayes_pp.native import random as draws
+from bayes_pp.native.jit import inlined
+from bayes_pp.native.pointers import accumulate, call, choose, shifted, unpack
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Routine, kernel
+from bayes_pp.native.special import log, softplus
+
 from .slicing import adaptation_rate
 
 LOGISTIC_SCALE, SWEEPS_PER_SLICE = 0.6, 12

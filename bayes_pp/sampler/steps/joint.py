@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...conjugacy import draws
-from ...conjugacy.dense import factorise
-from ...conjugacy.jit import primitive
-from ...graph.factors import Variable
-from ..native.pointers import call, choose, shifted, unpack
-from ..native.program import Program
-from ..native.routine import Buffer, Routine, kernel
+from bayes_pp.graph.factors import Variable
+from bayes_pp.native import random as draws
+from bayes_pp.native.dense import factorise
+from bayes_pp.native.jit import primitive
+from bayes_pp.native.pointers import call, choose, shifted, unpack
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Routine, kernel
+
 from .axes import curvature, turn_axes
 from .slicing import adaptation_rate, slice_move
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ...conjugacy import draws
-from ...conjugacy.jit import primitive
-from ...graph.expr import Expr
-from ...graph.factors import Variable
-from ...graph.rows import full
-from ..native.pointers import call, shifted, unpack
-from ..native.program import Program
-from ..native.routine import Buffer, Routine, kernel
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.rows import full
+from bayes_pp.graph.factors import Variable
+from bayes_pp.native import random as draws
+from bayes_pp.native.jit import primitive
+from bayes_pp.native.pointers import call, shifted, unpack
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Routine, kernel
 
 MOST_STEPS, MOST_SHRINKS = 32, 2200  # enough halvings to cross all of floating point
 RUNAWAY, EARLY_RATE = 1e100, 0.15

@@ -1,0 +1,1 @@
+"""Run PyMC's samplers and nutpie."""

@@ -1,0 +1,1 @@
+"""Tests of a sampler on data simulated from the model: `calibrate` and `geweke`."""

@@ -1,0 +1,152 @@
+"""Test quantities: the functions of parameters and data on which a sampler is tried.
+
+Parameters alone are not enough. A sampler that ignores the data returns the prior, and the true parameter is
+a perfectly typical draw from the prior. The likelihood ties parameters to data, and sees it (Modrák et al.).
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from bayes_pp.bridge.density import LogDensity
+from bayes_pp.bridge.simulate import Point, starting_point
+
+PARAMETER, LIKELIHOOD, PRIOR, OBSERVATION, CUSTOM = (
+    "parameter",
+    "likelihood",
+    "prior",
+    "observation",
+    "custom",
+)
+OBSERVATIONS_TRIED = 100  # of each variable; among more, a single one hardly moves the posterior
+CustomQuantities = Mapping[str, Callable[[dict[str, np.ndarray]], Any]]
+
+
+class BadSetup(ValueError):
+    """A mistake in the call that every replicate would repeat, as opposed to a replicate's failure."""
+
+
+def _element(name: str, index: Sequence[int]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
+
+
+def _on_a_simplex(value: np.ndarray) -> bool:
+    return value.ndim > 0 and bool(np.all(value >= 0) and np.allclose(value.sum(axis=-1), 1))
+
+
+def _away_from_the_edges(values: np.ndarray, floor: float) -> np.ndarray:
+    """Draws that underflow to 0 or round to 1 do so differently in each generator: make them all tie."""
+    if values.dtype.kind != "f":
+        return values
+    values = np.where((values >= 0) & (values < floor), floor, values)
+    return np.where((values > 1 - 1e-14) & (values <= 1), 1 - 1e-14, values)
+
+
+def _without_rounding_noise(values: np.ndarray) -> np.ndarray:
+    """Twelve digits, so that an element fixed by a constraint ties however it was computed."""
+    mantissa, exponent = np.frexp(values)
+    return np.ldexp(np.round(mantissa * 2**40), exponent - 40)
+
+
+class Quantities:
+    """Evaluates every test quantity at many points. `index` lists them, with the kind of each."""
+
+    def __init__(
+        self, model: pm.Model, var_names: Sequence[str] | None = None, custom: CustomQuantities | None = None
+    ) -> None:
+        self.density, self.custom, start = LogDensity(model), dict(custom or {}), starting_point(model)
+        self.shapes = {name: value.shape for name, value in start.items()}
+        # NumPy finds the last element of a sparse Dirichlet draw by subtraction, so it is 0 below 1e-16.
+        self._floors = {name: 1e-13 if _on_a_simplex(value) else 1e-290 for name, value in start.items()}
+        var_names = [var_names] if isinstance(var_names, str) else var_names
+        self.names = list(self.shapes if var_names is None else dict.fromkeys(var_names))
+        if unknown := [name for name in self.names if name not in self.shapes]:
+            raise ValueError(f"var_names: {unknown[0]!r} is not a free variable of the model.")
+
+        rows = [
+            (_element(name, index), PARAMETER, name, self.density.dtypes[name].kind == "f")
+            for name in self.names
+            for index in np.ndindex(self.shapes[name])
+        ]
+        rows.append(("log prior", PRIOR, "", False))
+        rows += [(f"log likelihood of {name}", LIKELIHOOD, "", False) for name in self.density.observed]
+        self._observations = {}
+        terms = self.density.pointwise(start)
+        for name in self.density.observed:
+            shape, size = terms[name].shape, terms[name].size
+            if size > 1:
+                flat = np.linspace(0, size - 1, min(size, OBSERVATIONS_TRIED)).round().astype(int)
+                self._observations[name] = flat
+                labels = [_element(name, index) for index in np.transpose(np.unravel_index(flat, shape))]
+                rows += [(f"log likelihood of {label}", OBSERVATION, "", False) for label in labels]
+        rows += [(str(name), CUSTOM, "", False) for name in self.custom]
+        self.index = pd.DataFrame(rows, columns=["quantity", "kind", "variable", "continuous"])
+
+    def __call__(self, parameters: Point, data: Point, data_vary: bool = False) -> np.ndarray:
+        """An array (point, quantity). Parameters have a leading axis of points, and the data if they vary.
+
+        The densities are NaN if some free variable is missing.
+        """
+        count = len(next(iter(parameters.values())))
+        parameters = {
+            name: _away_from_the_edges(values, self._floors[name]) for name, values in parameters.items()
+        }
+        if not data_vary:
+            data = {name: np.broadcast_to(values, (count, *values.shape)) for name, values in data.items()}
+        values = {**parameters, **data}
+        columns = [_without_rounding_noise(parameters[name].reshape(count, -1)) for name in self.names]
+        if set(self.shapes) <= set(parameters):
+            columns.append(self._densities(values, count))
+        else:
+            width = self.index.kind.isin([PRIOR, LIKELIHOOD, OBSERVATION]).sum()
+            columns.append(np.full((count, width), np.nan))
+        if self.custom:
+            points = [{name: array[i] for name, array in values.items()} for i in range(count)]
+            columns += [self._custom(name, points) for name in self.custom]
+        return np.column_stack(columns)
+
+    def _densities(self, values: Point, count: int) -> np.ndarray:
+        terms = {name: t.reshape(count, -1) for name, t in self.density.pointwise_many(values).items()}
+        with np.errstate(all="ignore"):
+            columns = [sum(terms[name].sum(axis=1) for name in self.density.free)]
+            columns += [terms[name].sum(axis=1) for name in self.density.observed]
+            columns += [terms[name][:, flat] for name, flat in self._observations.items()]
+            table = np.column_stack(columns).round(9)
+        return np.where(np.isnan(table), -np.inf, table)
+
+    def _custom(self, name: str, points: list[Point]) -> np.ndarray:
+        try:
+            column = np.array([self.custom[name](point) for point in points], dtype=float)
+        except (KeyError, TypeError) as error:
+            raise BadSetup(f"The test quantity {name!r} could not be evaluated: {error!r}") from error
+        if column.shape != (len(points),):
+            raise BadSetup(
+                f"The test quantity {name!r} must return one number, not shape {column.shape[1:]}."
+            )
+        if np.isnan(column).any():
+            raise FloatingPointError(f"The test quantity {name!r} is NaN.")
+        return column
+
+    def checked(self, name: str, returned: Any, leading_axes: int) -> np.ndarray:
+        """What a user's function returned for a variable, as an array of the model's shape and type."""
+        values, shape = np.asarray(returned), self.shapes[name]
+        if values.dtype.kind not in "biuf":
+            raise BadSetup(f"The values of {name!r} are not numbers: they have type {values.dtype}.")
+        if values.ndim != leading_axes + len(shape) or values.shape[leading_axes:] != shape:
+            expected = "(" + ", ".join(["draws"] * leading_axes + [str(n) for n in shape]) + ")"
+            raise BadSetup(f"{name!r} was returned in shape {values.shape}; expected {expected}.")
+        if not np.isfinite(values).all():
+            raise FloatingPointError(f"{name!r} was returned with NaN or infinite values.")
+        converted = values.astype(self.density.dtypes[name])
+        if converted.dtype.kind != "f" and np.any(converted != values):
+            raise BadSetup(f"{name!r} is discrete, and was returned with values that are not whole numbers.")
+        return converted
+
+
+def shares_of_alpha(kinds: pd.Series) -> np.ndarray:
+    """Each quantity's share of the false-alarm rate. Kinds share alike, so that many cannot drown a few."""
+    groups = kinds.replace(PRIOR, LIKELIHOOD)
+    return 1 / (groups.nunique() * groups.map(groups.value_counts()).to_numpy())

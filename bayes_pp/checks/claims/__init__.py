@@ -1,0 +1,1 @@
+"""`check`: hold a derivation made by hand against the model's own density."""

@@ -1,0 +1,1 @@
+"""`compare`: decide whether draws come from a given distribution."""

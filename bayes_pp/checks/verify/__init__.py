@@ -1,0 +1,1 @@
+"""`verify`: put the exact posterior and several samplers side by side."""

@@ -1,0 +1,1 @@
+"""The report that `verify` returns, and its saved form."""

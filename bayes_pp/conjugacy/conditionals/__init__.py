@@ -1,0 +1,1 @@
+"""The kinds of conditional law that a block of variables can have."""

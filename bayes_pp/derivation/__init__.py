@@ -1,0 +1,1 @@
+"""The posterior and the full conditionals, set out as a textbook would derive them."""

@@ -1,0 +1,207 @@
+"""What all the steps of a derivation share, and the model's own statements."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+
+from bayes_pp.conjugacy.conditional import Conditional
+from bayes_pp.display import formula as f
+from bayes_pp.display.formula import Formula
+from bayes_pp.display.steps import Section
+from bayes_pp.expr.algebra import add, is_number, is_op, split_power
+from bayes_pp.expr.algebra import factors as multiplied
+from bayes_pp.expr.nodes import Const, Expr
+from bayes_pp.expr.rows import reduce
+from bayes_pp.expr.tensors import Tensor
+from bayes_pp.graph.charts import user_name
+from bayes_pp.graph.factors import Factor, Graph, Term
+from bayes_pp.graph.laws import LAWS
+from bayes_pp.graph.points import random_point
+
+from .notation import Notation, Rows, Unwieldy
+from .symbols import legend_of, with_symbols
+
+_LAW_NAMES = {
+    "t": "StudentT",
+    "invgamma": "InverseGamma",
+    "halfnormal": "HalfNormal",
+    "halfcauchy": "HalfCauchy",
+    "lognormal": "LogNormal",
+    "multivariate_normal": "MvNormal",
+}
+MOST_NAMES = 8
+
+
+class Writer:
+    """`graph` holds numbers and `symbolic` symbols for the same data; `state` gives values to both."""
+
+    def __init__(self, model: pm.Model, graph: Graph) -> None:
+        self.graph, self.legend = graph, legend_of(model, graph)
+        rng = np.random.default_rng(0)
+        self._point = {name: random_point(variable, rng, 1.0) for name, variable in graph.variables.items()}
+        self.symbolic = with_symbols(graph, self.legend, self._point)
+        self.symbols = Notation.of(graph, self.legend)
+        self.numbers = replace(self.symbols, numbers=True)
+        self.observed = [name for name, factor in graph.factors.items() if factor.role == "likelihood"]
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        return self._point | self.legend.state
+
+    def attempt(self, notation: Notation, expr: Expr, rows: Rows) -> Formula | None:
+        """None if the expression is unwieldy, and then it leaves no symbols in the legend."""
+        used = dict(self.legend.used)
+        try:
+            return notation(expr, rows)
+        except Unwieldy:
+            self.legend.used = used
+            return None
+
+    def names(self, names: Iterable[str]) -> Formula:
+        listed = [f.symbol(user_name(name)) for name in names]
+        return f.joined(listed if len(listed) <= MOST_NAMES else [*listed[:3], f.words("…"), listed[-1]])
+
+    def given(self, subject: Formula, names: Iterable[str]) -> Formula:
+        others = list(names)
+        return f.fill("{} | {}", r"{} \mid {}", subject, self.names(others)) if others else subject
+
+    def density(self, subject: Formula, given: Iterable[str] = ()) -> Formula:
+        return f.fill("p({})", r"p\left({}\right)", self.given(subject, given))
+
+    def conditioning(self, graph: Graph, of: Conditional | list[str]) -> list[str]:
+        """What a block's conditional depends on: other variables, then the data that bear on it."""
+        block = of if isinstance(of, list) else [variable.name for variable in of.variables]
+        near = [name for name in graph.blanket(block) if isinstance(of, list) or name in of.parents]
+        origins = {term.origin for term in graph.touching(block)}
+        collapsed = graph.variables.keys() != self.graph.variables.keys()
+        return near + [name for name in self.observed if collapsed or name in origins]
+
+    def parents(self, name: str) -> list[str]:
+        read = frozenset().union(*[t.expr.variables for t in self.graph.terms if t.origin == name])
+        return [other for other in self.graph.variables if other in read and other != name]
+
+    def factor_density(self, name: str) -> Formula:
+        """p(y | theta), or for a Potential its own name."""
+        if self.graph.factors[name].role == "potential":
+            return f.call("exp", f.symbol(name))
+        return self.density(f.symbol(name), self.parents(name))
+
+    def role(self, origin: str, block: list[str]) -> str:
+        if origin in block:
+            return "prior"
+        return "potential" if self.graph.factors[origin].role == "potential" else "likelihood"
+
+    def log_terms(self, terms: list[Term]) -> Formula | None:
+        """The sum of some terms, with those over the same rows under one Σ."""
+        by_rows: dict[int, list[Expr]] = {}
+        for term in terms:
+            if is_op(term.expr, "require"):  # an indicator may be stated twice
+                term = replace(term, weight=np.ones(term.rows))
+                if any(expr == term.expr for expr in by_rows.get(term.rows, ())):
+                    continue
+            uniform = (term.weight == term.weight[0]).all()
+            by_rows.setdefault(term.rows, []).append(
+                term.expr * float(term.weight[0]) if uniform else term.weighted
+            )
+        parts = []
+        for rows, exprs in by_rows.items():
+            body = add(*exprs)
+            if is_number(body, 0):
+                continue
+            if (
+                written := self.attempt(self.symbols, body, self.symbols.each(rows, observation=True))
+            ) is None:
+                return None
+            if rows > 1:
+                summed = f.summed(self.symbols.letters[0], written)
+                written = summed if body.size > 1 else self.symbols(reduce("add", body, np.array([0, rows])))
+            parts.append(written)
+        return f.total(parts)
+
+    def statement(self, name: str) -> Formula:
+        """Such as y[i] ~ Poisson(theta[i]·t[i])."""
+        factor = self.symbolic.factors[name]
+        unwritten = self.names(self.parents(name)) if self.parents(name) else f.words("…")
+        if factor.value is None:
+            terms = self.log_terms(
+                [term for term in self.symbolic.terms if term.origin == name and term.expr.variables]
+            )
+            return f.chain(f.symbol(name), terms or f.call("f", unwritten))
+        law = LAWS.get(factor.law)
+        whole = law is None or law.event_ndim > 0
+        rows = self.symbols.each(factor.value.size, factor.role == "likelihood")
+        subject = f.symbol(name, rows.letters if not whole else ())
+        arguments = []
+        for label, value in _usual_parameters(factor):
+            own = Rows(size=value.size, shape=value.shape) if whole or factor.law == "categorical" else rows
+            written = self.attempt(self.symbols, value.expr, own) or f.words("…")
+            named = len(factor.parameters) > 1 or label == "rate"
+            arguments.append(f.fill("{}={}", "{} = {}", f.words(label), written) if named else written)
+        title = _LAW_NAMES.get(factor.law) or "".join(w[:1].upper() + w[1:] for w in factor.law.split("_"))
+        distribution = (
+            f.call(title, *arguments or [unwritten]) if arguments or law is None else f.words(title)
+        )
+        return distributed(subject, distribution)
+
+    def model_section(self, statements: dict[str, Formula]) -> Section:
+        """Written last, since it explains the symbols that the other sections turned out to need."""
+        section = Section(f.words("Model"))
+        for name, statement in statements.items():
+            factor, variable = self.graph.factors[name], self.graph.variables.get(name)
+            section.add(factor.role, statement)
+            if (
+                variable is not None
+                and not factor.normalised
+                and factor.law in LAWS
+                and LAWS[factor.law].proper
+            ):
+                low, high = variable.lower.min(), variable.upper.max()
+                ends = f" to the range {low:g} to {high:g}" if np.isfinite([low, high]).any() else ""
+                section.add("", f"restricted{ends} by a transform or by other factors")
+        lines = []
+        for key, column in self.legend.columns.items():
+            if key not in self.legend.used and column.name not in self.observed:
+                continue
+            values = column.values
+            count = (
+                " by ".join(f"{n:,}" for n in column.shape)
+                + " values"
+                + ", row by row" * (len(column.shape) > 1)
+            )
+            remarks = [count] * (values.size > 1) + [column.meaning] * bool(column.meaning)
+            line = f.chain(f.symbol(column.name or ""), f.array(values if values.size > 1 else values[0]))
+            lines.append(
+                f.fill("{}   {}", r"{} \qquad {}", line, f.words(", ".join(remarks))) if remarks else line
+            )
+        section.add("data", *lines)
+        return section
+
+
+def distributed(subject: Formula, law: Formula) -> Formula:
+    return f.chain(subject, law, text="~", latex=r"\sim")
+
+
+def _usual_parameters(factor: Factor) -> list[tuple[str, Tensor]]:
+    """The parameters as the user is likely to have given them, not as PyTensor holds them."""
+    result = []
+    for name, value in factor.parameters.items():
+        powers = {split_power(part)[1] for part in multiplied(value.expr) if not isinstance(part, Const)}
+        if name == "scale" and factor.law in ("gamma", "exponential"):
+            name, value = "rate", 1 / value
+        elif name == "sigma" and factor.law != "t":
+            name, value = (
+                ("precision", value**-2)
+                if powers == {-0.5}
+                else ("variance", value**2)
+                if powers == {0.5}
+                else ("sd", value)
+            )
+        elif name == "scale_factor":
+            name, value = "scale", value @ value.rearranged(lambda x: x.swapaxes(-1, -2))
+        elif name == "mu" and factor.law in ("normal", "multivariate_normal"):
+            name = "mean"
+        if not (factor.law == "halfnormal" and name == "mu" and is_number(value.expr, 0)):
+            result.append((name, value))
+    return result

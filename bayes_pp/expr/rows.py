@@ -1,0 +1,250 @@
+"""Move rows about: pick them, sum them by group, and put one expression in place of another."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from .algebra import ZERO, add, apply, as_index, factors, is_op, mul, ref_like, summands
+from .evaluate import evaluate
+from .nodes import Apply, At, Const, Expr, Operand, Reduce, Ref, Scatter, Unknown, Whole
+
+
+def elements(unknown: Unknown) -> Ref:
+    return Ref(unknown, Const(np.arange(unknown.size)))
+
+
+def full(values: np.ndarray, rows: int) -> np.ndarray:
+    """A column with one value for each row."""
+    return values if values.size == rows else np.full(rows, values[0])
+
+
+def is_identity(index: Expr, size: int) -> bool:
+    return (
+        isinstance(index, Const)
+        and index.size == size
+        and (size == 0 or (index.values[-1] == size - 1 and bool((index.values == np.arange(size)).all())))
+    )
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def segments(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The entries of the chosen segments, end to end, and where each segment now starts."""
+    counts = starts[rows + 1] - starts[rows]
+    new = starts_of(counts)
+    return np.arange(new[-1]) + np.repeat(starts[rows] - new[:-1], counts), new
+
+
+def take(expr: Expr, rows: Operand) -> Expr:
+    """The given rows of an expression; they may be latent."""
+    if expr.size == 1:
+        return expr
+    index = as_index(rows)
+    return expr if is_identity(index, expr.size) else _pick(expr, index, {})
+
+
+def _pick(node: Expr, index: Expr, done: dict[int, Expr]) -> Expr:
+    if node.size == 1:
+        return node
+    if id(node) not in done:
+        done[id(node)] = _pick_anew(node, index, done)
+    return done[id(node)]
+
+
+def _pick_anew(node: Expr, index: Expr, done: dict[int, Expr]) -> Expr:
+    match node:
+        case Const() if isinstance(index, Const):
+            return Const(node.values[index.values])
+        case Const() if is_identity(node, node.size):
+            return index
+        case Ref():
+            return ref_like(node, _pick(node.index, index, done))
+        case Apply():
+            return apply(node.op, *[_pick(arg, index, done) for arg in node.args])
+        case At():
+            return take(node.source, _pick(node.index, index, done))
+        case Reduce() if isinstance(index, Const) and index.size <= node.size:
+            entries, starts = segments(node.starts, index.values)
+            return reduce(node.op, take(node.body, entries), starts)
+    return At(node, index)
+
+
+def rowwise(expr: Expr) -> Iterator[Expr]:
+    """The subexpressions whose rows are this one's rows."""
+    seen, pending = set(), [expr]
+    while pending:
+        node = pending.pop()
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            if isinstance(node, Apply):
+                pending.extend(node.args)
+            elif isinstance(node, Ref | At):
+                pending.append(node.index)
+
+
+def columns(expr: Expr) -> list[np.ndarray] | None:
+    """The data that tell the rows apart, or None if it takes more than data to do so."""
+    varying = [node for node in rowwise(expr) if node.size != 1]
+    if any(isinstance(node, Reduce | Scatter | Whole) for node in varying):
+        return None
+    return [node.values for node in varying if isinstance(node, Const)]
+
+
+def _codes(key: np.ndarray) -> tuple[np.ndarray, int]:
+    """Number a column's distinct values, and count them. Long columns of counts need no hashing."""
+    if len(key) > 10_000 and 0 <= key.min() <= key.max() < 4 * len(key):
+        whole = key.astype(np.int64, copy=False)
+        if (whole == key).all():
+            present = np.bincount(whole) > 0
+            return (whole if present.all() else (present.cumsum() - 1)[whole]), int(present.sum())
+    codes, distinct = pd.factorize(key, sort=key.dtype.kind == "i", use_na_sentinel=False, size_hint=1024)
+    return codes, len(distinct)
+
+
+def group_rows(keys: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct rows of some columns; also give one row from each group."""
+    group, count = np.zeros(rows, dtype=np.int64), min(rows, 1)
+    for key in keys:
+        if count == rows:
+            break
+        codes, distinct = _codes(key)
+        if count > 1:
+            codes, found = pd.factorize(group * distinct + codes)
+            distinct = len(found)
+        group, count = codes, distinct
+    example = np.empty(count, dtype=np.int64)
+    example[group] = np.arange(rows)
+    return group, example
+
+
+def partition(expr: Expr, rows: int) -> list[tuple[np.ndarray, Expr]]:
+    """Split the rows wherever data choose between branches, so that each part has one formula.
+
+    There are no parts if they choose nowhere.
+    """
+    if not any(is_op(node, "where") for node in rowwise(expr)):
+        return []
+    parts, pending = [], [(np.arange(rows), expr)]
+    while pending:
+        kept, part = pending.pop()
+        masks = (n.children[0] for n in rowwise(part) if is_op(n, "where"))
+        mask = next((m.values != 0 for m in masks if isinstance(m, Const) and m.size > 1), None)
+        if mask is None:
+            parts.append((kept, part))
+        else:
+            pending += [
+                (kept[side], take(part, np.flatnonzero(side))) for side in (~mask, mask) if side.any()
+            ]
+    return parts
+
+
+def reduce(op: str, body: Expr, starts: np.ndarray) -> Expr:
+    """Combine consecutive rows of the body; see `Reduce`."""
+    counts = starts[1:] - starts[:-1]
+    if (counts == 1).all():
+        return body
+    if op != "add" or isinstance(body, Const):
+        return _folded(Reduce(op, body, starts))
+    if starts[-1] == 0:
+        return ZERO
+    parts = partition(body, starts[-1])
+    if len(parts) > 1:
+        return add(*[reduce(op, part, np.searchsorted(kept, starts)) for kept, part in parts])
+    return add(*[_sum_of_product(part, starts, counts) for part in summands(body)])
+
+
+def _sum_of_product(product: Expr, starts: np.ndarray, counts: np.ndarray) -> Expr:
+    """Take out of the sum whatever stays the same within each segment: this hoists sufficient statistics."""
+    inside, outside = [], []
+    firsts = starts[:-1]
+    for factor in factors(product):
+        if factor.size == 1:
+            outside.append(factor)
+        elif (
+            not isinstance(factor, Const)
+            and counts.all()
+            and (keys := columns(factor)) is not None
+            and all((np.repeat(key[firsts], counts) == key).all() for key in keys)
+        ):
+            outside.append(take(factor, firsts))
+        else:
+            inside.append(factor)
+    if not inside:
+        return mul(counts, *outside)
+    return mul(_folded(Reduce("add", mul(*inside), starts)), *outside)
+
+
+def _folded(node: Expr) -> Expr:
+    return node if node.variables else Const(evaluate(node, {}))
+
+
+def group_sum(body: Expr, target: Operand, rows: int, size: int) -> Expr:
+    """Row j of the result sums those of the body's `rows` rows whose target is j."""
+    target = as_index(target)
+    if size == 1:
+        return reduce("add", body, np.array([0, rows]))
+    if is_identity(target, size):
+        return body
+    shared = [factor for factor in factors(body) if factor.size == 1]
+    varying = [factor for factor in factors(body) if factor.size != 1]
+    if not isinstance(target, Const):
+        return mul(*shared, Scatter(mul(*varying), target, rows, size))
+    groups = full(target.values, rows)
+    if all(isinstance(factor, Const) for factor in varying):  # needs no sorting
+        weights = varying[0].values if varying and isinstance(varying[0], Const) else None
+        return mul(np.bincount(groups, weights, size), *shared)
+    order = np.argsort(groups, kind="stable")
+    return reduce("add", take(body, order), starts_of(np.bincount(groups, minlength=size)))
+
+
+def rebuild(node: Expr, children: list[Expr]) -> Expr:
+    """The same kind of node on other children."""
+    if all(new is old for new, old in zip(children, node.children, strict=True)):
+        return node
+    match node:
+        case Ref():
+            return ref_like(node, children[0])
+        case Apply():
+            return apply(node.op, *children)
+        case At():
+            return take(*children)
+        case Reduce():
+            return reduce(node.op, children[0], node.starts)
+        case Scatter():
+            return group_sum(children[0], children[1], node.rows, node.size)
+    assert isinstance(node, Whole)
+    return _folded(Whole(node.function, tuple(children)))
+
+
+def rewrite(expr: Expr, names: frozenset[str], rule: Callable[[Expr], Expr], done: dict[Expr, Expr]) -> Expr:
+    """Apply a rule, from the leaves up, to every node that depends on one of the named variables."""
+    if names.isdisjoint(expr.variables):
+        return expr
+    if expr not in done:
+        done[expr] = rule(rebuild(expr, [rewrite(child, names, rule, done) for child in expr.children]))
+    return done[expr]
+
+
+def substitution(values: Mapping[str, Expr]) -> Callable[[Expr], Expr]:
+    """A function that writes expressions in place of variables."""
+    names, done = frozenset(values), dict[Expr, Expr]()
+
+    def rule(node: Expr) -> Expr:
+        return take(values[node.name], node.index) if isinstance(node, Ref) and node.name in names else node
+
+    return lambda expr: rewrite(expr, names, rule, done)
+
+
+def replace(expr: Expr, old: Expr, new: Expr) -> Expr:
+    """Write `new` for `old` in the part of an expression that shares its rows."""
+    if expr == old:
+        return new
+    if isinstance(expr, Apply) and old.variables <= expr.variables:
+        return rebuild(expr, [replace(arg, old, new) for arg in expr.args])
+    return expr

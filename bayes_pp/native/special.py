@@ -1,0 +1,108 @@
+"""Special functions without branches or library calls, so that loops over them are vectorised."""
+
+import math
+
+from .jit import inlined, primitive
+from .pointers import choose, from_bits, to_bits
+
+LOG_2_HIGH, LOG_2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+STIRLING_FROM = 8.0
+
+
+@inlined
+def exp(x: float) -> float:
+    x = choose(x > 710.0, 710.0, choose(x < -746.0, -746.0, x))
+    rounded = x * 1.4426950408889634 + ROUNDER
+    k = rounded - ROUNDER
+    r = x - k * LOG_2_HIGH - k * LOG_2_LOW
+    r2 = r * r
+    r4 = r2 * r2
+    low = (1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120))
+    middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
+    high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
+    power = to_bits(rounded) - to_bits(ROUNDER)
+    half = power >> 1  # in two steps, to reach both ends of the range
+    mantissa = 1 + (r + r2 * (low + r4 * (middle + r4 * high)))
+    return mantissa * from_bits((half + 1023) << 52) * from_bits((power - half + 1023) << 52)
+
+
+@inlined
+def log(x: float) -> float:
+    small = x < 1e-300
+    word = to_bits(choose(small, x * 2.0**100, x))
+    power = (word - ROOT_HALF_BITS) >> 52
+    mantissa = from_bits(word - (power << 52))
+    k = from_bits(to_bits(ROUNDER) + power) - ROUNDER - choose(small, 100.0, 0.0)
+    s = (mantissa - 1) / (mantissa + 1)
+    z = s * s
+    z2 = z * z
+    z4 = z2 * z2
+    low = (2 / 3 + z * (2 / 5)) + z2 * (2 / 7 + z * (2 / 9))
+    middle = (2 / 11 + z * (2 / 13)) + z2 * (2 / 15 + z * (2 / 17))
+    result = k * LOG_2_HIGH + (2 * s + (s * z * (low + z4 * (middle + z4 * (2 / 19))) + k * LOG_2_LOW))
+    return choose(x > 0, choose(x < math.inf, result, x), choose(x == 0, -math.inf, math.nan))
+
+
+@inlined
+def log1p(x: float) -> float:
+    u = 1 + x
+    return log(u) + choose((u > 0) & (u < 1e15), (x - (u - 1)) / u, 0.0)
+
+
+@inlined
+def softplus(x: float) -> float:
+    return choose(x > 0, x, 0.0) + log1p(exp(-abs(x)))
+
+
+@inlined
+def _stirling_tail(x: float) -> float:
+    r = 1 / x
+    z = r * r
+    return r * (
+        1 / 12 - z * (1 / 360 - z * (1 / 1260 - z * (1 / 1680 - z * (1 / 1188 - z * (691 / 360360)))))
+    )
+
+
+@inlined
+def _lift(x: float) -> float:
+    """Γ(x + 8) / Γ(x) for an x too small for Stirling's series, else 1."""
+    y = x * (x + 7)
+    return choose(x < STIRLING_FROM, y * (y + 6) * (y + 10) * (y + 12), 1.0)
+
+
+@inlined
+def positive_lgamma(x: float) -> float:
+    z = x + choose(x < STIRLING_FROM, STIRLING_FROM, 0.0)
+    return (z - 0.5) * log(z) - z + 0.9189385332046728 + _stirling_tail(z) - log(_lift(x))
+
+
+@inlined
+def log_rising(a: float, n: float) -> float:
+    b = a + n
+    up_a, up_b = choose(a < STIRLING_FROM, STIRLING_FROM, 0.0), choose(b < STIRLING_FROM, STIRLING_FROM, 0.0)
+    low, high, gap = a + up_a, b + up_b, n + (up_b - up_a)
+    tails = _stirling_tail(high) - _stirling_tail(low)
+    return (low - 0.5) * log1p(gap / low) + gap * (log(high) - 1) + tails + log(_lift(a) / _lift(b))
+
+
+@primitive
+def erfcx(x: float) -> float:
+    if x < 25:
+        return math.exp(x * x) * math.erfc(x)
+    z = 0.5 / (x * x)
+    return (1 - z * (1 - 3 * z * (1 - 5 * z * (1 - 7 * z * (1 - 9 * z))))) / (x * math.sqrt(math.pi))
+
+
+@primitive
+def log_ndtr(x: float) -> float:
+    y = -x / math.sqrt(2.0)
+    if y < 0:
+        return math.log1p(-0.5 * math.erfc(-y))
+    return math.log(0.5 * math.erfc(y)) if y < 25 else math.log(0.5 * erfcx(y)) - y * y
+
+
+@primitive
+def log1mexp(x: float) -> float:
+    return math.log1p(-math.exp(x)) if x < -math.log(2.0) else math.log(-math.expm1(x))

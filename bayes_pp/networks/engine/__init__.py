@@ -1,0 +1,1 @@
+"""Compiled message passing, for putting many rows of evidence to the same tables."""

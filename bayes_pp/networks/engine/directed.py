@@ -1,0 +1,112 @@
+"""Many rows of evidence put to the same conditional tables, in compiled code."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayes_pp.conjugacy.elimination.order import TooLarge, plan
+
+from .buckets import UNKNOWN, Structure, Values, arrange, relevant
+from .complete import complete_rows
+from .pieces import BOTH_PASSES, MAX_PRODUCTS, pieces
+from .propagate import solve_rows
+
+
+class DirectedTables:
+    """Variables 0, 1, ..., of which v has the law tables[v][states of parents[v]], and parents come first.
+
+    A row of evidence holds one state for each variable, or UNKNOWN. Each row's sum covers only the ancestors
+    of what is known or wanted.
+    """
+
+    def __init__(self, parents: Sequence[Sequence[int]], tables: Sequence[np.ndarray]) -> None:
+        scopes = [[*given, v] for v, given in enumerate(parents)]
+        sizes = [table.shape[-1] for table in tables]
+        self.columns = np.cumsum([0, *sizes])
+        """The states of v are columns[v]:columns[v + 1] of the marginals."""
+        self._structure = Structure(
+            sizes=np.array(sizes),
+            starts=np.cumsum([0, *map(len, scopes)]),
+            members=np.concatenate(scopes),
+            strides=np.array([math.prod(t.shape[i + 1 :]) for t in tables for i in range(t.ndim)]),
+            offsets=np.cumsum([0, *(table.size for table in tables)]),
+        )
+        self._use(np.concatenate([table.ravel() for table in tables]))
+        self._certain = np.flatnonzero(self._structure.sizes == 1)
+        self._scopes = scopes
+        self._order = self._planned(self._structure.sizes, [])
+
+    def with_values(self, values: np.ndarray) -> "DirectedTables":
+        """The same structure with other tables, flattened and joined."""
+        other = copy.copy(self)
+        other._use(values)
+        return other
+
+    def marginals(
+        self, rows: np.ndarray, wanted: np.ndarray, weigh: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's log probability, and the marginals of its unknown variables in the mask `wanted`.
+
+        The marginals have one row for each row of evidence, laid out by `columns`, and are zero elsewhere.
+        With `weigh=False` the log probability tells only whether the row is possible, which is less work.
+        """
+        known = rows.astype(np.int64)
+        known[:, self._certain] = 0
+        optional = np.zeros_like(wanted) if weigh else self._positive
+        marginals = np.zeros((len(rows), self.columns[-1] if wanted.any() else 0))
+        spare = np.empty(len(self._values.cells) * 5 // 4)  # NumPy asks for huge pages, which Numba does not
+
+        def solve(at: slice, order: np.ndarray, some: np.ndarray, cheap_only: bool) -> np.ndarray:
+            question = known[at], some, optional, self.columns
+            return solve_rows(
+                self._structure, self._values, order, *question, cheap_only, marginals[at], spare
+            )
+
+        log_evidence = solve(slice(None), self._order, wanted, True)
+        for r in np.flatnonzero(np.isnan(log_evidence)):
+            for piece in pieces(self._structure, self._order, known[r], wanted, optional):
+                (log_evidence[r],) = solve(slice(r, r + 1), piece.order, piece.wanted, False)
+        for v in self._certain[wanted[self._certain]]:
+            marginals[:, self.columns[v]] = rows[:, v] == UNKNOWN
+        return log_evidence, marginals
+
+    def complete(self, rows: np.ndarray, copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """So many `copies` of each row, which must be possible, with the ancestors of its evidence drawn."""
+        drawn, runs = rows.astype(np.int64).repeat(copies, axis=0), np.append(0, copies.cumsum())
+        drawn[:, self._certain] = 0
+        tables, nothing = (self._structure, self._values), np.zeros(rows.shape[1], bool)
+        for r in np.flatnonzero(complete_rows(*tables, self._order, drawn, runs, True, rng)):
+            (piece,) = pieces(self._structure, self._order, drawn[runs[r]], nothing, nothing)
+            complete_rows(*tables, piece.order, drawn, runs[r : r + 2], False, rng)
+        return drawn
+
+    def suit_order_to(self, rows: np.ndarray, wanted: np.ndarray) -> None:
+        """Adopt the standing order that is cheapest on a sample of these rows.
+
+        A lone wanted variable may go last, which spares the return pass.
+        """
+        structure = self._structure
+        sizes = np.where((rows != UNKNOWN).all(axis=0), 1, structure.sizes)
+        choices = [(self._order, BOTH_PASSES), (self._planned(sizes, []), BOTH_PASSES)]
+        if wanted.sum() == 1:
+            choices.append((self._planned(sizes, np.flatnonzero(wanted).tolist()), 1))
+        sample = rows[:: len(rows) // 30 + 1].astype(np.int64)
+        cases = [(row, relevant(structure, row, wanted, self._positive)) for row in sample]
+        costs = [
+            passes * sum(arrange(structure, order, *c).entries for c in cases) for order, passes in choices
+        ]
+        self._order = choices[costs.index(min(costs))][0]
+
+    def _planned(self, sizes: np.ndarray, last: list[int]) -> np.ndarray:
+        """An order of all the variables, as if they had these sizes."""
+        try:
+            return np.array(plan(self._scopes, dict(enumerate(sizes)), last, MAX_PRODUCTS).order + last)
+        except TooLarge:  # a row may still be within reach, in an order of its own
+            return np.arange(len(sizes))[::-1].copy()
+
+    def _use(self, values: np.ndarray) -> None:
+        starts = self._structure.offsets[:-1]
+        self._values = Values(values, np.minimum.reduceat(np.where(values > 0, values, 1), starts))
+        self._positive = np.minimum.reduceat(values, starts) > 0

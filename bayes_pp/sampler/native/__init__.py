@@ -1,1 +1,0 @@
-"""From expressions and kernels to machine code that runs without Python."""

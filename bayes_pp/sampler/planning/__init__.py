@@ -1,0 +1,1 @@
+"""Decide what to collapse, and which step updates each remaining variable."""

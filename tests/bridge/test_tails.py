@@ -1,0 +1,66 @@
+"""Censoring and truncation far in a tail, where 1 − cdf underflows, and the point masses that they leave."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayes_pp as bp
+from bayes_pp.bridge.density import LogDensity
+from bayes_pp.bridge.reading.read import read_model
+
+EXCESS = np.array([1.2, 0.4, 2.2, 3.1, 0.9])
+
+
+@pytest.mark.parametrize(
+    ("dist", "upper"),
+    [(pm.Exponential.dist, None), (pm.Exponential.dist, 1e5), (lambda rate: pm.Gamma.dist(1, rate), None)],
+)
+def test_an_exponential_truncated_far_out_forgets_its_past(dist, upper):
+    with pm.Model() as model:
+        pm.Truncated("y", dist(pm.Gamma("rate", 2, 1)), lower=2000, upper=upper, observed=2000 + EXCESS)
+    expected = stats.gamma(7, scale=1 / (1 + EXCESS.sum()))
+    assert bp.exact(model)["rate"].mean() == pytest.approx(expected.mean(), rel=1e-5)
+    assert bp.check(model, {"rate": expected}).outcome == "right"
+    assert bp.check(model, {"rate": stats.gamma(8, scale=1 / (1 + EXCESS.sum()))}).outcome == "wrong"
+
+
+@pytest.mark.parametrize("x", [1.0, 50.0, 700.0, 5000.0])
+def test_a_gamma_survives_far_out(x):
+    with pm.Model() as model:
+        rate = pm.HalfFlat("rate")
+        pm.Censored("y", pm.Gamma.dist(3, rate), lower=None, upper=1.0, observed=1.0)
+    expected = np.log(1 + x + x**2 / 2) - x  # Erlang's sum
+    assert read_model(model).log_density({"rate": np.array([x])}) == pytest.approx(expected, rel=1e-12)
+    assert LogDensity(model)({"rate": x}) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_density_that_underflows_all_the_same_decides_nothing():
+    with pm.Model() as model:
+        pm.Truncated("y", pm.LogNormal.dist(pm.Normal("mu"), 1), lower=1e30, upper=1e31, observed=2e30)
+    assert bp.check(model, {"mu": stats.norm(0.7, 1)}).outcome == "undecided"
+
+
+@pytest.mark.filterwarnings("ignore:No safe default transform")
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: pm.Censored("x", pm.Normal.dist(), lower=0, upper=None),
+        lambda: pm.HurdleGamma("x", 0.5, 2, 1),
+        lambda: pm.DiracDelta("x", 2.5),
+        lambda: pm.CustomDist("x", dist=lambda size: pm.Normal.dist(size=size).clip(0, np.inf)),
+        lambda: pm.CustomDist("x", dist=lambda size: pm.Normal.dist(size=size).round()),
+    ],
+)
+def test_an_unobserved_point_mass_is_refused(build):
+    with pm.Model() as model:
+        pm.Normal("y", build(), observed=0.3)
+    with pytest.raises(ValueError, match=r"x: .* point mass"):
+        read_model(model)
+
+
+def test_a_child_of_censored_data_is_not_taken_for_a_point_mass():
+    with pm.Model() as model:
+        seen = pm.Censored("seen", pm.Normal.dist(), lower=0, upper=None, observed=0.0)
+        pm.Gumbel("x", seen, 1)
+    assert list(read_model(model).variables) == ["x"]

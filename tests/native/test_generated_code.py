@@ -1,0 +1,37 @@
+"""Compiled code computes what NumPy does, on generated graphs and through every optimisation."""
+
+import numpy as np
+import pytest
+from random_graphs import generated
+
+from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.expr.evaluate import Evaluator
+from bayes_pp.expr.rows import group_sum
+from bayes_pp.graph.points import random_point
+from bayes_pp.native import optimise
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Memory
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(8), *[pytest.param(k, marks=pytest.mark.slow) for k in range(8, 80)]]
+)
+def test_stored_summed_and_single_rows_equal_numpy(seed, monkeypatch):
+    monkeypatch.setattr(optimise, "FEWEST_ROWS", 2 if seed % 2 else 32)
+    rng = np.random.default_rng(seed)
+    graph = read_model(generated(rng, steps=6))
+    expr = graph.outputs["result"].expr
+    state = {name: random_point(v, rng, 1.0) for name, v in graph.variables.items()}
+    program, stored, memory = Program(), Buffer(9), Memory({})
+    program.allocate(graph.variables.values())
+    for name, values in state.items():
+        memory[program.state[name]][: values.size] = values
+    prepare_row, row = program.function(expr, ["x"])
+    prepare_total, total = program.function(group_sum(expr, 0, 9, 1), ["g", "k"])
+    for routine in [*program.store([(stored, expr, 9)]), *prepare_row, *prepare_total]:
+        memory.runner(routine)(0)
+
+    expected = Evaluator(state).rows(expr, 9)
+    np.testing.assert_allclose(memory[stored], expected, rtol=1e-9, atol=1e-11)
+    np.testing.assert_allclose([memory.runner(row)(j) for j in range(9)], expected, rtol=1e-9, atol=1e-11)
+    np.testing.assert_allclose(memory.runner(total)(0), expected.sum(), rtol=1e-9, atol=1e-10)
