@@ -2,9 +2,9 @@
 
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pandas as pd
 from markupsafe import Markup
@@ -12,7 +12,11 @@ from markupsafe import Markup
 from . import html, text
 from .html import Tone
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 LINE_WIDTH = 110  # characters
+PIXELS_PER_INCH = 96  # as CSS defines them
 
 
 class Part(Protocol):
@@ -25,18 +29,33 @@ class Part(Protocol):
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Sentences. A `small` paragraph is an aside, set in smaller type."""
+    """Sentences, in which `backticks` mark names. A `small` one is an aside, and a `label` leads in bold."""
 
     content: str
     small: bool = False
+    label: str = ""
 
     def as_text(self) -> str:
-        return textwrap.fill(
-            text.printable(self.content), LINE_WIDTH, break_long_words=False, break_on_hyphens=False
-        )
+        return _wrapped(f"{self.label}: {self.content}" if self.label else self.content)
 
     def as_html(self) -> Markup:
-        return html.paragraph(html.small(self.content) if self.small else self.content)
+        content = html.prose(self.content)
+        if self.label:
+            content = html.join([html.strong(html.prose(self.label)), ": ", content])
+        return html.paragraph(html.small(content) if self.small else content)
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """A list of sentences, in which `backticks` mark names."""
+
+    items: Sequence[str]
+
+    def as_text(self) -> str:
+        return "\n".join(_wrapped(item, bullet="- ") for item in self.items)
+
+    def as_html(self) -> Markup:
+        return html.bullets(map(html.prose, self.items))
 
 
 @dataclass(frozen=True)
@@ -95,6 +114,39 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Plot:
+    """A figure that text leaves out. `draw` is called only for HTML, and leaves nothing behind in pyplot."""
+
+    draw: Callable[[], "Figure"]
+    description: str
+
+    def as_text(self) -> str:
+        return ""
+
+    def as_html(self) -> Markup:
+        from .plots.figures import off_screen, png  # matplotlib is slow to import
+
+        figure = off_screen(self.draw)
+        source = html.data_address("image/png", png(figure))
+        return html.image(source, self.description, figure.get_figwidth() * PIXELS_PER_INCH)
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Parts that HTML hides until the reader opens them. Text shows them, if `in_text`."""
+
+    summary: str
+    parts: Sequence[Part]
+    in_text: bool = True
+
+    def as_text(self) -> str:
+        return _joined(part.as_text() for part in self.parts) if self.in_text else ""
+
+    def as_html(self) -> Markup:
+        return html.folded(self.summary, *[part.as_html() for part in self.parts])
+
+
+@dataclass(frozen=True)
 class Document:
     """A title over some parts. A document can itself be a part of another."""
 
@@ -103,11 +155,10 @@ class Document:
     tone: Tone = "plain"
 
     def as_text(self) -> str:
-        pieces = [text.printable(self.title), *[part.as_text() for part in self.parts]]
-        return "\n\n".join(piece for piece in pieces if piece)
+        return _joined([text.printable(self.title), *[part.as_text() for part in self.parts]])
 
     def as_html(self) -> Markup:
-        return html.card(self.title, *[part.as_html() for part in self.parts], tone=self.tone)
+        return html.card(html.prose(self.title), *[part.as_html() for part in self.parts], tone=self.tone)
 
 
 class Displayed(ABC):
@@ -121,3 +172,18 @@ class Displayed(ABC):
 
     def _repr_html_(self) -> str:
         return str(self.document().as_html())
+
+
+def _wrapped(sentences: str, bullet: str = "") -> str:
+    return textwrap.fill(
+        text.printable(sentences),
+        LINE_WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _joined(blocks: Iterable[str]) -> str:
+    return "\n\n".join(block for block in blocks if block)

@@ -9,6 +9,8 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
+WRITTEN_OUT_BELOW = 1e12  # larger numbers are easier to read with an exponent
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -20,7 +22,19 @@ def number(value: Any, digits: int = 4) -> Any:
         return f"{int(value):,}"
     if math.isnan(value):
         return "-"
-    return f"{value:,.0f}" if 10**digits <= abs(float(value)) < 1e12 else f"{value:.{digits}g}"
+    if 10**digits <= abs(float(value)) < WRITTEN_OUT_BELOW:
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    """As "1 chain" or "2,000 draws"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether a column holds numbers, which are aligned to the right."""
+    return len(column) > 0 and isinstance(column.iloc[0], Real)
 
 
 def printable(text: Any) -> str:
@@ -35,7 +49,7 @@ def table(frame: pd.DataFrame, formats: Mapping[str, Callable[[Any], Any]] | Non
         write = (formats or {}).get(name, number)
         cells = [printable(cell) for cell in (name, *map(write, values))]
         width = max(map(cell_len, cells))
-        right = len(values) and isinstance(values.iloc[0], Real)
+        right = is_numeric(values)
         pads = [" " * (width - cell_len(cell)) for cell in cells]
         columns.append([pad + cell if right else cell + pad for pad, cell in zip(pads, cells, strict=True)])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))

@@ -1,30 +1,62 @@
-"""Figures that need no display and leave pyplot and rcParams alone."""
+"""Where figures come from: pyplot for a user's `plot()`, and no window at all for a picture in a page."""
 
 import base64
 import io
+from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 _CJK_FAMILIES = (
-    *("Noto Sans CJK JP", "Noto Sans JP", "Hiragino Sans", "Yu Gothic", "Meiryo", "IPAexGothic"),
-    *("IPAGothic", "WenQuanYi Zen Hei", "Droid Sans Fallback", "Arial Unicode MS"),
+    "Noto Sans CJK JP",
+    "Noto Sans JP",
+    "Hiragino Sans",
+    "Yu Gothic",
+    "Meiryo",
+    "IPAexGothic",
+    "IPAGothic",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+    "Arial Unicode MS",
 )
+
+_off_screen = ContextVar("off_screen", default=False)
 
 
 class NotebookFigure(Figure):
-    """A figure that shows itself in a notebook whether or not pyplot has been used."""
+    """A figure that a notebook shows once, whether or not it is the value of its cell."""
 
     def _repr_png_(self) -> bytes:
         return png(self)
 
+    def _repr_mimebundle_(self, **options: Any) -> None:
+        # A notebook is showing the figure now, so the inline backend need not when the cell ends.
+        if "inline" in mpl.get_backend():
+            from matplotlib import pyplot
 
-def new_figure(width: float, height: float) -> Figure:
-    """An empty figure, sized in inches. Fill it with `figure.subplots(...)`."""
-    return NotebookFigure(figsize=(width, height), layout="constrained")
+            pyplot.close(self)
+
+
+def new_figure(width: float, height: float, layout: Literal["constrained", "none"] = "constrained") -> Figure:
+    """An empty figure, sized in inches. It belongs to pyplot, unless it is drawn within `off_screen`."""
+    if _off_screen.get():
+        return NotebookFigure(figsize=(width, height), layout=layout)
+    from matplotlib import pyplot  # slow to import, and not needed for a saved report
+
+    return pyplot.figure(figsize=(width, height), layout=layout, FigureClass=NotebookFigure)
+
+
+def off_screen(plot: Callable[[], Figure]) -> Figure:
+    """The figure that `plot` draws, kept from pyplot: it opens no window, and any thread may draw it."""
+    token = _off_screen.set(True)
+    try:
+        return plot()
+    finally:
+        _off_screen.reset(token)
 
 
 def literal(text: Any) -> str:
