@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .compiling import kernel
+from .compiling import jit
 
 unsigned = np.uint64  # spares Numba's test for a negative index in the inner loops
 
 
-@kernel
+@jit
 def align(
     sizes: np.ndarray,
     axes: np.ndarray,
@@ -35,7 +35,7 @@ def align(
     strides[f, depth] = stride
 
 
-@kernel
+@jit
 def multiply(
     block: np.ndarray, length: int, memory: np.ndarray, base: int, inner: np.ndarray, f: int, logs: bool
 ) -> None:
@@ -50,7 +50,7 @@ def multiply(
             block[i] *= memory[unsigned(base + inner[f, i])]
 
 
-@kernel
+@jit
 def accumulate(memory: np.ndarray, start: int, block: np.ndarray, length: int, logs: bool) -> None:
     if logs:
         for i in range(length):
@@ -60,7 +60,7 @@ def accumulate(memory: np.ndarray, start: int, block: np.ndarray, length: int, l
             memory[unsigned(start + i)] += block[i]
 
 
-@kernel
+@jit
 def divide(
     returned: np.ndarray, shift: int, memory: np.ndarray, begin: int, end: int, peak: float, logs: bool
 ) -> None:
@@ -75,13 +75,13 @@ def divide(
             returned[unsigned(i - shift)] = mass / (memory[unsigned(i)] * peak) if mass > 0 else 0.0
 
 
-@kernel
+@jit
 def weigh(block: np.ndarray, length: int, ratio: np.ndarray, start: int, shared: float, logs: bool) -> None:
     for i in range(length):
         block[i] = ratio[unsigned(start + i)] + shared if logs else ratio[unsigned(start + i)] * shared
 
 
-@kernel
+@jit
 def total(block: np.ndarray, length: int, logs: bool) -> float:
     """The sum of the block, which is taken out of logs first."""
     if logs:
@@ -93,7 +93,7 @@ def total(block: np.ndarray, length: int, logs: bool) -> float:
     return mass
 
 
-@kernel
+@jit
 def scatter(
     returned: np.ndarray, base: int, inner: np.ndarray, f: int, block: np.ndarray, length: int, mass: float
 ) -> None:
@@ -107,7 +107,7 @@ def scatter(
             returned[unsigned(base + inner[f, i])] += block[i]
 
 
-@kernel
+@jit
 def extremes(values: np.ndarray, begin: int, end: int) -> tuple[float, float]:
     """The smallest positive entry (0 if there is none) and the largest."""
     # Non-negative floats sort as their bits do, and integers vectorise. Less 1, zero wraps to the top.
@@ -118,13 +118,13 @@ def extremes(values: np.ndarray, begin: int, end: int) -> tuple[float, float]:
     return unsigned(smallest + unsigned(1)).view(np.float64), unsigned(largest).view(np.float64)
 
 
-@kernel
+@jit
 def fill(values: np.ndarray, begin: int, end: int, value: float) -> None:
     for i in range(unsigned(begin), unsigned(end)):
         values[i] = value
 
 
-@kernel
+@jit
 def scale(values: np.ndarray, begin: int, end: int, factor: float) -> None:
     for i in range(unsigned(begin), unsigned(end)):
         values[i] *= factor

@@ -10,11 +10,11 @@ import numpy as np
 
 from bayes_pp.conjugacy.elimination.order import CHEAP_PER_VARIABLE, MAX_ENTRIES, MAX_NEIGHBOURS, greedy_order
 
-from .compiling import kernel
+from .compiling import jit
 
 UNKNOWN = -1
 
-compiled_order = kernel(greedy_order)
+compiled_order = jit(greedy_order)
 
 
 class Structure(NamedTuple):
@@ -48,7 +48,7 @@ class Buckets(NamedTuple):
     entries: float  # in all the buckets' products; inf if the items would not fit in memory
 
 
-@kernel
+@jit
 def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The known and wanted variables with their ancestors. All other tables sum to 1."""
     starts, members = structure.starts, structure.members
@@ -60,7 +60,7 @@ def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.n
     return active
 
 
-@kernel
+@jit
 def relevant(structure: Structure, row: np.ndarray, wanted: np.ndarray, optional: np.ndarray) -> np.ndarray:
     """The ancestral tables, less the `optional` ones that no unknown variables link to a wanted one.
 
@@ -87,7 +87,7 @@ def relevant(structure: Structure, row: np.ndarray, wanted: np.ndarray, optional
     return active
 
 
-@kernel
+@jit
 def _root(group: np.ndarray, v: int) -> int:
     while group[v] != v:
         group[v] = group[group[v]]
@@ -95,7 +95,7 @@ def _root(group: np.ndarray, v: int) -> int:
     return v
 
 
-@kernel
+@jit
 def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> Buckets:
     """Eliminate on paper the unknown variables of the `active` tables."""
     sizes, starts, members = structure.sizes, structure.starts, structure.members
@@ -149,13 +149,13 @@ def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np
     return Buckets(hidden[:count], axes, low, high, at, first, following, widest, entries)
 
 
-@kernel
+@jit
 def cheap_entries(buckets: Buckets) -> int:
     """The entries that take as long as finding a new order, whose overhead is that of some 40 variables."""
     return CHEAP_PER_VARIABLE * (len(buckets.hidden) + 40)
 
 
-@kernel
+@jit
 def _insert(axes: np.ndarray, begin: int, end: int, v: int, rank: np.ndarray) -> int:
     """Add v to the set axes[begin:end], which is sorted by rank, and return its new end."""
     place = end

@@ -3,11 +3,11 @@
 import numpy as np
 
 from .buckets import Buckets, Structure, Values, ancestral, arrange, cheap_entries
-from .compiling import kernel
+from .compiling import jit
 from .propagate import propagate
 
 
-@kernel
+@jit
 def complete_rows(
     structure: Structure,
     values: Values,
@@ -34,7 +34,7 @@ def complete_rows(
     return undone
 
 
-@kernel
+@jit
 def _draw(
     sizes: np.ndarray,
     buckets: Buckets,

@@ -14,13 +14,13 @@ from bayes_pp.conjugacy.elimination.order import MAX_NEIGHBOURS
 from . import blocks
 from .blocks import unsigned
 from .buckets import Buckets, Structure, Values, arrange, cheap_entries, relevant
-from .compiling import kernel
+from .compiling import jit
 
 BLOCK, LONG_BLOCK = 200, 16384  # entries: enough to repay a loop's overhead, and few enough to stay in cache
 SAFE = 1e-280  # the smallest product trusted outside logs
 
 
-@kernel
+@jit
 def solve_rows(
     structure: Structure,
     values: Values,
@@ -48,7 +48,7 @@ def solve_rows(
     return log_evidence
 
 
-@kernel
+@jit
 def propagate(
     structure: Structure,
     values: Values,
@@ -71,7 +71,7 @@ def propagate(
     return log_evidence, memory, logs
 
 
-@kernel
+@jit
 def _slice_tables(
     structure: Structure,
     values: np.ndarray,
@@ -111,7 +111,7 @@ def _slice_tables(
             memory[i] = np.log(memory[i])
 
 
-@kernel
+@jit
 def _pass_messages(
     sizes: np.ndarray,
     floors: np.ndarray,
