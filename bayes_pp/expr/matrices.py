@@ -1,14 +1,17 @@
 """Inverse, Cholesky factor and log-determinant of stacks of square matrices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_pp.display.formula import Formula, call, number, raised
+
 from .algebra import factors, is_number, mul
-from .evaluate import evaluate
-from .nodes import Const, Expr, Function, Ref, Whole
+from .functions import Backend, Function
+from .nodes import Expr, Ref, Whole
+from .rows import whole
 from .tensors import Tensor, log, where
 
 
@@ -24,31 +27,106 @@ def each_matrix(function: Callable[[np.ndarray], np.ndarray], matrices: np.ndarr
         return result
 
 
-@cache
-def _function(name: str, count: int, order: int) -> Function:
-    size = count if name == "log_determinant" else count * order * order
+@dataclass(frozen=True)
+class MatrixFunction(Function):
+    """A function of `count` square matrices, each with `order` rows."""
 
-    def numpy(flat: np.ndarray) -> np.ndarray:
-        matrices = flat.reshape(*flat.shape[:-1], count, order, order)
-        result = each_matrix(np.linalg.inv if name == "inverse" else np.linalg.cholesky, matrices)
-        if name == "log_determinant":
-            return 2 * np.log(np.diagonal(result, axis1=-2, axis2=-1)).sum(axis=-1)
-        return result.reshape(*flat.shape[:-1], size)
+    count: int
+    order: int
 
-    return Function(name, (count * order * order,), size, numpy, order)
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.count * self.order**2,)
+
+    @property
+    def size(self) -> int:
+        return self.sizes[0]
+
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        return ((self.order, self.order),) if self.count == 1 else super().shapes
+
+    @property
+    def detail(self) -> int:
+        return self.order
+
+    def native[Code](self, backend: Backend[Code]) -> Code:
+        return backend.kernel(self, self.name, self.count, self.order)
+
+    def unflattened(self, flat: np.ndarray) -> np.ndarray:
+        return flat.reshape(*flat.shape[:-1], self.count, self.order, self.order)
+
+    def stack(self, expr: Expr) -> Tensor:
+        return Tensor(expr, (self.count, self.order, self.order))
 
 
-def _call(name: str, matrix: Tensor) -> Tensor:
+class Inverse(MatrixFunction):
+    name = "inverse"
+
+    def numpy(self, *arguments: np.ndarray) -> np.ndarray:
+        [flat] = arguments
+        return each_matrix(np.linalg.inv, self.unflattened(flat)).reshape(flat.shape)
+
+    def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
+        transposed = transpose(self.stack(result))
+        return (-(transposed @ self.stack(cotangent) @ transposed).expr,)
+
+    def notation(self, arguments: Sequence[Formula]) -> Formula:
+        return raised(arguments[0], number(-1))
+
+
+class Cholesky(MatrixFunction):
+    """The lower factor. Only the lower triangle of the argument is read."""
+
+    name = "cholesky"
+
+    def numpy(self, *arguments: np.ndarray) -> np.ndarray:
+        [flat] = arguments
+        return each_matrix(np.linalg.cholesky, self.unflattened(flat)).reshape(flat.shape)
+
+    def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
+        """With Φ keeping the lower triangle and half the diagonal: Φ(S + Sᵀ), S = L⁻ᵀ Φ(Lᵀ L̄) L⁻¹."""
+        factor = self.stack(result)
+        lower_half = np.tri(self.order) - np.eye(self.order) / 2
+        inner = lower_half * (transpose(factor) @ self.stack(cotangent))
+        s = transpose(inverse(factor)) @ inner @ inverse(factor)
+        return ((lower_half * (s + transpose(s))).expr,)
+
+
+class LogDeterminant(MatrixFunction):
+    """Of symmetric matrices; NaN unless they are positive definite."""
+
+    name = "log_determinant"
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+    def numpy(self, *arguments: np.ndarray) -> np.ndarray:
+        factors = each_matrix(np.linalg.cholesky, self.unflattened(*arguments))
+        return 2 * np.log(np.diagonal(factors, axis1=-2, axis2=-1)).sum(axis=-1)
+
+    def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
+        return ((Tensor(cotangent, (self.count, 1, 1)) * inverse(self.stack(*arguments))).expr,)
+
+    def notation(self, arguments: Sequence[Formula]) -> Formula:
+        return call("log det", *arguments)
+
+
+def _call(kind: type[MatrixFunction], matrix: Tensor) -> Tensor:
     order = matrix.shape[-1]
-    node = Whole(_function(name, matrix.size // order**2, order), (matrix.expr,))
-    shape = matrix.shape[:-2] if name == "log_determinant" else matrix.shape
-    return Tensor(node if node.variables else Const(evaluate(node, {})), shape)
+    result = whole(kind(matrix.size // order**2, order), matrix.expr)
+    return Tensor(result, matrix.shape[:-2] if kind is LogDeterminant else matrix.shape)
 
 
-def _undo(name: str, matrix: Tensor) -> Tensor | None:
+def _undo(kind: type[MatrixFunction], matrix: Tensor) -> Tensor | None:
     """The matrix of which this one is the inverse or the Cholesky factor."""
     node = matrix.expr
-    if isinstance(node, Whole) and (node.function.name, node.function.detail) == (name, matrix.shape[-1]):
+    if (
+        isinstance(node, Whole)
+        and isinstance(node.function, kind)
+        and node.function.order == matrix.shape[-1]
+    ):
         return Tensor(node.args[0], matrix.shape)
     return None
 
@@ -79,7 +157,7 @@ def inverse(matrix: Tensor) -> Tensor:
         return inverse(scaled[1]) / scaled[0]
     if diagonal := _diagonal(matrix):
         return where(np.eye(matrix.shape[-1]), diagonal[..., None] ** -1, 0.0)
-    return _undo("inverse", matrix) or _call("inverse", matrix)
+    return _undo(Inverse, matrix) or _call(Inverse, matrix)
 
 
 def log_determinant(matrix: Tensor) -> Tensor:
@@ -88,13 +166,13 @@ def log_determinant(matrix: Tensor) -> Tensor:
         return matrix.shape[-1] * log(scaled[0]) + log_determinant(scaled[1])
     if diagonal := _diagonal(matrix):
         return log(diagonal).sum()
-    if inverted := _undo("inverse", matrix):
+    if inverted := _undo(Inverse, matrix):
         return -log_determinant(inverted)
-    return _call("log_determinant", matrix)
+    return _call(LogDeterminant, matrix)
 
 
 def cholesky(matrix: Tensor) -> Tensor:
-    return _call("cholesky", matrix)
+    return _call(Cholesky, matrix)
 
 
 def transpose(matrix: Tensor) -> Tensor:
@@ -102,4 +180,4 @@ def transpose(matrix: Tensor) -> Tensor:
 
 
 def from_cholesky(factor: Tensor) -> Tensor:
-    return _undo("cholesky", factor) or factor @ transpose(factor)
+    return _undo(Cholesky, factor) or factor @ transpose(factor)

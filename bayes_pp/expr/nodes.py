@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from . import functions
 from .operations import OPERATIONS, Interval
 
 ANYWHERE: Interval = (-np.inf, np.inf)
@@ -199,6 +200,13 @@ class Apply(Expr):
     def boolean(self) -> bool:
         return OPERATIONS[self.op].boolean
 
+    @property
+    def partials(self) -> tuple[Expr | None, ...]:
+        """The derivative of each row in the same row of each argument; None where it is zero."""
+        algebra = _algebra()
+        partials = OPERATIONS[self.op].derivative(algebra.apply, self, *self.args)
+        return tuple(None if partial is None else algebra.lift(partial) for partial in partials)
+
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.args))})"
 
@@ -280,20 +288,23 @@ def _sum_bounds(body: Expr, most: int) -> Interval:
 
 
 @dataclass(frozen=True)
-class Function:
-    """A function of whole arrays, each with its elements along the last axis."""
+class Function(functions.Function):
+    """A function given by its NumPy form alone. Subclass `functions.Function` instead."""
 
-    name: str
-    sizes: tuple[int, ...]
-    size: int
-    numpy: Callable[..., np.ndarray]
+    name: str = ""
+    sizes: tuple[int, ...] = ()
+    size: int = 0
+    numpy: Callable[..., np.ndarray] = np.asarray
     detail: Any = None
+
+    def native[Code](self, backend: functions.Backend[Code]) -> Code:
+        return backend.sparse_solve(self.detail) if self.name == "solve" else super().native(backend)
 
 
 class Whole(Expr):
     """A `Function` of whole columns: a matrix operation, or code that only PyTensor can run."""
 
-    def __init__(self, function: Function, args: tuple[Expr, ...]) -> None:
+    def __init__(self, function: functions.Function, args: tuple[Expr, ...]) -> None:
         super().__init__(function, args, function.size)
         self.function, self.args = function, args
 

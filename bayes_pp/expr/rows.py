@@ -7,6 +7,7 @@ import pandas as pd
 
 from .algebra import ZERO, add, apply, as_index, factors, is_op, mul, ref_like, summands
 from .evaluate import evaluate
+from .functions import Function
 from .nodes import Apply, At, Const, Expr, Operand, Reduce, Ref, Scatter, Unknown, Whole
 
 
@@ -99,10 +100,10 @@ def columns(expr: Expr) -> list[np.ndarray] | None:
 def _codes(key: np.ndarray) -> tuple[np.ndarray, int]:
     """Number a column's distinct values, and count them. Long columns of counts need no hashing."""
     if len(key) > 10_000 and 0 <= key.min() <= key.max() < 4 * len(key):
-        whole = key.astype(np.int64, copy=False)
-        if (whole == key).all():
-            present = np.bincount(whole) > 0
-            return (whole if present.all() else (present.cumsum() - 1)[whole]), int(present.sum())
+        counts = key.astype(np.int64, copy=False)
+        if (counts == key).all():
+            present = np.bincount(counts) > 0
+            return (counts if present.all() else (present.cumsum() - 1)[counts]), int(present.sum())
     codes, distinct = pd.factorize(key, sort=key.dtype.kind == "i", use_na_sentinel=False, size_hint=1024)
     return codes, len(distinct)
 
@@ -184,6 +185,11 @@ def _folded(node: Expr) -> Expr:
     return node if node.variables else Const(evaluate(node, {}))
 
 
+def whole(function: Function, *arguments: Expr) -> Expr:
+    """A function of whole columns, worked out at once if they are data."""
+    return _folded(Whole(function, arguments))
+
+
 def group_sum(body: Expr, target: Operand, rows: int, size: int) -> Expr:
     """Row j of the result sums those of the body's `rows` rows whose target is j."""
     target = as_index(target)
@@ -219,7 +225,7 @@ def rebuild(node: Expr, children: list[Expr]) -> Expr:
         case Scatter():
             return group_sum(children[0], children[1], node.rows, node.size)
     assert isinstance(node, Whole)
-    return _folded(Whole(node.function, tuple(children)))
+    return whole(node.function, *children)
 
 
 def rewrite(expr: Expr, names: frozenset[str], rule: Callable[[Expr], Expr], done: dict[Expr, Expr]) -> Expr:

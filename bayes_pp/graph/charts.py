@@ -12,13 +12,9 @@ from bayes_pp.expr.rows import elements
 from bayes_pp.expr.tensors import Tensor, assemble
 
 from .factors import Chart, Graph, Variable, new_variable, terms_of
+from .factors import user_name as user_name
 
 SUFFIX = "\0free"  # no name in a model holds a null character
-
-
-def user_name(name: str) -> str:
-    """The model's name for a variable that may be another one's coordinates, or a piece of it."""
-    return name.partition("\0")[0]
 
 
 def free_coordinates(of: str, shape: tuple[int, ...]) -> Variable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -16,7 +16,12 @@ from bayes_pp.expr.nodes import Const, Expr, Reduce, Ref, Unknown
 from bayes_pp.expr.rows import elements, full, partition, substitution, take
 from bayes_pp.expr.tensors import Tensor
 
-type Space = Literal["real", "integer", "simplex", "definite", "manifold"]
+from .laws import LAWS, Space
+
+
+def user_name(name: str) -> str:
+    """The model's name for a variable that may be another one's coordinates, or a piece of it."""
+    return name.partition("\0")[0]
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,11 @@ class Factor:
     parameters: Mapping[str, Tensor] = field(default_factory=dict)
     normalised: bool = False
 
+    @property
+    def proper(self) -> bool:
+        """False for a flat prior. Whether a Potential or a user's own density is proper is not known here."""
+        return self.law not in LAWS or LAWS[self.law].proper
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -139,6 +149,63 @@ class Graph:
                 group_of.update({v.name: joined for v in joined})
         return list(dict.fromkeys(group_of.values()))
 
+    def components(self) -> list[frozenset[str]]:
+        """The sets of variables that no term links with each other."""
+        return [frozenset(v.name for v in group) for group in self.groups(self.variables.values())]
+
+    def linked_to(self, name: str, given: Iterable[str] = ()) -> list[str]:
+        """The other variables that a chain of terms links with this one, without passing through `given`."""
+        found = {name}
+        closed = set(given)
+        while new := set(self.blanket(found)) - closed:
+            found |= new
+        return [other for other in self.variables if other in found and other != name]
+
+    def parents(self, *names: str) -> list[str]:
+        """The other variables that the named priors, likelihoods or Potentials read."""
+        origins = {user_name(name) for name in names}
+        read = frozenset().union(*[term.expr.variables for term in self.terms if term.origin in origins])
+        return [other for other in self.variables if other in read and other not in names]
+
+    def childless(self) -> list[str]:
+        """The variables that enter no term but their own prior."""
+        read_by_others = {
+            name for term in self.terms for name in term.expr.variables if user_name(name) != term.origin
+        }
+        return [name for name in self.variables if name not in read_by_others]
+
+    def removable(self) -> list[str]:
+        """The childless variables that integrate to one, so that `without` leaves the others' posterior."""
+        # A requirement that a prior puts on its parents alone would be lost with it.
+        restricting = {
+            term.origin
+            for term in self.terms
+            if is_op(term.expr, "require") and term.origin not in term.expr.variables
+        }
+        normalised = {name for name, factor in self.factors.items() if factor.normalised}
+        return [name for name in self.childless() if name in normalised and name not in restricting]
+
+    def without(self, names: Collection[str]) -> Graph:
+        """The graph less some childless variables and their priors."""
+        return replace(
+            self,
+            variables={name: v for name, v in self.variables.items() if name not in names},
+            terms=tuple(term for term in self.terms if term.origin not in names),
+        )
+
+    def restricted(self, names: Collection[str]) -> Graph:
+        """The graph of some whole components, with the constant terms of their own priors."""
+
+        def belongs(term: Term) -> bool:
+            return not term.expr.variables.isdisjoint(names) if term.expr.variables else term.origin in names
+
+        return replace(
+            self,
+            variables={name: v for name, v in self.variables.items() if name in names},
+            terms=tuple(filter(belongs, self.terms)),
+            outputs={},
+        )
+
     def log_density(self, state: State) -> np.ndarray:
         """The joint log-density at states within the variables' supports, as PyMC's `jacobian=False`."""
         return log_density(self.terms, state)
@@ -165,13 +232,36 @@ def rewritten(terms: Iterable[Term], write: Callable[[Expr], Expr]) -> tuple[Ter
     return tuple(result)
 
 
-def log_density(terms: Iterable[Term], state: State) -> np.ndarray:
+def log_density(terms: Iterable[Term], state: State, unknown: float = -np.inf) -> np.ndarray:
+    """The sum of the terms at a batch of states.
+
+    It is −inf where a requirement fails, whatever the other terms are. Where the sum is otherwise not finite,
+    floating point cannot tell its value, and it is `unknown`: by default such a state counts as impossible,
+    as it does for a sampler. Pass NaN to tell the two apart.
+    """
     value = Evaluator(state)
     total = np.zeros(np.broadcast_shapes(*[np.shape(x)[:-1] for x in state.values()]))
+    ruled_out = np.zeros(total.shape, dtype=bool)
     with np.errstate(invalid="ignore", over="ignore"):
         for term in terms:
-            total = total + (value(term.expr) * term.weight).sum(axis=-1)
-    return np.where(np.isnan(total), -np.inf, total)
+            part = value.rows(term.expr, len(term.weight)) @ term.weight
+            if is_op(term.expr, "require"):
+                ruled_out |= part < 0
+            else:
+                total += part
+    return np.where(ruled_out, -np.inf, np.where(np.isfinite(total), total, unknown))
+
+
+def pointwise_log_density(terms: Iterable[Term], state: State) -> dict[str, np.ndarray]:
+    """The weighted rows of each factor's terms, end to end along the last axis. NaN is left as it is."""
+    value = Evaluator(state)
+    batch = np.broadcast_shapes(*[np.shape(x)[:-1] for x in state.values()])
+    by_origin: dict[str, list[np.ndarray]] = {}
+    with np.errstate(invalid="ignore", over="ignore"):
+        for term in terms:
+            rows = np.broadcast_to(value(term.expr) * term.weight, (*batch, len(term.weight)))
+            by_origin.setdefault(term.origin, []).append(rows)
+    return {origin: np.concatenate(parts, axis=-1) for origin, parts in by_origin.items()}
 
 
 def terms_of(expr: Expr, weight: np.ndarray | int, origin: str) -> list[Term]:

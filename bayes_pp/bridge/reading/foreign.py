@@ -1,26 +1,37 @@
-"""Let PyTensor run the parts of a graph that have no expression: scans, shapes that vary, a user's own Op."""
+"""Let PyTensor run the parts of a graph that have no expression, such as a user's own Op."""
 
+import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.utils import ParameterValueError
 from pytensor.compile.mode import Mode
-from pytensor.graph.basic import Apply, Variable
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors
 
 from bayes_pp.expr.evaluate import Evaluator
-from bayes_pp.expr.nodes import Function, Ref, Whole
-from bayes_pp.expr.tensors import Tensor
+from bayes_pp.expr.functions import Backend, Function
+from bayes_pp.expr.nodes import Expr, Ref, Whole
+from bayes_pp.expr.operations import NoDerivative
+from bayes_pp.expr.rows import take, whole
+from bayes_pp.expr.tensors import Shape, Tensor
 from bayes_pp.graph.points import Probe
 
 from .rules import Value
 
 UNCOMPILED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["lower_xtensor"]))
+# The errors by which a graph says that it has no value at a state. Any other is a fault, and is passed on.
+NO_VALUE = (np.linalg.LinAlgError, ParameterValueError, IndexError, ArithmeticError)
+# One call of an uncompiled PyTensor function takes as long as about this many row-by-row operations.
+COST_OF_A_CALL = 100_000
 
 
 def run_node(node: Apply, inputs: list[Any]) -> list[Value]:
@@ -36,67 +47,140 @@ def run_node(node: Apply, inputs: list[Any]) -> list[Value]:
     return [cell[0] for cell in storage]
 
 
-class Foreign:
-    """A PyTensor graph as a function of flat arrays. Where it fails, the state is impossible: NaN."""
+class Foreign(Function):
+    """A PyTensor graph as a function of flat arrays. It is NaN at states where the graph has no value."""
 
-    def __init__(self, inputs: list[Variable], shapes: list[tuple[int, ...]], output: Variable) -> None:
-        self.inputs, self.shapes, self.output = inputs, shapes, output
-        self.lock = threading.Lock()  # PyTensor's functions keep their storage between calls
+    name = "pytensor"
+    smooth = False
 
-    @cached_property
-    def uncompiled(self) -> Any:
-        return pytensor.function(self.inputs, self.output, mode=UNCOMPILED, on_unused_input="ignore")
+    def __init__(self, inputs: Mapping[Variable, Shape], output: Variable, shape: Shape) -> None:
+        self.inputs = inputs
+        self.output = output
+        self.shape = shape
+        self._lock = threading.Lock()  # PyTensor's functions keep their storage between calls
 
-    @cached_property
-    def compiled(self) -> Any:
-        return pytensor.function(self.inputs, self.output, on_unused_input="ignore")
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(math.prod(shape) for shape in self.inputs.values())
 
-    def run(self, function: Any, flat: list[np.ndarray]) -> np.ndarray:
-        arrays = zip(flat, self.shapes, self.inputs, strict=True)
-        with self.lock, np.errstate(all="ignore"):
-            return np.asarray(
-                function(*[x.reshape(shape).astype(to.dtype) for x, shape, to in arrays]), dtype=float
-            )
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def cost(self) -> float:
+        return COST_OF_A_CALL
+
+    @property
+    def detail(self) -> Any:
+        return self
 
     def flat(self, function: Any, flat: list[np.ndarray], size: int) -> np.ndarray:
+        return self._at_one_state(function, flat)
+
+    def numpy(self, *arguments: np.ndarray) -> np.ndarray:
+        batch = np.broadcast_shapes(*[argument.shape[:-1] for argument in arguments])
+        spread = [np.broadcast_to(argument, (*batch, argument.shape[-1])) for argument in arguments]
+        result = np.empty((*batch, self.size))
+        for state in np.ndindex(batch):
+            result[state] = self._at_one_state(self._uncompiled, [argument[state] for argument in spread])
+        return result
+
+    def native[Code](self, backend: Backend[Code]) -> Code:
+        compiled = self.compiled
+        return backend.callback(self, lambda *arguments: self._at_one_state(compiled, arguments))
+
+    def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
+        if not _is_real(self.output) or not any(map(_is_real, self.inputs)):
+            return (None,) * len(arguments)
+        gradients = whole(self._gradients, *arguments, cotangent)
+        parts: list[Expr | None] = []
+        start = 0
+        for variable, size in zip(self.inputs, self.sizes, strict=True):
+            if _is_real(variable):
+                parts.append(take(gradients, np.arange(start, start + size)))
+                start += size
+            else:
+                parts.append(None)
+        return tuple(parts)
+
+    @cached_property
+    def _gradients(self) -> "Foreign":
+        """PyTensor's gradients in the real inputs, end to end, given the inputs and a cotangent."""
+        cotangent = self.output.type()
+        real = [x for x in self.inputs if _is_real(x)]
         try:
-            return self.run(function, flat).reshape(size)
-        except (ValueError, IndexError, ArithmeticError) as error:
-            if "reshape" in str(error):
-                raise ValueError(f"the shape of {self.output} changes with the latent variables") from error
-            return np.full(size, np.nan)
+            gradients = pytensor.grad(
+                None, real, known_grads={self.output: cotangent}, disconnected_inputs="ignore"
+            )
+        except (NotImplementedError, NullTypeGradError) as error:
+            raise NoDerivative(f"PyTensor has no gradient for {self.output}") from error
+        joined = pt.concatenate([gradient.ravel() for gradient in gradients])
+        length = sum(math.prod(self.inputs[x]) for x in real)
+        return Foreign({**self.inputs, cotangent: self.shape}, joined, (length,))
+
+    @cached_property
+    def _uncompiled(self) -> Callable[..., Any]:
+        return _uncompiled(list(self.inputs), self.output)
+
+    @cached_property
+    def compiled(self) -> Callable[..., Any]:
+        return pytensor.function(list(self.inputs), self.output, on_unused_input="ignore")
+
+    def _at_one_state(self, function: Callable[..., Any], arguments: Sequence[np.ndarray]) -> np.ndarray:
+        try:
+            with self._lock:
+                result = _run(function, self.inputs, arguments)
+        except NO_VALUE:
+            return np.full(self.size, np.nan)
+        except ValueError:
+            if all(np.isfinite(argument).all() for argument in arguments):
+                raise
+            return np.full(self.size, np.nan)  # SciPy refuses arguments that have overflowed
+        if result.shape != self.shape:
+            raise ValueError(f"the shape of {self.output} changes with the latent variables")
+        return result.reshape(-1)
+
+
+def _is_real(variable: Variable) -> bool:
+    return bool(variable.type.dtype.startswith("float"))
+
+
+def _uncompiled(inputs: list[Variable], output: Variable) -> Callable[..., Any]:
+    return pytensor.function(inputs, output, mode=UNCOMPILED, on_unused_input="ignore")
+
+
+def _run(
+    function: Callable[..., Any], inputs: Mapping[Variable, Shape], arguments: Sequence[np.ndarray]
+) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        shaped = [
+            argument.reshape(shape).astype(variable.dtype)
+            for argument, (variable, shape) in zip(arguments, inputs.items(), strict=True)
+        ]
+        return np.asarray(function(*shaped), dtype=float)
 
 
 def foreign_tensor(output: Variable, known: Mapping[Variable, Value], probe: Probe) -> Tensor:
     """The tensor that PyTensor computes from the nearest ancestors that do have an expression."""
-    frontier = [x for x in ancestors([output], blockers=known) if x in known and x.owner is not None]
-    frontier += [x for x in ancestors([output], blockers=known) if x.owner is None and _is_input(x, known)]
-    swaps = {x: x.type() if isinstance(known[x], Tensor) else _constant(x, known[x]) for x in frontier}
-    latent = {x: t for x, t in zip(frontier, map(known.get, frontier), strict=True) if isinstance(t, Tensor)}
-    foreign = Foreign(
-        [swaps[x] for x in latent], [t.shape for t in latent.values()], clone_replace(output, swaps)
-    )
-    refs = [node for t in latent.values() for node in t.expr.walk() if isinstance(node, Ref)]
-    value = Evaluator(
-        {ref.name: np.zeros(ref.unknown.size) for ref in refs} | probe({ref.name for ref in refs})
-    )
-    example = foreign.run(foreign.uncompiled, [value.rows(t.expr, t.size) for t in latent.values()])
-
-    def numpy(*args: np.ndarray) -> np.ndarray:
-        batch = np.broadcast_shapes(*[arg.shape[:-1] for arg in args])
-        spread = [np.broadcast_to(arg, (*batch, arg.shape[-1])) for arg in args]
-        result = np.empty((*batch, example.size))
-        for state in np.ndindex(batch):
-            result[state] = foreign.flat(foreign.uncompiled, [arg[state] for arg in spread], example.size)
-        return result
-
-    function = Function("pytensor", tuple(t.size for t in latent.values()), example.size, numpy, foreign)
-    return Tensor(Whole(function, tuple(t.expr for t in latent.values())), example.shape)
+    swaps: dict[Variable, Variable] = {}
+    latent: dict[Variable, Tensor] = {}
+    for x in ancestors([output], blockers=known):
+        if isinstance(value := known.get(x), Tensor):
+            swaps[x] = x.type()
+            latent[swaps[x]] = value
+        elif x in known and not isinstance(x, Constant):
+            swaps[x] = x.type.constant_type(x.type, x.type.filter(value, allow_downcast=True))
+    inputs = {x: value.shape for x, value in latent.items()}
+    output = clone_replace(output, swaps)
+    example = _run(_uncompiled(list(inputs), output), inputs, _example(list(latent.values()), probe))
+    function = Foreign(inputs, output, example.shape)
+    return Tensor(Whole(function, tuple(value.expr for value in latent.values())), example.shape)
 
 
-def _is_input(variable: Variable, known: Mapping[Variable, Value]) -> bool:
-    return variable in known and not hasattr(variable, "data")
-
-
-def _constant(like: Variable, value: Any) -> Variable:
-    return like.type.constant_type(like.type, like.type.filter(value, allow_downcast=True))
+def _example(arguments: Sequence[Tensor], probe: Probe) -> list[np.ndarray]:
+    """The arguments at some state, from which the shape of the result is learnt."""
+    unknowns = {node.unknown for x in arguments for node in x.expr.walk() if isinstance(node, Ref)}
+    zeros = {unknown.name: np.zeros(unknown.size) for unknown in unknowns}
+    value = Evaluator(zeros | probe(zeros))
+    return [value.rows(x.expr, x.size) for x in arguments]

@@ -1,0 +1,80 @@
+"""Functions of whole arrays: what each must answer, and what compiled code offers them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from bayes_pp.display.formula import Formula, call
+
+from .operations import NoDerivative
+
+if TYPE_CHECKING:
+    from .nodes import Expr
+
+# A factorisation or a solve costs about this many row-by-row operations for each number that it reads.
+COST_PER_INPUT = 5
+
+
+class Backend[Code](Protocol):
+    """The ways in which compiled code can compute a function. `native.functions` provides them."""
+
+    def kernel(self, function: Function, name: str, *constants: int | np.ndarray) -> Code:
+        """Run the kernel of this name on the function's arguments, its result, and these constants."""
+
+    def sparse_solve(self, pattern: Any) -> Code:
+        """Solve a Gaussian block whose precision has this `native.cholesky.Pattern`."""
+
+    def callback(self, function: Function, compute: Callable[..., np.ndarray]) -> Code:
+        """Call Python with the arguments of one state. This is the slow way."""
+
+
+class Function(ABC):
+    """A function of flat arrays. Equal functions must compute the same, so that their results are shared.
+
+    Attributes:
+        name: how a formula writes it.
+        smooth: whether it is known to have no kink and no jump.
+    """
+
+    name = "f"
+    smooth = True
+
+    @property
+    @abstractmethod
+    def sizes(self) -> tuple[int, ...]:
+        """The length of each argument."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The length of the result."""
+
+    @abstractmethod
+    def numpy(self, *arguments: np.ndarray) -> np.ndarray:
+        """The result at many states: elements lie along the last axis, and the axes before it broadcast."""
+
+    def native[Code](self, backend: Backend[Code]) -> Code:
+        """Its compiled form."""
+        return backend.callback(self, self.numpy)
+
+    def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
+        """The gradient of Σ cotangent × result in each argument, with `sizes` rows; None where it is zero."""
+        raise NoDerivative(f"{self.name} has no derivative")
+
+    def notation(self, arguments: Sequence[Formula]) -> Formula:
+        """The function applied to arguments that are written in their `shapes`."""
+        return call(self.name, *arguments)
+
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        """The shape in which a formula shows each argument."""
+        return tuple((size,) for size in self.sizes)
+
+    @property
+    def cost(self) -> float:
+        """About how many row-by-row operations one evaluation is worth."""
+        return COST_PER_INPUT * sum(self.sizes)
