@@ -1,17 +1,18 @@
 """Where a chain keeps its variables, and the routines that compute expressions from them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from bayes_pp.expr.nodes import Const, Expr, Function, Ref, Unknown, Whole
+from bayes_pp.expr.nodes import Const, Expr, Ref, Unknown, Whole
 from bayes_pp.expr.rows import elements, full
 from bayes_pp.graph.factors import Variable
 
 from .cholesky import Pattern
-from .linear import MATRIX_KERNELS, Solver
+from .functions import Backend, Wired
+from .linear import Solver
 from .optimise import for_speed, hoisted
-from .routine import Argument, Buffer, Callback, Routine, View
+from .routine import Argument, Buffer, Routine, View
 from .source import Source
 
 
@@ -78,26 +79,5 @@ class Program:
         source.value(for_speed(node), "0", source.top)
         return source.routine()
 
-    def _wiring(self, node: Whole) -> tuple[Argument, list[Buffer | View], Buffer]:
-        function = node.function
-        if function.name == "solve":
-            solver = self.solver(function.detail)
-            return solver.solve, [solver.given, solver.given.at(function.sizes[0])], solver.solution
-        inputs, result = [Buffer(size) for size in function.sizes], Buffer(function.size)
-        if function.name in MATRIX_KERNELS:
-            order = function.detail
-            return (
-                MATRIX_KERNELS[function.name](inputs[0], result, function.sizes[0] // order**2, order),
-                [*inputs],
-                result,
-            )
-        return Callback(_in_python(function), (*inputs, result)), [*inputs], result
-
-
-def _in_python(function: Function) -> Callable[..., None]:
-    compiled = function.detail.compiled
-
-    def run(*arrays: np.ndarray) -> None:
-        arrays[-1][:] = function.detail.flat(compiled, list(arrays[:-1]), function.size)
-
-    return run
+    def _wiring(self, node: Whole) -> Wired:
+        return node.function.native(Backend(self.solver))

@@ -52,6 +52,7 @@ class Foreign(Function):
 
     name = "pytensor"
     smooth = False
+    detail = None
 
     def __init__(self, inputs: Mapping[Variable, Shape], output: Variable, shape: Shape) -> None:
         self.inputs = inputs
@@ -71,13 +72,6 @@ class Foreign(Function):
     def cost(self) -> float:
         return COST_OF_A_CALL
 
-    @property
-    def detail(self) -> Any:
-        return self
-
-    def flat(self, function: Any, flat: list[np.ndarray], size: int) -> np.ndarray:
-        return self._at_one_state(function, flat)
-
     def numpy(self, *arguments: np.ndarray) -> np.ndarray:
         batch = np.broadcast_shapes(*[argument.shape[:-1] for argument in arguments])
         spread = [np.broadcast_to(argument, (*batch, argument.shape[-1])) for argument in arguments]
@@ -87,7 +81,7 @@ class Foreign(Function):
         return result
 
     def native[Code](self, backend: Backend[Code]) -> Code:
-        compiled = self.compiled
+        compiled = self._compiled
         return backend.callback(self, lambda *arguments: self._at_one_state(compiled, arguments))
 
     def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
@@ -124,7 +118,7 @@ class Foreign(Function):
         return _uncompiled(list(self.inputs), self.output)
 
     @cached_property
-    def compiled(self) -> Callable[..., Any]:
+    def _compiled(self) -> Callable[..., Any]:
         return pytensor.function(list(self.inputs), self.output, on_unused_input="ignore")
 
     def _at_one_state(self, function: Callable[..., Any], arguments: Sequence[np.ndarray]) -> np.ndarray:
