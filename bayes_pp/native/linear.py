@@ -9,7 +9,8 @@ from .cholesky import Pattern
 from .dense import LEAST_PIVOT, factorise
 from .jit import primitive, vectorised
 from .pointers import shifted, unpack
-from .routine import Argument, Buffer, Routine, kernel
+from .positional import kernel
+from .routine import Argument, Buffer, Routine
 
 
 class Solver:

@@ -19,12 +19,13 @@ _KINDS = {
     "G": types.CPointer(types.uint64),
     "R": INTEGERS,
     "n": types.int64,
+    "x": types.float64,
 }
 
 
 @intrinsic(prefer_literal=True)
 def unpack(_: Any, args: Any, kinds: Any) -> Any:
-    """The arguments, by letter: Floats, Integers, a random Generator, a Routine, or a number n."""
+    """The arguments, by letter: Floats, Integers, a random Generator, a Routine, a count n or a real x."""
     if not isinstance(kinds, types.StringLiteral):
         return None
     result = types.Tuple([_KINDS[kind] for kind in kinds.literal_value])
@@ -33,9 +34,8 @@ def unpack(_: Any, args: Any, kinds: Any) -> Any:
         items = []
         for place, kind in enumerate(result):
             word = builder.load(builder.gep(values[0], [ir.IntType(64)(place)]))
-            items.append(
-                word if kind == types.int64 else builder.inttoptr(word, context.get_value_type(kind))
-            )
+            convert = builder.inttoptr if isinstance(kind, types.CPointer) else builder.bitcast
+            items.append(convert(word, context.get_value_type(kind)))
         return context.make_tuple(builder, result, items)
 
     return result(args, kinds), generate
@@ -77,13 +77,11 @@ def choose(_: Any, condition: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def to_bits(_: Any, x: Any) -> Any:
-    return types.int64(types.float64), lambda _, builder, __, values: builder.bitcast(
-        values[0], ir.IntType(64)
-    )
+    signature = types.int64(types.float64)
+    return signature, lambda _, builder, __, values: builder.bitcast(values[0], ir.IntType(64))
 
 
 @intrinsic
 def from_bits(_: Any, x: Any) -> Any:
-    return types.float64(types.int64), lambda _, builder, __, values: builder.bitcast(
-        values[0], ir.DoubleType()
-    )
+    signature = types.float64(types.int64)
+    return signature, lambda _, builder, __, values: builder.bitcast(values[0], ir.DoubleType())

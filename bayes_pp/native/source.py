@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,30 +13,11 @@ from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter, Wh
 from bayes_pp.expr.operations import OPERATIONS
 from bayes_pp.expr.rows import is_identity
 
-from . import pointers, special
-from .compiler import address_of
+from .kernel import generated
 from .routine import Argument, Buffer, Routine, View
 
 # The routine that computes a whole-array function, the places of its arguments, and that of its result.
 type Wiring = Callable[[Whole], tuple[Argument, list[Buffer | View], Buffer]]
-
-
-def generated(text: str, args: list[Argument], **names: Any) -> Routine:
-    """Compile source that defines `routine`. It must determine what `names` stand for."""
-
-    def function() -> Callable[..., float]:
-        namespace = {
-            **vars(pointers),
-            **vars(special),
-            "np": np,
-            "math": math,
-            "__name__": "generated",
-            **names,
-        }
-        exec(text, namespace)
-        return namespace["routine"]  # type: ignore[no-any-return]
-
-    return Routine(address_of(text, function), tuple(args))
 
 
 @dataclass

@@ -11,8 +11,8 @@ from rich.progress import Progress
 from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.graph.charts import coordinates_at
 from bayes_pp.graph.factors import Variable
+from bayes_pp.native.memory import Layout, Memory
 from bayes_pp.native.random import new_state
-from bayes_pp.native.routine import Memory
 
 from .sweep import FAILED, Sweep
 
@@ -30,10 +30,12 @@ class Chain:
         traces: Mapping[str, np.ndarray],
     ) -> None:
         self.sweep, self.done, self._turn = sweep, 0, 4
-        self.memory = Memory({sweep.traces[name]: trace for name, trace in traces.items()})
+        self.memory = Memory(
+            Layout([sweep.run, sweep.keep, sweep.relabel], sweep.traces.values()),
+            {sweep.traces[name]: trace for name, trace in traces.items()},
+        )
         self.memory[sweep.program.rng][:] = new_state(seed)
         self.set(start)
-        self._run, self._keep = self.memory.runner(sweep.run), self.memory.runner(sweep.keep)
 
     def set(self, state: Mapping[str, np.ndarray]) -> None:
         places, free = self.sweep.program.state, coordinates_at(self.sweep.charts.values(), state)
@@ -43,15 +45,15 @@ class Chain:
 
     def advance(self, stop: int) -> None:
         """Run up to that sweep."""
-        self._check(self._run(stop))
+        self._check(self.memory.run(self.sweep.run, stop))
         self.done = stop
 
     def keep(self) -> None:
         """Write the present state, with the collapsed blocks redrawn, as the first draw of the traces."""
-        self._check(self._keep(0))
+        self._check(self.memory.run(self.sweep.keep))
 
     def relabel(self) -> None:
-        self._check(self.memory.runner(self.sweep.relabel)(0))
+        self._check(self.memory.run(self.sweep.relabel))
 
     def _check(self, result: float) -> None:
         if self.memory.error is not None:

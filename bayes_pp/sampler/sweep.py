@@ -16,8 +16,9 @@ from bayes_pp.graph.charts import Chart, chart_of
 from bayes_pp.graph.factors import Term, Variable, rewritten
 from bayes_pp.native.optimise import cost
 from bayes_pp.native.pointers import call, unpack
+from bayes_pp.native.positional import kernel
 from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Routine, kernel
+from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.sampler.planning.updates import Kind, Plan, Update
 from bayes_pp.sampler.steps.direct import draw_from
 from bayes_pp.sampler.steps.discrete import Linked, draw_linked, enumerate_each, trade_pairs

@@ -9,8 +9,9 @@ from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.rows import group_sum
 from bayes_pp.graph.points import random_point
 from bayes_pp.native import optimise
+from bayes_pp.native.memory import Layout, Memory
 from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Memory
+from bayes_pp.native.routine import Buffer
 
 
 @pytest.mark.parametrize(
@@ -22,16 +23,19 @@ def test_stored_summed_and_single_rows_equal_numpy(seed, monkeypatch):
     graph = read_model(generated(rng, steps=6))
     expr = graph.outputs["result"].expr
     state = {name: random_point(v, rng, 1.0) for name, v in graph.variables.items()}
-    program, stored, memory = Program(), Buffer(9), Memory({})
+    program = Program()
+    stored = Buffer(9)
     program.allocate(graph.variables.values())
-    for name, values in state.items():
-        memory[program.state[name]][: values.size] = values
     prepare_row, row = program.function(expr, ["x"])
     prepare_total, total = program.function(group_sum(expr, 0, 9, 1), ["g", "k"])
-    for routine in [*program.store([(stored, expr, 9)]), *prepare_row, *prepare_total]:
-        memory.runner(routine)(0)
+    routines = [*program.store([(stored, expr, 9)]), *prepare_row, *prepare_total]
+    memory = Memory(Layout([*routines, row, total]))
+    for name, values in state.items():
+        memory[program.state[name]][: values.size] = values
+    for routine in routines:
+        memory.run(routine)
 
     expected = Evaluator(state).rows(expr, 9)
     np.testing.assert_allclose(memory[stored], expected, rtol=1e-9, atol=1e-11)
-    np.testing.assert_allclose([memory.runner(row)(j) for j in range(9)], expected, rtol=1e-9, atol=1e-11)
-    np.testing.assert_allclose(memory.runner(total)(0), expected.sum(), rtol=1e-9, atol=1e-10)
+    np.testing.assert_allclose([memory.run(row, j) for j in range(9)], expected, rtol=1e-9, atol=1e-11)
+    np.testing.assert_allclose(memory.run(total), expected.sum(), rtol=1e-9, atol=1e-10)

@@ -6,7 +6,7 @@ from typing import Any
 from bayes_pp.native.dense import factorise
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.pointers import call, shifted, unpack
-from bayes_pp.native.routine import kernel
+from bayes_pp.native.positional import kernel
 
 STEP = 0.1  # of a standard deviation
 

@@ -14,11 +14,12 @@ from bayes_pp.expr.nodes import Const
 from bayes_pp.expr.rows import take
 from bayes_pp.native import random as draws
 from bayes_pp.native.jit import primitive
+from bayes_pp.native.kernel import generated
 from bayes_pp.native.linear import back_substitute
 from bayes_pp.native.pointers import call, choose, unpack
+from bayes_pp.native.positional import kernel
 from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Routine, kernel
-from bayes_pp.native.source import generated
+from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.native.special import exp
 
 FEW_STATES = 8

@@ -15,8 +15,9 @@ from bayes_pp.graph.factors import Term, Variable
 from bayes_pp.native import random as draws
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.pointers import call, choose, shifted, unpack
+from bayes_pp.native.positional import kernel
 from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Routine, kernel
+from bayes_pp.native.routine import Buffer, Routine
 
 from .direct import once
 

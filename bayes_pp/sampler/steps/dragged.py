@@ -13,8 +13,9 @@ from bayes_pp.graph.factors import Variable
 from bayes_pp.native import random as draws
 from bayes_pp.native.jit import inlined
 from bayes_pp.native.pointers import accumulate, call, choose, shifted, unpack
+from bayes_pp.native.positional import kernel
 from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Routine, kernel
+from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.native.special import log, softplus
 
 from .slicing import adaptation_rate

@@ -14,8 +14,9 @@ from bayes_pp.native import random as draws
 from bayes_pp.native.dense import factorise
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.pointers import call, choose, shifted, unpack
+from bayes_pp.native.positional import kernel
 from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Routine, kernel
+from bayes_pp.native.routine import Buffer, Routine
 
 from .axes import curvature, turn_axes
 from .slicing import adaptation_rate, slice_move

@@ -11,8 +11,9 @@ from bayes_pp.graph.factors import Variable
 from bayes_pp.native import random as draws
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.pointers import call, shifted, unpack
+from bayes_pp.native.positional import kernel
 from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Routine, kernel
+from bayes_pp.native.routine import Buffer, Routine
 
 MOST_STEPS, MOST_SHRINKS = 32, 2200  # enough halvings to cross all of floating point
 RUNAWAY, EARLY_RATE = 1e100, 0.15

@@ -14,8 +14,9 @@ from bayes_pp.expr.operations import OPERATIONS
 from bayes_pp.expr.rows import elements
 from bayes_pp.native import random as draws
 from bayes_pp.native.jit import primitive
+from bayes_pp.native.memory import Layout, Memory
 from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Memory
+from bayes_pp.native.routine import Buffer
 
 N, LEVEL = 400_000, 1e-4
 pareto, dirichlet, wishart = (primitive(family.draw) for family in (Pareto, Dirichlet, Wishart))
@@ -123,10 +124,11 @@ def test_dirichlet_and_wishart_draws_have_the_right_margins(a, nu):
 def compiled(exprs, x):
     program, size = Program(), len(x)
     program.allocate([Unknown("x", size)])
-    results, memory = [Buffer(size) for _ in exprs], Memory({})
+    results = [Buffer(size) for _ in exprs]
     [routine] = program.store([(result, expr, size) for result, expr in zip(results, exprs, strict=True)])
+    memory = Memory(Layout([routine]))
     memory[program.state["x"]][:] = x
-    memory.runner(routine)(0)
+    memory.run(routine)
     return [memory[result] for result in results]
 
 
