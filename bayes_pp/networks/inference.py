@@ -15,14 +15,18 @@ if TYPE_CHECKING:
 
 UNKNOWN = -1
 BATCH = 500  # rows at a time, to bound memory and let Ctrl-C through
-SMALL = 12, 20  # nodes and rows that NumPy answers at once, so that a textbook example waits for no compiler
+# NumPy answers up to these sizes, so that a textbook example waits for no compiler.
+FEW_NODES = 12
+FEW_ROWS = 20
+FEW_JOINT_STATES = 1e6
 
 
 class Engine:
     """Puts rows of evidence, which hold a state or UNKNOWN for each node, to the elimination routines."""
 
     def __init__(self, parents: Sequence[Sequence[int]], tables: Sequence[np.ndarray]) -> None:
-        self.parents, self.tables = parents, tables
+        self.parents = parents
+        self.tables = tables
         self.sizes = np.array([table.shape[-1] for table in tables])
         self.columns = np.append(0, self.sizes.cumsum())
 
@@ -60,7 +64,11 @@ class Engine:
         """
         mask = np.zeros(len(self.tables), bool)
         mask[wanted] = True
-        if len(mask) <= SMALL[0] and len(rows) <= SMALL[1] and self.sizes.prod(dtype=float) <= 1e6:
+        if (
+            len(mask) <= FEW_NODES
+            and len(rows) <= FEW_ROWS
+            and self.sizes.prod(dtype=float) <= FEW_JOINT_STATES
+        ):
             log_evidence, marginals = self._marginals_uncompiled(rows, wanted)
         else:
             log_evidence, marginals = self.compiled.marginals(rows, mask, weigh)
@@ -77,10 +85,12 @@ class Engine:
             engine = Engine(
                 [[number[u] for u in self.parents[v]] for v in kept], [self.tables[v] for v in kept]
             )
-            rows, wanted = np.ascontiguousarray(rows[:, kept]), [number[v] for v in wanted]
+            rows = np.ascontiguousarray(rows[:, kept])
+            wanted = [number[v] for v in wanted]
             engine.compiled.suit_order_to(rows, np.isin(np.arange(len(kept)), wanted))
         columns = np.concatenate([np.arange(engine.columns[v], engine.columns[v + 1]) for v in wanted])
-        log_evidence, marginals = np.empty(len(rows)), np.empty((len(rows), len(columns)))
+        log_evidence = np.empty(len(rows))
+        marginals = np.empty((len(rows), len(columns)))
         for start in range(0, len(rows), BATCH):
             batch = slice(start, start + BATCH)
             log_evidence[batch], wide = engine.marginals(rows[batch], wanted, weigh=False)
@@ -88,12 +98,13 @@ class Engine:
         return log_evidence, marginals
 
     def _marginals_uncompiled(self, rows: np.ndarray, wanted: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        log_evidence, marginals = np.empty(len(rows)), np.zeros((len(rows), self.columns[-1]))
+        log_evidence = np.empty(len(rows))
+        marginals = np.zeros((len(rows), self.columns[-1]))
         for r, row in enumerate(rows):
-            law = eliminate(self.tables_for(row, wanted))
-            log_evidence[r] = law.log_normaliser
-            if law.log_normaliser > -math.inf:
-                for v, marginal in law.marginals().items():
+            joint = eliminate(self.tables_for(row, wanted))
+            log_evidence[r] = joint.log_normaliser
+            if joint.log_normaliser > -math.inf:
+                for v, marginal in joint.marginals().items():
                     marginals[r, self.columns[v] : self.columns[v + 1]] = marginal
         return log_evidence, marginals
 

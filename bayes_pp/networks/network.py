@@ -1,5 +1,6 @@
 """A discrete Bayesian network, and the questions that can be put to it."""
 
+import dataclasses
 import graphlib
 import math
 import os
@@ -9,13 +10,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.conjugacy.elimination import MAX_ENTRIES, TooLarge, joint_marginal, most_probable
+from bayes_pp.display.document import Displayed, Document, Paragraph
+from bayes_pp.display.text import counted
+from bayes_pp.graph.frames import is_frame
 
+from .bif.writer import write_bif
 from .evidence import Codebook, Evidence, distinct
+from .fitting import fit_tables
 from .inference import UNKNOWN, Engine
-from .node import Node, listing, repeated
-from .results import MAX_DRAWN, Explanation, Marginals
+from .node import Node
+from .results import MAX_DRAWN, Diagram, Explanation, Marginals
 from .specification import as_list, nodes_from
+from .uncertainty import TablePosterior, cell_summary, query_spread
+from .wording import listing, repeated
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -23,8 +32,12 @@ if TYPE_CHECKING:
 
 type Seed = int | np.random.Generator | None
 
+MAX_JOINT = (
+    MAX_ENTRIES // 8
+)  # entries in the answer to a joint query, whose index takes more room than they do
 
-class Network:
+
+class Network(Displayed):
     """A discrete Bayesian network with named nodes and states. It never changes once built.
 
     `tables` maps each node to its probabilities, written as
@@ -33,6 +46,7 @@ class Network:
     - {parents' states: row}, where a row is {state: probability} or a list;
     - a DataFrame with a column for each state, and the parents as its named index or as further columns;
     - a long DataFrame, with a column for each parent, one for the node and one of probabilities;
+    - a DataArray whose dimensions are named after the node and its parents;
     - an array with an axis for each parent, then one for the node;
     - None, for uniform rows that `fit` will revise.
 
@@ -46,16 +60,17 @@ class Network:
         parents: Mapping[Any, Any] | None = None,
         states: Mapping[Any, Sequence[Any]] | None = None,
     ) -> None:
-        self._assemble(nodes_from(tables, parents or {}, states or {}))
+        self._assemble(nodes_from(tables, parents or {}, states or {}), None)
 
     @classmethod
-    def _from_nodes(cls, nodes: Iterable[Node]) -> "Network":
+    def _from_nodes(cls, nodes: Iterable[Node], posterior: TablePosterior | None = None) -> "Network":
         network = cls.__new__(cls)
-        network._assemble(nodes)
+        network._assemble(nodes, posterior)
         return network
 
-    def _assemble(self, nodes: Iterable[Node]) -> None:
-        self._nodes = {node.variable.name: node for node in nodes}
+    def _assemble(self, nodes: Iterable[Node], posterior: TablePosterior | None) -> None:
+        self._posterior = posterior
+        self._nodes = {node.domain.name: node for node in nodes}
         if not self._nodes:
             raise ValueError("a network needs at least one node")
         try:
@@ -63,7 +78,7 @@ class Network:
             self._sorted = [self._nodes[name] for name in order.static_order()]
         except graphlib.CycleError as error:
             raise ValueError(f"the network has a cycle: {' -> '.join(map(str, error.args[1]))}") from None
-        self._codebook = Codebook([node.variable for node in self._sorted])
+        self._codebook = Codebook([node.domain for node in self._sorted])
         parents = [[self._codebook.number(name) for name in node.scope[:-1]] for node in self._sorted]
         self._engine = Engine(parents, [node.table for node in self._sorted])
         self._numbers = {name: self._codebook.number(name) for name in self._nodes}
@@ -76,7 +91,7 @@ class Network:
     @property
     def states(self) -> dict[Any, list[Any]]:
         """{node: its states}."""
-        return {name: list(node.variable.states) for name, node in self._nodes.items()}
+        return {name: list(node.domain.states) for name, node in self._nodes.items()}
 
     @property
     def parents(self) -> dict[Any, list[Any]]:
@@ -85,20 +100,20 @@ class Network:
 
     def table(self, node: Hashable) -> pd.DataFrame:
         """A node's probabilities, with a row for each state of its parents and a column for its own."""
-        found = self._sorted[self._codebook.number(node)]
-        return found.frame(found.table)
+        return self._sorted[self._codebook.number(node)].to_frame()
 
     def query(self, nodes: Any, evidence: Evidence = None) -> pd.Series:
         """The probabilities of one node's states given the evidence; for a list of nodes, their joint."""
-        wanted, row = self._wanted(nodes), self._codebook.row(evidence)
+        wanted = self._wanted(nodes)
+        row = self._codebook.row(evidence)
         if len(wanted) == 1:
-            return self._marginals(row, wanted, weigh=False)[self._sorted[wanted[0]].variable.name]
+            return self._marginals(row, wanted, weigh=False)[self._sorted[wanted[0]].domain.name]
         self._require_possible(row)
-        indexes = [self._sorted[v].variable.index for v in wanted]
-        if math.prod(map(len, indexes)) > MAX_ENTRIES // 8:  # its index takes more room than its values
+        indexes = [self._sorted[v].domain.index for v in wanted]
+        if math.prod(map(len, indexes)) > MAX_JOINT:
             raise TooLarge(
                 f"the joint table of {listing(index.name for index in indexes)} "
-                f"is past the limit of {MAX_ENTRIES // 8:,} entries"
+                f"is past the limit of {MAX_JOINT:,} entries"
             )
         hidden = [v for v in wanted if row[v] == UNKNOWN]
         joint = np.zeros([len(index) for index in indexes])
@@ -110,17 +125,19 @@ class Network:
         """Every node's probabilities given the evidence, as a mapping from node to Series."""
         return self._marginals(self._codebook.row(evidence), list(range(len(self._sorted))))
 
-    def log_probability(self, evidence: Evidence | pd.DataFrame) -> Any:
+    def log_probability(self, evidence: Any) -> Any:
         """The log probability of the evidence (-inf if impossible), or of each row of a DataFrame."""
-        if isinstance(evidence, pd.DataFrame):
-            rows, which = distinct(self._codebook.rows(evidence))
-            return pd.Series(
-                self._engine.marginals(rows, [])[0][which], evidence.index, name="log_probability"
-            )
-        return float(self._engine.marginals(self._codebook.row(evidence)[None], [])[0][0])
+        if not is_frame(evidence):
+            log_evidence, _ = self._engine.marginals(self._codebook.row(evidence)[None], [])
+            return float(log_evidence[0])
+        observations = self._codebook.observations(evidence)
+        unique, which = distinct(observations.rows)
+        with interruptible():
+            log_evidence, _ = self._engine.marginals(unique, [])
+        return pd.Series(log_evidence[which], observations.labels, name="log_probability")
 
-    def probability(self, evidence: Evidence | pd.DataFrame) -> Any:
-        """The probability of the evidence. With hundreds of findings, `log_probability` keeps the digits."""
+    def probability(self, evidence: Any) -> Any:
+        """The probability of the evidence. Where it is tiny, `log_probability` keeps the digits."""
         probability = np.exp(self.log_probability(evidence))
         return probability.rename("probability") if isinstance(probability, pd.Series) else float(probability)
 
@@ -129,7 +146,7 @@ class Network:
         row = self._codebook.row(evidence)
         log_evidence = self._require_possible(row)
         best, log_joint = most_probable(self._engine.tables_for(row, range(len(row))))
-        states = {n: self._nodes[n].variable.states[best[v]] for n, v in self._numbers.items() if v in best}
+        states = {n: self._nodes[n].domain.states[best[v]] for n, v in self._numbers.items() if v in best}
         return Explanation(states, min(log_joint - log_evidence, 0.0))
 
     def simulate(self, n: int, evidence: Evidence = None, random_seed: Seed = None) -> pd.DataFrame:
@@ -142,63 +159,62 @@ class Network:
         draws = self._engine.draw(n, row, np.random.default_rng(random_seed))
         columns = {}
         for name, v in self._numbers.items():
-            states = self._nodes[name].variable.index
-            numeric = pd.api.types.is_numeric_dtype(states)
-            columns[name] = (
-                states.to_numpy()[draws[v]] if numeric else pd.Categorical.from_codes(draws[v], states)
-            )
+            states = self._nodes[name].domain.index
+            if pd.api.types.is_numeric_dtype(states):
+                columns[name] = states.to_numpy()[draws[v]]
+            else:
+                columns[name] = pd.Categorical.from_codes(draws[v], states)
         return pd.DataFrame(columns)
 
-    def predict(self, frame: pd.DataFrame, nodes: Any = None) -> pd.DataFrame:
+    @interruptible()
+    def predict(self, frame: Any, nodes: Any = None) -> pd.DataFrame:
         """Probabilities for each row of `frame`, whose columns are nodes and whose cells may be empty.
 
         The result has a column (node, state) for each of `nodes`, by default those that are absent or have a
         gap. For a single node, not in a list, its columns are the states.
         """
-        rows = self._codebook.rows(frame)
+        rows, labels, columns = self._codebook.observations(frame)
         if nodes is None:
             gaps = (rows == UNKNOWN).any(axis=0)
-            wanted = [v for name, v in self._numbers.items() if gaps[v] or name not in frame]
+            wanted = [v for name, v in self._numbers.items() if gaps[v] or name not in columns]
             wanted = wanted or list(self._numbers.values())
         else:
             wanted = self._wanted(nodes)
         unique, which = distinct(rows)
         log_evidence, marginals = self._engine.predict(unique, wanted)
-        self._codebook.require_possible(self._engine, rows, log_evidence[which], frame.index)
+        self._codebook.require_possible(self._engine, rows, log_evidence[which], labels)
 
-        variables = [self._sorted[v].variable for v in wanted]
+        domains = [self._sorted[v].domain for v in wanted]
         if nodes is None or pd.api.types.is_list_like(nodes):
-            pairs = [(variable.name, state) for variable in variables for state in variable.states]
-            labels = _in_given_order(pairs)
+            pairs = [(domain.name, state) for domain in domains for state in domain.states]
+            headings = _in_given_order(pairs)
         else:
-            labels = variables[0].index.copy()
-        return pd.DataFrame(marginals[which], index=frame.index, columns=labels, copy=False)
+            headings = domains[0].index.copy()
+        return pd.DataFrame(marginals[which], index=labels, columns=headings, copy=False)
 
-    def fit(self, frame: pd.DataFrame, prior_strength: Any = None, random_seed: Seed = None) -> "Network":
+    @interruptible()
+    def fit(self, frame: Any, prior_strength: Any = None, random_seed: Seed = None) -> "Network":
         """A new network whose tables are revised by the observations in `frame`, which may have gaps.
 
         Each row has a Dirichlet prior centred on its present values and worth `prior_strength` observations:
         a number, or {node: number}. By default that is one for each state or, on a fitted network, all that
         the row has learned. The new tables are posterior means; see `uncertainty` and `query_interval`.
         """
-        from .fitting import fitted_nodes
-
-        nodes = fitted_nodes(
-            self._sorted,
-            self._engine,
-            self._codebook,
-            frame,
-            prior_strength,
-            np.random.default_rng(random_seed),
+        observations = self._codebook.observations(frame)
+        rng = np.random.default_rng(random_seed)
+        posterior = fit_tables(
+            self._engine, self._codebook, self._posterior, observations, prior_strength, rng
         )
-        return Network._from_nodes(nodes[v] for v in self._numbers.values())
+        means = posterior.cells.split(posterior.cells.normalised(posterior.concentration))
+        nodes = [dataclasses.replace(self._sorted[v], table=means[v]) for v in self._numbers.values()]
+        return Network._from_nodes(nodes, posterior)
 
     def uncertainty(self, node: Hashable, prob: float = 0.95) -> pd.DataFrame:
         """For each cell of a fitted table: mean, sd, equal-tailed interval and Dirichlet parameter."""
-        from .uncertainty import cell_summary
+        v = self._codebook.number(node)
+        return cell_summary(self._fitted(node), self._sorted[v], v, prob)
 
-        return cell_summary(self._sorted[self._codebook.number(node)], prob)
-
+    @interruptible()
     def query_interval(
         self,
         node: Hashable,
@@ -208,17 +224,15 @@ class Network:
         random_seed: Seed = None,
     ) -> pd.DataFrame:
         """`query` on a fitted network, with its sd and interval over `draws` draws of the tables."""
-        from .uncertainty import query_spread
-
+        v = self._codebook.number(node)
+        row = self._codebook.row(evidence)
         table = self.query(node, evidence).to_frame("probability")
-        row, v = self._codebook.row(evidence), self._codebook.number(node)
         rng = np.random.default_rng(random_seed)
-        return table.assign(**query_spread(self._sorted, self._engine, v, row, prob, draws, rng))
+        return table.assign(**query_spread(self._fitted(node), self._engine, v, row, prob, draws, rng))
 
     def to_pymc(self, evidence: Evidence = None) -> "pm.Model":
         """A plain PyMC model with one Categorical for each node, whose value is the position of its state."""
         import pymc as pm
-        import pytensor.tensor as pt
 
         row = self._codebook.row(evidence)
         if (row != UNKNOWN).any():
@@ -226,15 +240,20 @@ class Network:
         with pm.Model(model=None) as model:
             variables: list[Any] = []
             for node, parents, state in zip(self._sorted, self._engine.parents, row, strict=True):
-                p = pt.constant(node.table)[tuple(variables[v] for v in parents)] if parents else node.table
-                name = str(node.variable.name).replace("/", "_")  # a DataTree reads a slash as a path
+                p = (
+                    pm.math.constant(node.table)[tuple(variables[v] for v in parents)]
+                    if parents
+                    else node.table
+                )
+                name = str(node.domain.name).replace("/", "_")  # a DataTree reads a slash as a path
                 variables.append(pm.Categorical(name, p=p, observed=None if state == UNKNOWN else state))
         return model
 
     def to_bif(self, path: str | os.PathLike[str]) -> None:
-        """Save as BIF, gzipped if the name ends in .gz. BIF holds the tables, not their uncertainty."""
-        from bayes_pp.networks.bif.writer import write_bif
+        """Save as BIF, gzipped if the name ends in .gz. BIF holds the tables, not their uncertainty.
 
+        Warns of any name that other tools would refuse or change.
+        """
         write_bif(self._nodes.values(), path)
 
     def plot(self, evidence: Evidence = None, nodes: Any = None) -> "Figure":
@@ -242,19 +261,20 @@ class Network:
         wanted = list(range(len(self._sorted))) if nodes is None else self._wanted(nodes)
         return self._marginals(self._codebook.row(evidence), wanted).plot()
 
-    def __repr__(self) -> str:
+    def document(self) -> Document:
         arcs = sum(len(node.parents) for node in self._sorted)
-        families = [
-            f"{name} | {', '.join(map(str, parents))}" if parents else str(name)
+        factors = [
+            f"P({name} | {', '.join(map(str, parents))})" if parents else f"P({name})"
             for name, parents in self.parents.items()
         ]
-        return f"Network of {len(self._nodes)} nodes and {arcs} arcs: {listing(families, 'P({})'.format)}"
+        title = f"Network of {counted(len(self._nodes), 'node')} and {counted(arcs, 'arc')}"
+        tables = Paragraph(listing(factors, str))
+        return Document(title, [tables, Diagram(self.marginals)] if len(factors) <= MAX_DRAWN else [tables])
 
-    def _repr_html_(self) -> str | None:
-        try:
-            return self.marginals()._repr_html_() if len(self._nodes) <= MAX_DRAWN else None
-        except TooLarge:
-            return None
+    def _fitted(self, node: Hashable) -> TablePosterior:
+        if self._posterior is None:
+            raise ValueError(f"the table of {node!r} is fixed; use the network that `fit` returns")
+        return self._posterior
 
     def _wanted(self, nodes: Any) -> list[int]:
         names = [nodes] if isinstance(nodes, Hashable) and nodes in self._nodes else as_list(nodes)
@@ -270,10 +290,10 @@ class Network:
         self._codebook.require_possible(self._engine, row[None], log_evidence)
         numbers = self._numbers
         if len(wanted) < len(numbers):
-            numbers = {self._sorted[v].variable.name: v for v in wanted}
-        starts = self._engine.columns
+            numbers = {self._sorted[v].domain.name: v for v in wanted}
+        evidence = self._codebook.named(row)
         return Marginals(
-            self._nodes, numbers, starts, values[0], self._codebook.named(row), float(log_evidence[0])
+            self._nodes, numbers, self._engine.columns, values[0], evidence, float(log_evidence[0])
         )
 
     def _require_possible(self, row: np.ndarray) -> float:

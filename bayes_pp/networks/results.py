@@ -1,24 +1,31 @@
 """What a network's queries return."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
-from .node import Node, findings, listing, unknown_node
+from bayes_pp.conjugacy.elimination import TooLarge
+from bayes_pp.display import html, text
+from bayes_pp.display.document import Displayed, Document, Folded, Paragraph, Part, Table
+
+from .node import Node
+from .wording import assignments, listing, unknown_node
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bayes_pp.display.network.layout import Card
 
-MAX_LINES = 60
+MAX_LINES = 60  # nodes in the table of a printed result
 MAX_DRAWN = 500  # nodes; a notebook shows more than these as text
 
 
-class Marginals(Mapping[Any, pd.Series]):
+class Marginals(Displayed, Mapping[Any, pd.Series]):
     """{node: Series of probabilities by state}, given `evidence`. A notebook draws it as the network."""
 
     def __init__(
@@ -30,13 +37,17 @@ class Marginals(Mapping[Any, pd.Series]):
         evidence: dict[Hashable, Any],
         log_evidence: float,
     ) -> None:
-        self._nodes, self._numbers, self._starts, self._values = nodes, numbers, starts, values
-        self.evidence, self.log_evidence = evidence, log_evidence
+        self._nodes = nodes
+        self._numbers = numbers
+        self._starts = starts
+        self._values = values
+        self.evidence = evidence
+        self.log_evidence = log_evidence
 
     def __getitem__(self, name: Hashable) -> pd.Series:
         if name not in self._numbers:
             raise KeyError(unknown_node(name, self._numbers))
-        return pd.Series(self._array(name), index=self._nodes[name].variable.index.view(), name="probability")
+        return pd.Series(self._array(name), index=self._nodes[name].domain.index.view(), name="probability")
 
     def __contains__(self, name: object) -> bool:
         return name in self._numbers
@@ -58,27 +69,28 @@ class Marginals(Mapping[Any, pd.Series]):
 
         return network_figure(self._cards())
 
-    def __repr__(self) -> str:
-        names = list(self)[:MAX_LINES]
-        width = max(len(str(name)) for name in names)
-        lines = [f"Marginals given {findings(self.evidence)}" if self.evidence else "Marginals"]
-        for name in names:
-            lines.append(f"  {name!s:{width}}  " + listing(self._pairs(name), lambda p: f"{p[0]} {p[1]:.4g}"))
-        if len(self) > MAX_LINES:
-            lines.append(f"  and {len(self) - MAX_LINES} more nodes")
-        return "\n".join(lines)
+    def document(self) -> Document:
+        title = f"Marginals given {assignments(self.evidence)}" if self.evidence else "Marginals"
+        if len(self) > MAX_DRAWN:
+            return Document(title, self._numbers_shown())
+        return Document(title, [Diagram(lambda: self, numbers_in_text=True)])
 
-    def _repr_html_(self) -> str | None:
-        from bayes_pp.display.network.svg import network_svg
+    def _numbers_shown(self) -> list[Part]:
+        def probabilities(name: Hashable) -> str:
+            return listing([f"{state}: {text.number(p)}" for state, p in self._pairs(name)], str)
 
-        return network_svg(self._cards()) if len(self) <= MAX_DRAWN else None
+        rows = [(str(name), probabilities(name)) for name in list(self)[:MAX_LINES]]
+        table = Table(pd.DataFrame(rows, columns=["node", "probability of each state"]))
+        if len(self) <= MAX_LINES:
+            return [table]
+        return [table, Paragraph(f"{len(self) - MAX_LINES:,} more nodes are in `.to_frame()`.")]
 
     def _array(self, name: Hashable) -> np.ndarray:
         v = self._numbers[name]
         return self._values[self._starts[v] : self._starts[v + 1]]
 
     def _pairs(self, name: Hashable) -> list[tuple[Any, float]]:
-        return list(zip(self._nodes[name].variable.states, self._array(name).tolist(), strict=True))
+        return list(zip(self._nodes[name].domain.states, self._array(name).tolist(), strict=True))
 
     def _cards(self) -> "list[Card]":
         from bayes_pp.display.network.layout import Card
@@ -93,6 +105,33 @@ class Marginals(Mapping[Any, pd.Series]):
             )
             for name in self
         ]
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """A part of a document: the network with a bar for each state, over the same numbers as a table.
+
+    `marginals` is called only if they are shown, since a large network first has to be compiled.
+    """
+
+    marginals: Callable[[], Marginals]
+    numbers_in_text: bool = False
+
+    def as_text(self) -> str:
+        return self._numbers(self.marginals()).as_text() if self.numbers_in_text else ""
+
+    def as_html(self) -> Markup:
+        from bayes_pp.display.network.svg import network_image
+
+        try:
+            marginals = self.marginals()
+        except TooLarge as reason:
+            return Paragraph(f"It is not drawn, because {reason}.").as_html()
+        return html.join([network_image(marginals._cards()), self._numbers(marginals).as_html()])
+
+    @staticmethod
+    def _numbers(marginals: Marginals) -> Folded:
+        return Folded("The probabilities as a table", marginals._numbers_shown())
 
 
 class Explanation(dict[Any, Any]):

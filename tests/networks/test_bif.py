@@ -157,10 +157,12 @@ def test_a_saved_network_reads_back_whatever_its_names(tmp_path, seed):
         {names[node]: [odd(state) for state in states] for node, states in net.states.items()},
     )
     path = tmp_path / ("net.bif.gz" if seed % 2 else "net.bif")
-    net.to_bif(path)
+    with pytest.warns(match="other tools may refuse or change"):
+        net.to_bif(path)
     assert_same(bp.read_bif(path), net)
 
 
+@pytest.mark.filterwarnings("ignore:The file is saved")
 def test_a_failed_save_leaves_the_earlier_file(tmp_path):
     EXPECTED.to_bif(tmp_path / "net.bif")
     with pytest.raises(ValueError, match="line break"):

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from networks.generated import assert_same
 
 import bayes_pp as bp
@@ -16,6 +18,7 @@ ROWS = {
 FRAME = pd.DataFrame(ROWS.values(), pd.MultiIndex.from_tuples(ROWS, names=["rain", "hose"]), ["dry", "wet"])
 ARRAY = np.array([[[1.0, 0.0], [0.1, 0.9]], [[0.2, 0.8], [0.0, 1.0]]])
 STATES = {"grass": ["dry", "wet"]}
+LABELLED = xr.DataArray(ARRAY, [("rain", ["no", "yes"]), ("hose", ["off", "on"]), ("grass", ["dry", "wet"])])
 
 
 @pytest.mark.parametrize(
@@ -30,6 +33,9 @@ STATES = {"grass": ["dry", "wet"]}
         (FRAME.stack().rename_axis(["rain", "hose", "grass"]), None, None),
         (FRAME.stack().rename_axis(["rain", "hose", "grass"]).reset_index(name="p"), None, None),
         (ARRAY.reshape(4, 2), PARENTS, STATES),
+        (LABELLED.isel(rain=[1, 0], grass=[1, 0]).T, PARENTS, STATES),
+        (xr.DataArray(ARRAY, dims=LABELLED.dims).T, PARENTS, STATES),
+        (pl.DataFrame(FRAME.reset_index().to_dict("list")), None, None),
     ],
 )
 def test_ways_of_writing_a_table_agree(grass, parents, states):
@@ -70,6 +76,9 @@ def test_a_nearly_right_row_is_rescaled_and_the_input_left_alone():
         ({"a": [1], "b": np.eye(2)}, {"b": "a"}, r"'b' has shape \(2, 2\)"),
         ({"a": [1], "b": [[[1]]]}, {"b": ["a", "a"]}, "parent 'a' twice"),
         (ROOTS | {"grass": ROWS}, None, "name its parents"),
+        (ROOTS | {"grass": ARRAY}, {"grass": {"rain", "hose"}}, "a list, not a set"),
+        (ROOTS | {"grass": LABELLED.rename(grass="lawn")}, PARENTS, "'grass' has the dimensions"),
+        (ROOTS | {"grass": [FRAME.iloc[0], FRAME.iloc[1, ::-1]]}, {"grass": "rain"}, "list of Series"),
         (ROOTS | {"grass": FRAME.iloc[1:]}, None, "'grass' for rain=yes, hose=on is missing"),
         (ROOTS | {"grass": FRAME.iloc[[0, 1, 2, 3, 0]]}, None, "rain=yes, hose=on appears twice"),
         (ROOTS | {"grass": FRAME.rename({"on": "On"})}, None, "'hose' has no state 'On'"),

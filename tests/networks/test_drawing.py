@@ -1,14 +1,19 @@
+import base64
 import itertools
+import re
 from xml.etree import ElementTree
 
 import bayes_pp as bp
 from bayes_pp.display.network.layout import drawing
 
 
-def test_a_notebook_shows_names_as_text_and_the_marginals():
+def test_a_notebook_shows_names_as_text_in_an_image_and_in_a_table():
     net = bp.Network({"<b>&": {"$x^$": 0.25, "</svg>": 0.75}})
-    texts = [element.text for element in ElementTree.fromstring(net._repr_html_()).iterfind(".//{*}text")]
+    page = net._repr_html_()
+    svg = base64.b64decode(re.search(r'<img src="data:image/svg\+xml;base64,([^"]*)"', page)[1])
+    texts = [element.text for element in ElementTree.fromstring(svg).iterfind(".//{*}text")]
     assert texts == ["<b>&", "$x^$", "25.0%", "</svg>", "75.0%"]
+    assert "$x^$: 0.25, &lt;/svg&gt;: 0.75" in page and "<b>" not in page
     assert net.plot()._repr_png_().startswith(b"\x89PNG")
 
 

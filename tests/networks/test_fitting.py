@@ -57,6 +57,35 @@ def test_gaps_in_a_parent_give_the_mean_and_sd_of_quadrature_where_dropping_them
     assert np.any(abs(summary(observations(counts).dropna())["mean"] - mean) > sd)
 
 
+@pytest.fixture(scope="module")
+def mostly_missing():
+    """Twenty complete rows, and 400 that show only b. They pin down P(b) by tying the tables together."""
+    return observations({(0, 0): 8, (0, 1): 2, (1, 0): 3, (1, 1): 7, (None, 0): 200, (None, 1): 200})
+
+
+def test_intervals_keep_what_gaps_say_about_several_tables_together(mostly_missing):
+    a, b0, b1 = stats.beta([11, 3, 8], [11, 9, 4]).rvs((400_000, 3), random_state=0).T
+    b = (1 - a) * b0 + a * b1
+    weights = stats.binom.pmf(200, 400, b)  # importance sampling from the posterior of the complete rows
+    fitted = PAIR.fit(mostly_missing, random_seed=0)
+    found = [fitted.query_interval("b", random_seed=0).loc[1], fitted.uncertainty("b").loc[0, 1]]
+    for summary, values in zip(found, (b, b0), strict=True):
+        sd = np.sqrt(np.cov(values, aweights=weights))
+        ends = np.quantile(values, [0.025, 0.975], weights=weights, method="inverted_cdf")
+        # A fit settles at 100 effective draws: errors of 7% in an sd and 0.27 sd in these quantiles.
+        assert summary.sd == pytest.approx(sd, rel=3 * 0.07)
+        np.testing.assert_allclose([summary.lower, summary.upper], ends, atol=3 * 0.27 * sd)
+    independent = fitted.fit(mostly_missing[:0], prior_strength={}).query_interval("b", random_seed=0)
+    assert independent.sd[1] > 2 * found[0].sd
+
+
+def test_fitting_in_turn_equals_one_fit_also_with_gaps(mostly_missing):
+    frame = mostly_missing[:60]
+    whole = PAIR.fit(frame, random_seed=0)
+    in_turn = PAIR.fit(frame[10:40], random_seed=1).fit(pd.concat([frame[:10], frame[40:]]), random_seed=0)
+    pd.testing.assert_frame_equal(whole.uncertainty("b"), in_turn.uncertainty("b"))
+
+
 def test_a_fit_that_cannot_settle_says_so(monkeypatch):
     monkeypatch.setattr("bayes_pp.networks.fitting.LONGEST_BATCH", 80)  # gives up sooner
     with pytest.raises(ValueError, match="too loosely known"):

@@ -1,6 +1,7 @@
 """Real networks, against pgmpy's reader and its variable elimination."""
 
 import gzip
+import warnings
 
 import numpy as np
 import pytest
@@ -44,6 +45,7 @@ def test_marginals_of_every_reference_file_equal_pgmpys(reference_data):
         assert_marginals_equal_pgmpys(path)
 
 
+@pytest.mark.filterwarnings("ignore:The file is saved")
 def test_every_reference_file_loads_and_is_saved_unchanged(reference_data, tmp_path):
     for path in (reference_data / "networks").iterdir():
         net = bp.read_bif(path)
@@ -65,3 +67,19 @@ def test_files_pass_through_pyagrum_and_back(asia, tmp_path):
     gum.saveBN(gum.loadBN(str(tmp_path / "ours.bif")), str(tmp_path / "theirs.bif"))
     for node, marginal in bp.read_bif(tmp_path / "theirs.bif").marginals({"dysp": "yes"}).items():
         np.testing.assert_allclose(marginal, asia.query(node, {"dysp": "yes"}), atol=1e-6)
+
+
+def test_names_that_pass_without_a_warning_survive_in_both_peers(tmp_path):
+    gum = pytest.importorskip("pyagrum")
+    states = ["None", "TRUE", "0", "12", "_x", "a_1", "e5", "Table", "tables"]
+    net = bp.Network({"a": dict.fromkeys(states, 1 / 9), "b": np.eye(9)}, {"b": "a"}, {"b": states})
+    with warnings.catch_warnings(action="error"):
+        net.to_bif(tmp_path / "net.bif")
+    assert pgmpy_model(tmp_path / "net.bif").states["b"] == states
+    assert list(gum.loadBN(str(tmp_path / "net.bif")).variable("b").labels()) == states
+
+
+@pytest.mark.parametrize("state", ["very low", "<5", "01", "1.5", "é", "table", "a,b"])
+def test_a_state_that_other_tools_may_not_keep_is_named(tmp_path, state):
+    with pytest.warns(match=f"the state '{state}' of 'a'"):
+        bp.Network({"a": {state: 0.5, "other": 0.5}}).to_bif(tmp_path / "net.bif")

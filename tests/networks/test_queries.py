@@ -140,7 +140,7 @@ def test_tables_larger_than_a_block_agree_with_the_numpy_route(tiny):
     found = net.marginals(evidence)
     assert found.log_evidence == pytest.approx(expected.log_normaliser)
     for v, marginal in expected.marginals().items():
-        np.testing.assert_allclose(found[net._codebook.variables[v].name], marginal, atol=1e-12)
+        np.testing.assert_allclose(found[net._codebook.domains[v].name], marginal, atol=1e-12)
 
 
 @pytest.fixture(scope="module")

@@ -16,9 +16,24 @@ from scipy.optimize import isotonic_regression
 from bayes_pp.display.colours import BLUE, ORANGE
 from bayes_pp.display.text import printable
 
-FONT, LETTER, LINE, PAD = 11, 6.8, 16, 6
-GAP_ACROSS, GAP_DOWN = 14, 40
-MOST_BARS, MOST_LETTERS = 8, 24
+type Point = tuple[float, float]
+
+FONT = 11
+LETTER = 6.8  # the width of an average letter
+BOLD = 1.25  # how much wider a bold letter is
+LINE = 16
+PAD = 6
+NARROWEST_CARD = 96
+PERCENTAGE_LETTERS = 8  # room for ">99.9%" and a space before it
+GAP_ACROSS = 14
+GAP_DOWN = 40
+HEAD_LENGTH = 7
+FULL_SLANT = 300  # an arc that comes from about this far to the side enters near the card's corner
+MOST_BARS = 8
+MOST_LETTERS = 24
+CARD_OPACITY = 0.07
+BAR_OPACITY = 0.4
+SWEEPS = 4  # of each kind in placing the cards, which hardly move after that
 
 
 class Card(NamedTuple):
@@ -53,8 +68,8 @@ class Drawing(NamedTuple):
 
     width: float
     height: float
-    arcs: list[list[tuple[float, float]]]
-    heads: list[list[tuple[float, float]]]
+    arcs: list[list[Point]]
+    heads: list[list[Point]]
     boxes: list[Box]
     labels: list[Label]
 
@@ -62,79 +77,84 @@ class Drawing(NamedTuple):
 def drawing(cards: Sequence[Card]) -> Drawing:
     """The shapes that show `cards` and the arcs between them."""
     cards = [_shortened(card) for card in cards]
-    widths = [_width(card) for card in cards]
+    layers, routes = _routes(cards)
+    widths = np.zeros(len(layers))  # a waypoint has none
+    widths[: len(cards)] = [_width(card) for card in cards]
     heights = [LINE * (len(card.bars) + 1) + PAD for card in cards]
-    layer = _layers(cards)
+    centres = _positions(layers, widths, {link for route in routes for link in pairwise(route)})
+    tallest = np.zeros(max(layers) + 1)
+    np.maximum.at(tallest, layers[: len(cards)], heights)
+    tops = PAD + np.append(0, np.cumsum(tallest + GAP_DOWN))
 
-    # An arc that skips layers gets a waypoint in each, so that it passes between the cards. The arcs of one
-    # parent share theirs.
+    shapes = Drawing((centres + widths / 2).max() + PAD, tops[-1] - GAP_DOWN + PAD, [], [], [], [])
+    for route in routes:
+        parent, child = route[0], route[-1]
+        # Arcs enter a card side by side, in the order in which they arrive.
+        slant = np.tanh((centres[route[-2]] - centres[child]) / FULL_SLANT)
+        stops = [*centres[route[:-1]], centres[child] + (widths[child] / 2 - PAD) * slant]
+        _add_arc(
+            shapes,
+            stops,
+            tops[layers[parent]] + heights[parent],
+            tops[layers[parent] + 1 : layers[child] + 1],
+        )
+    for i, card in enumerate(cards):
+        _add_card(shapes, card, centres[i] - widths[i] / 2, tops[layers[i]], widths[i], heights[i])
+    return shapes
+
+
+def _routes(cards: Sequence[Card]) -> tuple[list[int], list[list[int]]]:
+    """The layer of each card and then of each waypoint, and the items that each arc passes through.
+
+    An arc that skips layers gets a waypoint in each, so that it passes between the cards. The arcs of one
+    parent share theirs.
+    """
+    layers = _layers(cards)
     waypoints: dict[tuple[int, int], int] = {}
     routes = []
     for child, card in enumerate(cards):
         for parent in card.parents:
-            skipped = [(parent, depth) for depth in range(layer[parent] + 1, layer[child])]
-            routes.append(
-                [parent, *(waypoints.setdefault(w, len(cards) + len(waypoints)) for w in skipped), child]
-            )
-    layer += [depth for _, depth in waypoints]
-    x = _positions(
-        layer, np.array(widths + [0] * len(waypoints)), {link for r in routes for link in pairwise(r)}
+            skipped = range(layers[parent] + 1, layers[child])
+            via = [waypoints.setdefault((parent, depth), len(cards) + len(waypoints)) for depth in skipped]
+            routes.append([parent, *via, child])
+    return layers + [depth for _, depth in waypoints], routes
+
+
+def _add_arc(shapes: Drawing, stops: list[float], start: float, tops: np.ndarray) -> None:
+    """Down from the height `start`: straight through each layer, and curving between them."""
+    points = [(stops[0], start)]
+    for (above, below), top in zip(pairwise(stops), tops, strict=True):
+        leaves = top - GAP_DOWN
+        arrives = top - HEAD_LENGTH + 1
+        middle = (leaves + arrives) / 2
+        points += [points[-1], (above, leaves), (above, leaves)]
+        points += [(above, middle), (below, middle), (below, arrives)]
+    shapes.arcs.append(points)
+    x, tip = stops[-1], tops[-1]
+    shapes.heads.append(
+        [(x - HEAD_LENGTH / 2, tip - HEAD_LENGTH), (x + HEAD_LENGTH / 2, tip - HEAD_LENGTH), (x, tip)]
     )
 
-    tallest = np.zeros(max(layer) + 1)
-    np.maximum.at(tallest, layer[: len(cards)], heights)
-    tops = PAD + np.append(0, np.cumsum(tallest + GAP_DOWN))
-    result = Drawing(
-        max(x[i] + w / 2 for i, w in enumerate(widths + [0] * len(waypoints))) + PAD,
-        tops[-1] - GAP_DOWN + PAD,
-        [],
-        [],
-        [],
-        [],
-    )
 
-    for route in routes:
-        parent, child = route[0], route[-1]
-        # Arcs enter a card side by side, in the order in which they arrive.
-        slant = np.tanh((x[route[-2]] - x[child]) / 300)
-        stops = [*x[route[:-1]], x[child] + 0.45 * widths[child] * slant]
-        points = [(stops[0], tops[layer[parent]] + heights[parent])]
-        for depth, (above, below) in enumerate(pairwise(stops), layer[parent] + 1):
-            start, end = tops[depth] - GAP_DOWN, tops[depth] - 6
-            middle = (start + end) / 2
-            points += [
-                points[-1],
-                (above, start),
-                (above, start),
-                (above, middle),
-                (below, middle),
-                (below, end),
-            ]
-        result.arcs.append(points)
-        result.heads.append([(below - 3.5, end - 1), (below + 3.5, end - 1), (below, end + 6)])
-    for i, card in enumerate(cards):
-        _add_card(result, card, x[i] - widths[i] / 2, tops[layer[i]], widths[i], heights[i])
-    return result
-
-
-def _add_card(result: Drawing, card: Card, x: float, y: float, width: float, height: float) -> None:
+def _add_card(shapes: Drawing, card: Card, x: float, y: float, width: float, height: float) -> None:
     colour = ORANGE if card.observed else BLUE
-    result.boxes.append(Box(x, y, width, height, colour, 0.07, outlined=True))
-    result.labels.append(Label(x + PAD, y + LINE / 2 + 2, card.title, bold=True))
+    shapes.boxes.append(Box(x, y, width, height, colour, CARD_OPACITY, outlined=True))
+    shapes.labels.append(Label(x + PAD, y + LINE / 2 + 2, card.title, bold=True))
     for line, (state, probability) in enumerate(card.bars, 1):
         top = y + 2 + line * LINE
-        result.boxes.append(
-            Box(x + 3, top + 1, (width - 6) * probability, LINE - 2, colour, 0.4, outlined=False)
-        )
-        result.labels.append(Label(x + PAD, top + LINE / 2, state))
-        result.labels.append(Label(x + width - PAD, top + LINE / 2, _percentage(probability), right=True))
+        length = (width - PAD) * probability
+        shapes.boxes.append(Box(x + PAD / 2, top + 1, length, LINE - 2, colour, BAR_OPACITY, outlined=False))
+        shapes.labels.append(Label(x + PAD, top + LINE / 2, state))
+        shapes.labels.append(Label(x + width - PAD, top + LINE / 2, _percentage(probability), right=True))
 
 
 def _percentage(probability: float) -> str:
     """Only certainty reads as 0% or 100%."""
     if probability <= 0 or probability >= 1:
         return f"{probability:.0%}"
-    return "<0.1%" if probability < 0.001 else ">99.9%" if probability > 0.999 else f"{probability:.1%}"
+    if probability < 0.001:
+        return "<0.1%"
+    return ">99.9%" if probability > 0.999 else f"{probability:.1%}"
 
 
 def _shortened(card: Card) -> Card:
@@ -147,20 +167,24 @@ def _shortened(card: Card) -> Card:
     bars = card.bars
     if len(bars) > MOST_BARS:
         ranked = sorted(range(len(bars)), key=lambda i: -card.bars[i][1])
-        shown, rest = sorted(ranked[: MOST_BARS - 1]), ranked[MOST_BARS - 1 :]
+        shown = sorted(ranked[: MOST_BARS - 1])
+        rest = ranked[MOST_BARS - 1 :]
         bars = [*(bars[i] for i in shown), (f"{len(rest)} others", sum(bars[i][1] for i in rest))]
     return card._replace(title=cut(card.title), bars=[(cut(state), p) for state, p in bars])
 
 
 def _width(card: Card) -> float:
-    letters = max(1.25 * cell_len(card.title), *(cell_len(state) + 8 for state, _ in card.bars))
-    return max(96, letters * LETTER + 2 * PAD)
+    letters = max(
+        BOLD * cell_len(card.title), *(cell_len(state) + PERCENTAGE_LETTERS for state, _ in card.bars)
+    )
+    return max(NARROWEST_CARD, letters * LETTER + 2 * PAD)
 
 
 def _layers(cards: Sequence[Card]) -> list[int]:
     """Each card goes below its parents, then as near to its children as shortens its arcs."""
     order = list(TopologicalSorter({i: card.parents for i, card in enumerate(cards)}).static_order())
-    layer, children = [0] * len(cards), defaultdict(list)
+    layer = [0] * len(cards)
+    children = defaultdict(list)
     for i in order:
         for parent in cards[i].parents:
             layer[i] = max(layer[i], layer[parent] + 1)
@@ -173,14 +197,16 @@ def _layers(cards: Sequence[Card]) -> list[int]:
 
 def _positions(layer: list[int], widths: np.ndarray, links: set[tuple[int, int]]) -> np.ndarray:
     """Sweep down and up, moving each item as near to its neighbours' mean as its layer allows."""
-    above, below, members = defaultdict(list), defaultdict(list), defaultdict(list)
+    above = defaultdict(list)
+    below = defaultdict(list)
+    members = defaultdict(list)
     for upper, lower in sorted(links):
         above[lower].append(upper)
         below[upper].append(lower)
     for i, depth in enumerate(layer):
         members[depth].append(i)
     x = [0.0] * len(layer)
-    for sweep, sides in enumerate([[above], [below]] * 4 + [[above, below]] * 4):
+    for sweep, sides in enumerate([[above], [below]] * SWEEPS + [[above, below]] * SWEEPS):
         for depth in sorted(members, reverse=sweep % 2 == 1):
             near = {i: [x[j] for side in sides for j in side[i]] or [x[i]] for i in members[depth]}
             wish = {i: sum(places) / len(places) for i, places in near.items()}

@@ -1,1 +1,1 @@
-"""The Bayesian Interchange Format."""
+"""Files of networks: the Bayesian Interchange Format, and the formats of other tools."""

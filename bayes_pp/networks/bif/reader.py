@@ -12,19 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from bayes_pp.networks.domain import Domain
 from bayes_pp.networks.network import Network
-from bayes_pp.networks.node import (
-    MAX_CELLS,
-    Node,
-    Variable,
-    checked_node,
-    listing,
-    row_name,
-    table_shape,
-    unknown_node,
-)
+from bayes_pp.networks.node import MAX_CELLS, Node, checked_node, row_name, table_shape
+from bayes_pp.networks.wording import LONGEST_QUOTE, listing, unknown_node
 
-from . import syntax
+from . import other_formats, syntax
 from .syntax import BifError
 
 MAX_BYTES = 2**27  # after decompression
@@ -32,13 +25,16 @@ MAX_NODES = 100_000
 
 
 def read_bif(path: str | os.PathLike[str], encoding: str = "utf-8-sig") -> Network:
-    """Read a BIF file, gzipped if its name ends in .gz. Nodes and states are strings.
+    """Read a network from a file, gzipped if its name ends in .gz. Nodes and states are strings.
 
+    The file may be BIF or, with the `networks` extra installed, XMLBIF, Hugin, GeNIe or UAI.
     Rows within 0.001 of summing to 1 are rescaled. Any other fault raises a ValueError that names the place.
     """
     path = Path(path).expanduser()
     try:
-        return Network._from_nodes(_nodes(_text(path, encoding)))
+        text = _text(path, encoding)
+        other = other_formats.recognise(text)
+        return Network._from_nodes(_nodes(text) if other is None else other_formats.read(text, other))
     except ValueError as error:
         raise BifError(f"{path}: {error}") from None
 
@@ -59,53 +55,64 @@ def _text(path: Path, encoding: str) -> str:
 
 
 def _nodes(text: str) -> list[Node]:
-    if text.count("{") > 3 * MAX_NODES + 1:
+    if text.count("{") > 3 * MAX_NODES + 1:  # a node opens three braces, and the header one
         raise ValueError(f"the file is past the limit of {MAX_NODES:,} nodes")
     blocks = syntax.blocks(text)
-    variables: dict[str, Variable] = {}
-    declared_on: dict[str, int] = {}
-    for heading, count, listed in blocks["variable"]:
+    domains, declared_on = _declarations(blocks["variable"])
+    nodes: dict[str, Node] = {}
+    room = MAX_CELLS
+    for heading, *entries in blocks["probability"]:
         with syntax.OnLine(heading.line):
-            name, states = syntax.unquoted(heading), syntax.names(listed[1:-1], int(count))
-            if name in variables:
+            name, *parents = _known(syntax.family(heading, domains), domains)
+            if name in nodes:
+                raise ValueError(f"node {name!r} has a second probability block")
+            block = _ProbabilityBlock(
+                domains[name], [domains[parent] for parent in parents], room, heading.line
+            )
+        for entry in entries:
+            block.read(entry)
+        nodes[name] = block.node()
+        room -= nodes[name].table.size
+    for name, line in declared_on.items():
+        if name not in nodes:
+            raise ValueError(f"line {line}: node {name!r} has no probability block; is the file cut off?")
+    return [nodes[name] for name in domains]
+
+
+def _declarations(blocks: list[Any]) -> tuple[dict[str, Domain], dict[str, int]]:
+    """Each node's states, and the line that declares them."""
+    domains: dict[str, Domain] = {}
+    declared_on: dict[str, int] = {}
+    for heading, count, listed in blocks:
+        with syntax.OnLine(heading.line):
+            name = syntax.unquoted(heading)
+            states = syntax.names(listed[1:-1], int(count))
+            if name in domains:
                 raise ValueError(f"node {name!r} was already declared on line {declared_on[name]}")
             if len(states) != int(count):
                 raise ValueError(
                     f"node {name!r} declares {count} states but lists {len(states)}: {listing(states)}"
                 )
-            variables[name], declared_on[name] = Variable(name, tuple(states)), heading.line
-
-    nodes: dict[str, Node] = {}
-    room = MAX_CELLS
-    for heading, *entries in blocks["probability"]:
-        with syntax.OnLine(heading.line):
-            name, *parents = _known(syntax.family(heading, variables), variables)
-            if name in nodes:
-                raise ValueError(f"node {name!r} has a second probability block")
-            table = _Table(variables[name], [variables[parent] for parent in parents], room, heading.line)
-        for entry in entries:
-            table.read(entry)
-        nodes[name] = table.node()
-        room -= nodes[name].table.size
-    for name, line in declared_on.items():
-        if name not in nodes:
-            raise ValueError(f"line {line}: node {name!r} has no probability block; is the file cut off?")
-    return [nodes[name] for name in variables]
+            domains[name] = Domain(name, tuple(states))
+            declared_on[name] = heading.line
+    return domains, declared_on
 
 
-def _known(names: list[str], variables: Mapping[str, Variable]) -> list[str]:
+def _known(names: list[str], domains: Mapping[str, Domain]) -> list[str]:
     for name in names:
-        if name not in variables:
-            raise ValueError(unknown_node(name, variables))
+        if name not in domains:
+            raise ValueError(unknown_node(name, domains))
     return names
 
 
-class _Table:
+class _ProbabilityBlock:
     """One probability block, filled entry by entry."""
 
-    def __init__(self, variable: Variable, parents: Sequence[Variable], room: int, line: int) -> None:
-        self.variable, self.parents, self.line = variable, parents, line
-        self.shape = table_shape(variable, parents, room)
+    def __init__(self, domain: Domain, parents: Sequence[Domain], room: int, line: int) -> None:
+        self.domain = domain
+        self.parents = parents
+        self.line = line
+        self.shape = table_shape(domain, parents, room)
         self.rows = np.zeros((math.prod(self.shape[:-1]), self.shape[-1]))
         self.lines = np.zeros(len(self.rows), np.int32)  # where each row was given; 0 until it is
         self.default: tuple[int, list[float]] | None = None
@@ -116,8 +123,9 @@ class _Table:
             return
         with syntax.OnLine(entry.line):
             numbers = entry[len(entry.type) : -1]
-            if self.default if entry.type == "DEFAULT" else self.lines.any():
-                raise ValueError(f"this entry repeats rows of {self.variable.name!r}")
+            given_before = self.default is not None if entry.type == "DEFAULT" else self.lines.any()
+            if given_before:
+                raise ValueError(f"this entry repeats rows of {self.domain.name!r}")
             if entry.type == "DEFAULT":
                 self.default = entry.line, self._numbers(numbers, self.shape[-1])
             else:
@@ -131,7 +139,7 @@ class _Table:
             self.lines[absent], self.rows[absent] = self.default
         table = self.rows.reshape(self.shape)
         return checked_node(
-            self.variable,
+            self.domain,
             self.parents,
             table,
             self.lines > 0,
@@ -146,19 +154,20 @@ class _Table:
                 place.line = line
                 row = self._row(key)
                 if row in lines or self.lines[row]:
-                    raise ValueError(f"{row_name(self.variable, self.parents, row)} appears twice")
+                    raise ValueError(f"{row_name(self.domain, self.parents, row)} appears twice")
                 values.fromlist(self._numbers(numbers, self.shape[-1]))
                 lines[row] = line
         at = list(lines)
-        self.rows[at], self.lines[at] = np.frombuffer(values).reshape(len(at), -1), list(lines.values())
+        self.rows[at] = np.frombuffer(values).reshape(len(at), -1)
+        self.lines[at] = list(lines.values())
 
     def _row(self, key: str) -> int:
         """The row for these states of the parents."""
         states = syntax.names(key, len(self.parents))
         if len(states) != len(self.parents):
             raise ValueError(
-                f"a row of {self.variable.name!r} needs a state for each of its {len(self.parents)} parents "
-                f"and must end in ';', but this one begins {'(' + key[:60]!r}"
+                f"a row of {self.domain.name!r} needs a state for each of its {len(self.parents)} parents "
+                f"and must end in ';', but this one begins {'(' + key[:LONGEST_QUOTE]!r}"
             )
         row = 0
         for parent, state in zip(self.parents, states, strict=True):
@@ -169,9 +178,11 @@ class _Table:
         words = text.replace(",", " ").split()
         if len(words) != count:
             raise ValueError(
-                f"this entry of {self.variable.name!r} needs {count} probabilities but has {len(words)}"
+                f"this entry of {self.domain.name!r} needs {count} probabilities but has {len(words)}"
             )
         try:
             return list(map(float, words))
         except ValueError as error:
-            raise ValueError(f"in the table of {self.variable.name!r}: {str(error)[:100]}") from None
+            raise ValueError(
+                f"in the table of {self.domain.name!r}: {str(error)[: 2 * LONGEST_QUOTE]}"
+            ) from None

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import lark
 
+from bayes_pp.networks.wording import LONGEST_QUOTE
+
 STRING = r'(?<!\\)"(?:[^"\\\n]++|\\.)*+"'
 _PLAIN = rf'(?:[^";{{}}]++|{STRING})'
 _ROW = rf"\({_PLAIN}*+;"
@@ -82,7 +84,7 @@ def blocks(text: str) -> dict[str, list[Any]]:
             raise BifError(f"line {last}: the file ends inside a block; it seems to be cut off") from None
         names = error.expected if isinstance(error, lark.UnexpectedToken) else error.allowed
         expected = sorted(_EXPECTED.get(n) or repr(_parser().get_terminal(n).pattern.value) for n in names)
-        found = rest[:60].partition("\n")[0]
+        found = rest[:LONGEST_QUOTE].partition("\n")[0]
         raise BifError(f"line {error.line}: expected {' or '.join(expected)}, but found {found!r}") from None
     return {
         kind: [b.children for b in tree.children if b.data == kind] for kind in ("variable", "probability")
@@ -113,7 +115,7 @@ def family(heading: str, declared: Container[str]) -> list[str]:
     heading = heading.rstrip()
     match = _FAMILY.fullmatch(heading[:-1]) if heading.endswith(")") else None
     if not match or not _BY_COMMA.search(match[1]):
-        raise ValueError(f"expected '( node | parents )', but found {heading[:60]!r}")
+        raise ValueError(f"expected '( node | parents )', but found {heading[:LONGEST_QUOTE]!r}")
     found = []
     for name in _BY_COMMA.findall(f"{match[1]},{match[2] or ''}"):
         found += [name] if unquoted(name) in declared else _BY_SPACE.findall(name)

@@ -4,26 +4,52 @@ import gzip
 import itertools
 import os
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from bayes_pp.display.files import replace_file
-from bayes_pp.networks.node import Node, repeated
+from bayes_pp.networks.node import Node
+from bayes_pp.networks.wording import listing, repeated
 
 _BARE = re.compile(r'(?!.*/[/*])[^\s",;{}()\[\]|]+')
+# What both pgmpy and pyAgrum read back unchanged: a word that is not BIF's own, or a numbered state.
+_KEYWORDS = "network|variable|probability|property|type|discrete|table|default"
+_PORTABLE_NODE = re.compile(rf"(?!(?:{_KEYWORDS})$)[A-Za-z_][A-Za-z0-9_]*")
+_PORTABLE_STATE = re.compile(rf"{_PORTABLE_NODE.pattern}|0|[1-9][0-9]{{0,8}}")
+COMPRESSION = 6  # gzip's own default; Python's is slower and gains little
 
 
 def write_bif(nodes: Collection[Node], path: str | os.PathLike[str]) -> None:
     """Save `nodes` with every digit of their tables. Names become text."""
     content = "\n".join(_lines(nodes)).encode() + b"\n"
-    replace_file(path, gzip.compress(content, 6, mtime=0) if Path(path).suffix.lower() == ".gz" else content)
+    if Path(path).suffix.lower() == ".gz":
+        content = gzip.compress(content, COMPRESSION, mtime=0)
+    replace_file(path, content)
+    if fragile := list(_fragile_names(nodes)):
+        warnings.warn(
+            f"The file is saved and read_bif reads it back, but other tools may refuse or change "
+            f"{listing(fragile, str)}. A safe name has only the letters A to Z, digits and underscores, "
+            "starts with a letter, and is not one of BIF's own words, such as 'table'.",
+            stacklevel=3,
+        )
+
+
+def _fragile_names(nodes: Iterable[Node]) -> Iterator[str]:
+    for node in nodes:
+        name = str(node.domain.name)
+        if not _PORTABLE_NODE.fullmatch(name):
+            yield f"the node {name!r}"
+        for state in map(str, node.domain.states):
+            if not _PORTABLE_STATE.fullmatch(state):
+                yield f"the state {state!r} of {name!r}"
 
 
 def _lines(nodes: Collection[Node]) -> Iterator[str]:
     yield "network unknown {\n}"
-    for name, node in zip(_spelt(node.variable.name for node in nodes), nodes, strict=True):
-        states = _spelt(node.variable.states)
+    for name, node in zip(_spelt(node.domain.name for node in nodes), nodes, strict=True):
+        states = _spelt(node.domain.states)
         yield f"variable {name} {{\n  type discrete [ {len(states)} ] {{ {', '.join(states)} }};\n}}"
     for node in nodes:
         *parents, name = _spelt(node.scope)

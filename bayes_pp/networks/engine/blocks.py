@@ -21,11 +21,16 @@ def align(
 ) -> None:
     """For the item whose last axis is axes[last], find strides[f] along the message's axes and then its own
     first axis, and its offsets inner[f] over one block."""
-    inner[f, 0], filled, stride = 0, 1, 1
+    inner[f, 0] = 0
+    filled = 1
+    stride = 1
     for a in range(depth - 1, -1, -1):
-        size, move = sizes[axes[scope + a]], 0
+        size = sizes[axes[scope + a]]
+        move = 0
         if axes[last] == axes[scope + a]:
-            move, stride, last = stride, stride * size, last - 1
+            move = stride
+            stride *= size
+            last -= 1
         strides[f, a] = move
         if a >= outer:
             for x in range(1, size):
@@ -39,6 +44,7 @@ def align(
 def multiply(
     block: np.ndarray, length: int, memory: np.ndarray, base: int, inner: np.ndarray, f: int, logs: bool
 ) -> None:
+    """Multiply the block by item f."""
     if logs:
         for i in range(length):
             block[i] += memory[unsigned(base + inner[f, i])]
@@ -52,6 +58,7 @@ def multiply(
 
 @jit
 def accumulate(memory: np.ndarray, start: int, block: np.ndarray, length: int, logs: bool) -> None:
+    """Add the block to a message."""
     if logs:
         for i in range(length):
             memory[start + i] = np.logaddexp(memory[start + i], block[i])
@@ -77,6 +84,7 @@ def divide(
 
 @jit
 def weigh(block: np.ndarray, length: int, ratio: np.ndarray, start: int, shared: float, logs: bool) -> None:
+    """Start a block as `shared` times the ratios that `divide` left."""
     for i in range(length):
         block[i] = ratio[unsigned(start + i)] + shared if logs else ratio[unsigned(start + i)] * shared
 
@@ -97,6 +105,7 @@ def total(block: np.ndarray, length: int, logs: bool) -> float:
 def scatter(
     returned: np.ndarray, base: int, inner: np.ndarray, f: int, block: np.ndarray, length: int, mass: float
 ) -> None:
+    """Sum the block, whose total is `mass`, onto the axes of item f."""
     if inner[f, length - 1] == 0:
         returned[base] += mass
     elif inner[f, length - 1] == length - 1:
@@ -111,10 +120,12 @@ def scatter(
 def extremes(values: np.ndarray, begin: int, end: int) -> tuple[float, float]:
     """The smallest positive entry (0 if there is none) and the largest."""
     # Non-negative floats sort as their bits do, and integers vectorise. Less 1, zero wraps to the top.
-    smallest, largest = unsigned(2**64 - 1), unsigned(0)
+    smallest = unsigned(2**64 - 1)
+    largest = unsigned(0)
     for i in range(unsigned(begin), unsigned(end)):
         bits = np.float64(abs(values[i])).view(np.uint64)
-        smallest, largest = min(smallest, bits - unsigned(1)), max(largest, bits)
+        smallest = min(smallest, bits - unsigned(1))
+        largest = max(largest, bits)
     return unsigned(smallest + unsigned(1)).view(np.float64), unsigned(largest).view(np.float64)
 
 

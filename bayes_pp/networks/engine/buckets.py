@@ -13,6 +13,7 @@ from bayes_pp.conjugacy.elimination.order import CHEAP_PER_VARIABLE, MAX_ENTRIES
 from .compiling import jit
 
 UNKNOWN = -1
+ORDERING_OVERHEAD = 40  # finding an order has a fixed cost, as if there were this many more variables
 
 compiled_order = jit(greedy_order)
 
@@ -51,7 +52,7 @@ class Buckets(NamedTuple):
 @jit
 def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The known and wanted variables with their ancestors. All other tables sum to 1."""
-    starts, members = structure.starts, structure.members
+    _, starts, members, _, _ = structure
     active = wanted.copy()
     for v in range(len(row) - 1, -1, -1):
         if active[v] or row[v] != UNKNOWN:
@@ -66,14 +67,16 @@ def relevant(structure: Structure, row: np.ndarray, wanted: np.ndarray, optional
 
     Leaving those out changes the total, but no wanted marginal.
     """
-    starts, members = structure.starts, structure.members
+    _, starts, members, _, _ = structure
     n = len(row)
     active = ancestral(structure, row, wanted)
     # Union-find over the unknown variables; group n gathers those linked to a wanted one.
-    group, anchor = np.empty(n + 1, np.int64), np.empty(n, np.int64)
+    group = np.empty(n + 1, np.int64)
+    anchor = np.empty(n, np.int64)  # a member of the group that each table's unknown variables are in
     group[n] = n
     for v in range(n):
-        group[v], anchor[v] = n if wanted[v] else v, -1
+        group[v] = n if wanted[v] else v
+        anchor[v] = -1
         if active[v]:
             for j in range(starts[v], starts[v + 1]):
                 if row[members[j]] == UNKNOWN:
@@ -97,62 +100,85 @@ def _root(group: np.ndarray, v: int) -> int:
 
 @jit
 def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> Buckets:
-    """Eliminate on paper the unknown variables of the `active` tables."""
-    sizes, starts, members = structure.sizes, structure.starts, structure.members
+    """Eliminate on paper the unknown variables of the `active` tables: find each item's axes and bucket."""
+    sizes, starts, members, _, _ = structure
     n = len(sizes)
-    hidden, rank = np.empty(n, np.int64), np.empty(n, np.int64)
-    first, following = np.empty(n, np.int64), np.empty(2 * n, np.int64)
-    low, high, at = np.zeros(2 * n, np.int64), np.zeros(2 * n, np.int64), np.zeros(2 * n + 1, np.int64)
+    hidden = _hidden(structure, order, row, active)
+    rank = np.empty(n, np.int64)
+    first = np.empty(n, np.int64)
+    for step, v in enumerate(hidden):
+        rank[v] = step
+        first[v] = -1
+    following = np.empty(2 * n, np.int64)
+    low = np.zeros(2 * n, np.int64)
+    high = np.zeros(2 * n, np.int64)
+    at = np.zeros(2 * n + 1, np.int64)
     axes = np.empty(len(members) + n * (MAX_NEIGHBOURS + 1), np.int64)
-    covered = np.zeros(n, np.bool_)
-    for v in range(n):
-        if active[v]:
-            for j in range(starts[v], starts[v + 1]):
-                covered[members[j]] = True
-    count = 0
-    for v in order:
-        if covered[v] and row[v] == UNKNOWN:
-            hidden[count], rank[v], first[v] = v, count, -1
-            count += 1
 
-    end, widest, entries, stored = 0, 0, 0.0, 0.0
-    for step in range(n + count):
-        item = step if step < n else n + hidden[step - n]
-        if step < n and not active[item]:
+    end = widest = 0
+    entries = stored = 0.0
+    for step in range(n + len(hidden)):
+        is_table = step < n
+        item = step if is_table else n + hidden[step - n]
+        if is_table and not active[item]:
             continue
-        begin, size = end, 1.0
-        if step < n:
+        begin = end
+        if is_table:  # its axes are its unknown variables
             for j in range(starts[item], starts[item + 1]):
                 if row[members[j]] == UNKNOWN:
                     end = _insert(axes, begin, end, members[j], rank)
-        else:
-            source, width = first[item - n], 0
+        else:  # a message has the axes of its bucket's items, less the first, which is summed out
+            source = first[item - n]
+            width = 0
             while source >= 0:
                 for j in range(low[source] + 1, high[source]):
                     if end - begin <= MAX_NEIGHBOURS:
                         end = _insert(axes, begin, end, axes[j], rank)
-                source, width = following[source], width + 1
+                source = following[source]
+                width += 1
             widest = max(widest, width)
+        size = 1.0
         for j in range(begin, end):
             size *= sizes[axes[j]]
         stored += 2 * size  # messages are passed in both directions
         if stored > MAX_ENTRIES:
             entries = np.inf
             break
-        if step >= n:
+        if not is_table:
             entries += size * sizes[item - n]
-        low[item], high[item], at[item + 1] = begin, end, int(size)
+        low[item] = begin
+        high[item] = end
+        at[item + 1] = int(size)
         if end > begin:
-            following[item], first[axes[begin]] = first[axes[begin]], item
+            following[item] = first[axes[begin]]
+            first[axes[begin]] = item
     for item in range(2 * n):
         at[item + 1] += at[item]
-    return Buckets(hidden[:count], axes, low, high, at, first, following, widest, entries)
+    return Buckets(hidden, axes, low, high, at, first, following, widest, entries)
+
+
+@jit
+def _hidden(structure: Structure, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """The unknown variables of the `active` tables, in `order`."""
+    _, starts, members, _, _ = structure
+    covered = np.zeros(len(row), np.bool_)
+    for v in range(len(row)):
+        if active[v]:
+            for j in range(starts[v], starts[v + 1]):
+                covered[members[j]] = True
+    hidden = np.empty(len(row), np.int64)
+    count = 0
+    for v in order:
+        if covered[v] and row[v] == UNKNOWN:
+            hidden[count] = v
+            count += 1
+    return hidden[:count]
 
 
 @jit
 def cheap_entries(buckets: Buckets) -> int:
-    """The entries that take as long as finding a new order, whose overhead is that of some 40 variables."""
-    return CHEAP_PER_VARIABLE * (len(buckets.hidden) + 40)
+    """The entries that take as long as finding a new order."""
+    return CHEAP_PER_VARIABLE * (len(buckets.hidden) + ORDERING_OVERHEAD)
 
 
 @jit

@@ -21,7 +21,8 @@ def complete_rows(
 
     Returns, if `cheap_only`, a mask of the runs left undone because they deserve an order of their own.
     """
-    nothing, undone = np.zeros(rows.shape[1], np.bool_), np.zeros(len(runs) - 1, np.bool_)
+    nothing = np.zeros(rows.shape[1], np.bool_)
+    undone = np.zeros(len(runs) - 1, np.bool_)
     empty = np.empty(0)
     for r in range(len(undone)):
         row = rows[runs[r]]
@@ -50,19 +51,30 @@ def _draw(
         log_weights = np.zeros(sizes[v])
         item = first[v]
         while item >= 0:
-            place, stride = at[item], 1
+            place = at[item]
+            stride = 1
             for j in range(high[item] - 1, low[item], -1):
-                place, stride = place + row[axes[j]] * stride, stride * sizes[axes[j]]
+                place += row[axes[j]] * stride
+                stride *= sizes[axes[j]]
             for x in range(sizes[v]):
                 log_weights[x] += memory[place + x * stride] if logs else np.log(memory[place + x * stride])
             item = following[item]
-        top, total = -np.inf, 0.0
-        for log_weight in log_weights:
-            top = max(top, log_weight)
-        for log_weight in log_weights:
-            total += np.exp(log_weight - top)
-        left = rng.random() * total
-        for x in range(sizes[v]):
-            if left >= 0 and log_weights[x] > -np.inf:
-                row[v] = x
-                left -= np.exp(log_weights[x] - top)
+        row[v] = _choose(log_weights, rng.random())
+
+
+@jit
+def _choose(log_weights: np.ndarray, uniform: float) -> int:
+    """The state at which the cumulative probability passes `uniform`; never one of weight zero."""
+    top = -np.inf
+    for log_weight in log_weights:
+        top = max(top, log_weight)
+    total = 0.0
+    for log_weight in log_weights:
+        total += np.exp(log_weight - top)
+    left = uniform * total
+    chosen = 0
+    for x in range(len(log_weights)):
+        if left >= 0 and log_weights[x] > -np.inf:
+            chosen = x
+            left -= np.exp(log_weights[x] - top)
+    return chosen

@@ -6,12 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.conjugacy.elimination.order import TooLarge, plan
 
 from .buckets import UNKNOWN, Structure, Values, arrange, relevant
 from .complete import complete_rows
 from .pieces import BOTH_PASSES, MAX_PRODUCTS, pieces
 from .propagate import solve_rows
+
+SAMPLED_ROWS = 30  # enough to tell a cheap order from a costly one
+SPARE_MEMORY = 1.25  # times the tables' cells: room for their slices and, in most networks, the messages
 
 
 class DirectedTables:
@@ -24,8 +28,9 @@ class DirectedTables:
     def __init__(self, parents: Sequence[Sequence[int]], tables: Sequence[np.ndarray]) -> None:
         scopes = [[*given, v] for v, given in enumerate(parents)]
         sizes = [table.shape[-1] for table in tables]
-        self.columns = np.cumsum([0, *sizes])
-        """The states of v are columns[v]:columns[v + 1] of the marginals."""
+        self.columns = np.cumsum(
+            [0, *sizes]
+        )  # the states of v are columns[v]:columns[v + 1] of the marginals
         self._structure = Structure(
             sizes=np.array(sizes),
             starts=np.cumsum([0, *map(len, scopes)]),
@@ -56,7 +61,8 @@ class DirectedTables:
         known[:, self._certain] = 0
         optional = np.zeros_like(wanted) if weigh else self._positive
         marginals = np.zeros((len(rows), self.columns[-1] if wanted.any() else 0))
-        spare = np.empty(len(self._values.cells) * 5 // 4)  # NumPy asks for huge pages, which Numba does not
+        # Taken here because NumPy asks for huge pages, which Numba does not.
+        spare = np.empty(int(SPARE_MEMORY * len(self._values.cells)))
 
         def solve(at: slice, order: np.ndarray, some: np.ndarray, cheap_only: bool) -> np.ndarray:
             question = known[at], some, optional, self.columns
@@ -64,19 +70,22 @@ class DirectedTables:
                 self._structure, self._values, order, *question, cheap_only, marginals[at], spare
             )
 
-        log_evidence = solve(slice(None), self._order, wanted, True)
+        log_evidence = solve(slice(None), self._order, wanted, cheap_only=True)
         for r in np.flatnonzero(np.isnan(log_evidence)):
-            for piece in pieces(self._structure, self._order, known[r], wanted, optional):
-                (log_evidence[r],) = solve(slice(r, r + 1), piece.order, piece.wanted, False)
+            with interruptible():  # only here, since the guard takes a third as long as a cheap row
+                for piece in pieces(self._structure, self._order, known[r], wanted, optional):
+                    (log_evidence[r],) = solve(slice(r, r + 1), piece.order, piece.wanted, cheap_only=False)
         for v in self._certain[wanted[self._certain]]:
             marginals[:, self.columns[v]] = rows[:, v] == UNKNOWN
         return log_evidence, marginals
 
     def complete(self, rows: np.ndarray, copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """So many `copies` of each row, which must be possible, with the ancestors of its evidence drawn."""
-        drawn, runs = rows.astype(np.int64).repeat(copies, axis=0), np.append(0, copies.cumsum())
+        drawn = rows.astype(np.int64).repeat(copies, axis=0)
         drawn[:, self._certain] = 0
-        tables, nothing = (self._structure, self._values), np.zeros(rows.shape[1], bool)
+        runs = np.append(0, copies.cumsum())
+        tables = self._structure, self._values
+        nothing = np.zeros(rows.shape[1], bool)
         for r in np.flatnonzero(complete_rows(*tables, self._order, drawn, runs, True, rng)):
             (piece,) = pieces(self._structure, self._order, drawn[runs[r]], nothing, nothing)
             complete_rows(*tables, piece.order, drawn, runs[r : r + 2], False, rng)
@@ -92,7 +101,7 @@ class DirectedTables:
         choices = [(self._order, BOTH_PASSES), (self._planned(sizes, []), BOTH_PASSES)]
         if wanted.sum() == 1:
             choices.append((self._planned(sizes, np.flatnonzero(wanted).tolist()), 1))
-        sample = rows[:: len(rows) // 30 + 1].astype(np.int64)
+        sample = rows[:: len(rows) // SAMPLED_ROWS + 1].astype(np.int64)
         cases = [(row, relevant(structure, row, wanted, self._positive)) for row in sample]
         costs = [
             passes * sum(arrange(structure, order, *c).entries for c in cases) for order, passes in choices

@@ -12,6 +12,9 @@ from .buckets import UNKNOWN, Structure, ancestral, arrange, cheap_entries, comp
 
 MAX_PRODUCTS = 2**33  # entries formed, a block at a time, for one row
 BOTH_PASSES = 2  # the cost of passing messages there and back, against one way
+WORTH_DIVIDING = (
+    10 * CHEAP_PER_VARIABLE
+)  # entries for each variable, since each half needs an order of its own
 
 
 class Piece(NamedTuple):
@@ -43,17 +46,17 @@ def _ordered(
     active = relevant(structure, row, wanted, optional)
     buckets = arrange(structure, standing, row, active)
     best = Piece(wanted, standing, buckets.entries)
-    lengths, hidden = np.diff(structure.starts), row == UNKNOWN
-    scopes = np.append(0, lengths[active].cumsum()), structure.members[np.repeat(active, lengths)]
+    lengths = np.diff(structure.starts)
+    starts = np.append(0, lengths[active].cumsum())
+    members = structure.members[np.repeat(active, lengths)]
+    sizes = np.where(row == UNKNOWN, structure.sizes, 1.0)
     removable = np.zeros(len(row), bool)
     removable[buckets.hidden] = True
     for tried, rule in enumerate(RULES):
         if best.entries <= cheap_entries(buckets) * 2**tried:
             break
         limit = float(min(best.entries, MAX_PRODUCTS))
-        listed, entries = compiled_order(
-            *scopes, np.where(hidden, structure.sizes, 1.0), removable, rule, limit
-        )
+        listed, entries = compiled_order(starts, members, sizes, removable, rule, limit)
         if entries < best.entries:
             order = np.array(listed, dtype=np.int64)
             piece = Piece(wanted, order, arrange(structure, order, row, active).entries)
@@ -65,10 +68,10 @@ def _divided(
     structure: Structure, row: np.ndarray, whole: Piece, ordered: Callable[[np.ndarray], Piece]
 ) -> list[Piece]:
     """Halve the wanted variables where that is cheaper, since tables that only one half needs stay apart."""
-    if whole.entries <= 10 * CHEAP_PER_VARIABLE * len(row):
+    if whole.entries <= WORTH_DIVIDING * len(row):
         return [whole]
     needed = ancestral(structure, row, np.zeros_like(whole.wanted))
-    sinks = []
+    sinks = []  # the wanted variables that are no ancestor of another, or of the evidence
     for v in np.flatnonzero(whole.wanted)[::-1]:
         if not needed[v]:
             sinks.append(v)
@@ -76,7 +79,8 @@ def _divided(
             needed = ancestral(structure, row, needed)
     if len(sinks) < 2:
         return [whole]
-    half = ancestral(structure, row, np.isin(np.arange(len(row)), sinks[: len(sinks) // 2])) & whole.wanted
+    first_sinks = np.isin(np.arange(len(row)), sinks[: len(sinks) // 2])
+    half = ancestral(structure, row, first_sinks) & whole.wanted
     found: list[Piece] = []
     for some in (half, whole.wanted & ~half):
         found += _divided(structure, row, ordered(some), ordered)
