@@ -1,10 +1,11 @@
 """What a conjugate family declares. Each file in `families/` defines one or more."""
 
 import importlib
+import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayes_pp.expr.nodes import Expr
 from bayes_pp.graph.factors import Variable
 
 from . import families
+from .elements import Arrays, ScalarLaw
 from .statistics import Statistic
 
 type Exprs = tuple[Expr, ...]
@@ -35,6 +37,10 @@ class Family(ABC):
     # The statistics, each with its coefficient in the log of the base measure.
     statistics: ClassVar[Mapping[Statistic, float]]
     event_ndim: ClassVar[int] = 0
+    # Whether this is the normal family, with the parameters (mean, precision).
+    normal: ClassVar[bool] = False
+    # For a family of scales: the statistic that multiplies the precision of the normals that it governs.
+    precision_statistic: ClassVar[Statistic | None] = None
     draw: ClassVar[Callable[..., float]]
 
     @abstractmethod
@@ -61,14 +67,52 @@ class Family(ABC):
         return self.log_normaliser(variable, *posterior) - self.log_normaliser(variable, *prior)
 
     def parameter_shapes(self, variable: Variable) -> tuple[tuple[int, ...], ...]:
-        return (variable.shape,) * len(self.parameter_names)
+        events = variable.shape[: len(variable.shape) - self.event_ndim]
+        return tuple(events + variable.shape[len(variable.shape) - ndim :] for ndim in self.parameter_ndims)
+
+    @property
+    def parameter_ndims(self) -> tuple[int, ...]:
+        """The number of axes that each parameter has for one event."""
+        return (self.event_ndim,) * len(self.parameter_names)
 
     def events(self, variable: Variable) -> int:
-        return int(np.prod(variable.shape[: len(variable.shape) - self.event_ndim]))
+        return math.prod(variable.shape[: len(variable.shape) - self.event_ndim])
 
     def centre(self, *parameters: Expr) -> tuple[Expr, Expr] | None:
         """A point and the log-density there, if the family is better collapsed by putting that point in."""
         return None
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], *parameters: np.ndarray) -> np.ndarray:
+        """An array of independent draws in NumPy; the parameters broadcast over its first axis."""
+        if not self.event_ndim:
+            return self.distribution(*parameters).rvs(shape, random_state=rng)
+        events = shape[: -self.event_ndim]
+        spread = [
+            np.broadcast_to(x, events + shape[len(shape) - ndim :])
+            for x, ndim in zip(parameters, self.parameter_ndims, strict=True)
+        ]
+        draws = [self.distribution(*[x[i] for x in spread]).rvs(random_state=rng) for i in np.ndindex(events)]
+        return np.reshape(draws, shape)
+
+    @cached_property
+    def element_law(self) -> ScalarLaw | None:
+        """The law of one element. A family of vectors or matrices has none unless it declares one."""
+        return None if self.event_ndim else ScalarLaw(self.name, self.distribution)
+
+    def element_parameters(self, *parameters: np.ndarray) -> Arrays:
+        """The parameters of `element_law` for each entry of a vector or matrix."""
+        return parameters
+
+    def power_law(self, exponent: float) -> ScalarLaw | None:
+        """The law of an element to that power, in the family's own parameters, if it is known."""
+        return self.element_law if exponent == 1 else None
+
+    def student(self, *parameters: np.ndarray) -> Arrays:
+        """For a family with a `precision_statistic`: a normal averaged over it is Student's t.
+
+        Gives the degrees of freedom, and the value of the scale at which the normal's sd is the t's scale.
+        """
+        raise NotImplementedError
 
 
 @cache

@@ -11,6 +11,7 @@ import numpy as np
 from bayes_pp.expr import rows as _rows
 from bayes_pp.expr.algebra import ONE, ZERO, add, apply, as_index, gate, is_number, log, mul, where
 from bayes_pp.expr.incidence import join
+from bayes_pp.expr.matrices import Inverse, LogDeterminant
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Whole
 from bayes_pp.expr.rows import full, is_identity, reduce, rowwise, take
 
@@ -31,8 +32,12 @@ def power(exponent: float) -> Statistic:
     return Statistic("power", float(exponent))
 
 
-LINEAR, SQUARE = power(1), power(2)
-LOG, LOG_COMPLEMENT, LOG_DETERMINANT = Statistic("log {}"), Statistic("log(1 − {})"), Statistic("log det {}")
+LINEAR = power(1)
+SQUARE = power(2)
+LOG = Statistic("log {}")
+LOG_COMPLEMENT = Statistic("log(1 − {})")
+LOG_DETERMINANT = Statistic("log det {}")
+INVERSE = Statistic("the inverse of {}")  # the entries of a matrix's inverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,12 @@ class Part:
 
     def count(self, rows: int) -> int:
         return rows if self.rows is None else len(self.rows)
+
+    def positions(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """The row of each entry and the element that it reads, for an index that is data."""
+        assert isinstance(self.index, Const)
+        row = np.arange(rows) if self.rows is None else self.rows
+        return row, full(self.index.values, len(row)).astype(np.int64, copy=False)
 
 
 class Form(NamedTuple):
@@ -105,13 +116,20 @@ def _by_operation(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
             return Form(reduce("add", body.rest, expr.starts), parts)
         case At() if isinstance(expr.index, Const):
             return _picked(expr.source, full(expr.index.values, rows), block)
-        case Whole() if expr.function.name == "log_determinant":
-            matrix, entries = expr.args[0], expr.function.detail**2
-            if isinstance(matrix, Ref) and is_identity(matrix.index, matrix.unknown.size):
-                return Form(
-                    ZERO, [Part(LOG_DETERMINANT, matrix.name, as_index(np.arange(rows) * entries), ONE)]
-                )
+        case Whole(function=LogDeterminant()):
+            return _of_matrix(LOG_DETERMINANT, expr)
+        case Whole(function=Inverse()):
+            return _of_matrix(INVERSE, expr)
     return None
+
+
+def _of_matrix(statistic: Statistic, call: Whole) -> Form | None:
+    """A determinant belongs to its matrix's first entry, and each entry of an inverse to the same entry."""
+    (matrix,) = call.args
+    if not (isinstance(matrix, Ref) and is_identity(matrix.index, matrix.unknown.size)):
+        return None
+    index = as_index(np.arange(0, matrix.size, matrix.size // call.size))
+    return Form(ZERO, [Part(statistic, matrix.name, index, ONE)])
 
 
 def _sum(forms: Iterable[Form | None]) -> Form | None:

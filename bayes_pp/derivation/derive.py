@@ -7,7 +7,7 @@ import pymc as pm
 
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.conjugacy.conditional import Conditional, Conjugate, Finite
-from bayes_pp.conjugacy.conditionals.gaussian import quadratic_blocks
+from bayes_pp.conjugacy.normal.quadratic import quadratic_blocks
 from bayes_pp.display.steps import Section
 
 from .conditional import conditional_section

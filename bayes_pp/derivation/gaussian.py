@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_pp.conjugacy.conditionals.gaussian import Gaussian, gaussian_from, products
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
 from bayes_pp.display import formula as f
 from bayes_pp.display.formula import Formula
 from bayes_pp.display.steps import Section
@@ -28,9 +28,9 @@ def write_gaussian(section: Section, writer: Writer, graph: Graph, law: Gaussian
     origins = sorted(dict.fromkeys(term.origin for term in terms), key=lambda origin: origin not in names)
     shares = []
     for origin in origins:
-        found = [p for t in terms if t.origin == origin for p in products(t, frozenset(names)) or ()]
+        found = [t for t in terms if t.origin == origin]
         shares.append(
-            _shares(writer, gaussian_from(law.variables, found), origin)
+            _shares(writer, Gaussian.of(law.variables, found), origin)
             if len(origins) <= MOST_PIECES
             else None
         )

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from bayes_pp.conjugacy.collapse import Improper, candidates, collapse
 from bayes_pp.conjugacy.conditional import Conditional, Conjugate, conditional
-from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.conjugacy.linear_forms import LinearForm
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.display import formula as f
 from bayes_pp.display.steps import Section
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.graph.factors import Graph, terms_of
-from bayes_pp.posterior.marginals.given import is_normal, of_linear, over_scale
 from bayes_pp.posterior.quadrature.rules import MOST_DIMENSIONS, dimension_of
 
 from .conditional import titled, up_to_a_constant, write_law
@@ -111,16 +112,20 @@ def _students(writer: Writer, steps: list[Step]) -> list[Section]:
     scales = {s.block[0]: s.law for s in steps if isinstance(s.law, Conjugate) and not s.law.parents}
     sections = []
     for law in (step.law for step in steps):
-        if not (isinstance(law, Conjugate | Gaussian) and is_normal(law) and len(law.parents) == 1):
+        if not (law.normal and len(law.parents) == 1):
             continue
         for variable in law.variables if (scale := scales.get(min(law.parents))) else ():
             assert scale is not None
             try:
-                student = over_scale(of_linear(variable.elements, variable.size, [law]), scale, {})
+                student = LinearForm.of(variable.elements, variable.size, [law]).student(scale)
             except Declined:
                 continue
             columns = dict(
-                zip(("df", "centre", "scale"), (x[0] for x in student.parameters({})), strict=True)
+                zip(
+                    ("df", "centre", "scale"),
+                    (x[0] for x in np.broadcast_arrays(*student.compute({}, np.arange(variable.size)))),
+                    strict=True,
+                )
             )
             section = Section(titled("Marginal posterior of", f.symbol(variable.name)))
             section.add(
@@ -170,7 +175,7 @@ def _log_marginal(writer: Writer, steps: list[Step]) -> f.Formula | None:
             law = conditional(graph, step.block)
         except Declined:
             return None
-        if not isinstance(law, Conjugate) or is_normal(law) or law.family.event_ndim > 1:
+        if not isinstance(law, Conjugate) or law.normal or law.family.event_ndim > 1:
             return None
         # Not `collapse`, which could not prove with symbols what it has just proved with numbers.
         gone, normaliser = (

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayes_pp.conjugacy.conditional import Conjugate
+from bayes_pp.conjugacy.elements import EVENT, Arrays
 from bayes_pp.conjugacy.statistics import LINEAR, Declined, decompose
 from bayes_pp.expr.algebra import is_number
 from bayes_pp.expr.evaluate import Evaluator, State
@@ -12,8 +12,8 @@ from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import full, take
 from bayes_pp.graph.factors import Factor
 from bayes_pp.posterior.marginals.base import Marginal
-from bayes_pp.posterior.marginals.given import Arrays, Given, of_exprs
-from bayes_pp.posterior.marginals.kernels import EVENT, LAW_KERNELS
+from bayes_pp.posterior.marginals.given import Given, of_exprs
+from bayes_pp.posterior.marginals.kernels import LAW_KERNELS
 from bayes_pp.posterior.quadrature.rules import draw_index
 
 from .solution import Solution
@@ -61,11 +61,7 @@ def _multiple(solution: Solution, expr: Expr, size: int) -> tuple[Given, np.ndar
     form = decompose(expr, size, frozenset(solution.law_of))
     if form is not None and len(form.parts) == 1 and is_number(form.rest, 0):
         (part,) = form.parts
-        simple = (
-            part.statistic == LINEAR
-            and part.rows is None
-            and isinstance(solution.law_of[part.name], Conjugate)
-        )
+        simple = part.statistic == LINEAR and part.rows is None and not solution.law_of[part.name].discrete
         if simple and isinstance(part.index, Const):
             return solution.given(part.name), full(part.index.values, size), part.coefficient
     raise Declined("its parameter is not a multiple of one conjugate variable")

@@ -4,41 +4,32 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from bayes_pp.conjugacy.collapse import Improper
-from bayes_pp.conjugacy.conditional import Conjugate, Finite
-from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
-from bayes_pp.conjugacy.statistics import LINEAR, Declined, decompose
+from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
+from bayes_pp.conjugacy.elements import NORMAL
+from bayes_pp.conjugacy.linear_forms import LinearForm
+from bayes_pp.conjugacy.statistics import Declined, decompose
 from bayes_pp.expr.algebra import ZERO, is_op
-from bayes_pp.expr.evaluate import State
+from bayes_pp.expr.cost import batches
 from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full, is_identity
-from bayes_pp.expr.tensors import Tensor, assemble
+from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.charts import SUFFIX, user_name
 from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.marginals.averages import Average
 from bayes_pp.posterior.marginals.base import Marginal, Selection, Tabulated
 from bayes_pp.posterior.marginals.composed import Affine, SideBySide
 from bayes_pp.posterior.marginals.curves import Curves
-from bayes_pp.posterior.marginals.given import (
-    Given,
-    is_normal,
-    of_conjugate,
-    of_function,
-    of_linear,
-    over_scale,
-)
-from bayes_pp.posterior.marginals.kernels import EVENT, LAW_KERNELS, NORMAL, gamma_power
+from bayes_pp.posterior.marginals.given import Given, of_function
+from bayes_pp.posterior.marginals.kernels import LAW_KERNELS
 from bayes_pp.posterior.marginals.mixture import Mixture
 from bayes_pp.posterior.quadrature.rules import Rule, integrate
-from bayes_pp.posterior.quadrature.surface import batches
 
-from .draws import cost_of_law, draw_law, logits_of
 from .errors import NoExactPosterior
-from .linked import Linked
-from .plan import Law, Plan, make_plan
-from .squares import LARGEST_QR, Guarded, guarded, rounding
+from .plan import Plan, make_plan
+from .rounding import guarded, qr_may_help
 
 MOST_ROUNDING = 5e-5  # in posterior standard deviations
 
@@ -46,7 +37,7 @@ MOST_ROUNDING = 5e-5  # in posterior standard deviations
 class Solution:
     def __init__(self, plan: Plan, rule: Rule) -> None:
         self.plan, self.rule = plan, rule
-        self._blocks: dict[Law, Given] = {}
+        self._blocks: dict[Conditional, Given] = {}
         self.law_of = {v.name: law for law in plan.laws for v in law.variables}
 
     @classmethod
@@ -59,7 +50,7 @@ class Solution:
         try:
             return cls._solved(plan)
         except NoExactPosterior:
-            if not any(isinstance(law, Gaussian) and law.pattern.size < LARGEST_QR for law in plan.laws):
+            if not any(map(qr_may_help, plan.laws)):
                 raise
         return cls._solved(make_plan(graph, keep, careful=True))
 
@@ -67,26 +58,26 @@ class Solution:
     def _solved(cls, plan: Plan) -> "Solution":
         solution = cls(plan, integrate(guarded(plan.rest, plan.laws)))
         for law in plan.laws:
-            if isinstance(law, Conjugate | Gaussian) and is_normal(law):
+            if law.normal:
                 solution.rule = solution._with_rounding(law)
         return solution
 
-    def _with_rounding(self, law: Conjugate | Gaussian) -> Rule:
+    def _with_rounding(self, law: Conditional) -> Rule:
         """Count the rounding of a normal block into the error, or refuse if it is too much."""
         rule, rng = self.rule, np.random.default_rng(0)
         # Picked by the root of their weight, since rounding is worst in the tails, where a scale is small.
         flatter = replace(rule.nodes, log_weights=rule.nodes.log_weights / 2)
-        picked = flatter.spread(int(np.clip(1e6 / cost_of_law(law), 5, 200)))
+        picked = flatter.spread(int(np.clip(1e6 / law.cost, 5, 200)))
         state, weights = dict(rule.nodes[picked].state), np.sqrt(rule.nodes.weights[picked])
         for scale in self.collapsed(law.parents):
-            state |= draw_law(scale, state, len(picked), rng)
+            state |= scale.draw(state, len(picked), rng)
         relative, in_sds = (
-            float((np.fmin(x, 1) * weights).sum() / weights.sum()) for x in rounding(law, state)
+            float((np.fmin(x, 1) * weights).sum() / weights.sum()) for x in law.rounding(state)
         )
         if rule.grid is not None and relative + in_sds < MOST_ROUNDING:
             return replace(rule, error=max(rule.error, relative + in_sds))
-        qr_may_help = isinstance(law, Guarded) and law.pattern.size < LARGEST_QR and not self.plan.careful
-        if rule.grid is None and relative < (1e-12 if qr_may_help else 1e-9) and in_sds < 1e-3:
+        try_qr = qr_may_help(law) and not self.plan.careful
+        if rule.grid is None and relative < (1e-12 if try_qr else 1e-9) and in_sds < 1e-3:
             return rule
         names = ", ".join(user_name(v.name) for v in law.variables)
         raise NoExactPosterior(
@@ -98,10 +89,10 @@ class Solution:
     def method(self) -> str:
         if self.rule.grid is not None:
             return "quadrature"
-        summed = any(isinstance(law, Finite | Linked) for law in self.plan.laws)
+        summed = any(law.discrete for law in self.plan.laws)
         return "enumeration" if summed or self.rule.surface.listed else "closed form"
 
-    def collapsed(self, names: Iterable[str]) -> list[Law]:
+    def collapsed(self, names: Iterable[str]) -> list[Conditional]:
         return list(dict.fromkeys(self.law_of[name] for name in sorted(names) if name in self.law_of))
 
     def mixture(self, shape: tuple[int, ...], given: Given) -> Marginal:
@@ -122,17 +113,17 @@ class Solution:
                 return self._of_collapsed(expr.name, shape)
             whole = self._of_collapsed(expr.name, variable.shape)
             return Selection(whole, full(expr.index.values, tensor.size).reshape(shape))
-        if all(map(is_normal, laws)) and is_op(expr, "exp"):
+        if all(law.normal for law in laws) and is_op(expr, "exp"):
             given = self.linear(expr.children[0], tensor.size)
             if given.kernel is NORMAL:
                 return self.mixture(shape, replace(given, kernel=LAW_KERNELS["lognormal"]))
-        if len(laws) == 1 and isinstance(laws[0], Conjugate) and not is_normal(laws[0]):
+        if len(laws) == 1 and isinstance(laws[0], Conjugate) and not laws[0].normal:
             return self._of_power(laws[0], tensor)
         return self.mixture(shape, self.linear(expr, tensor.size))
 
     def _of_power(self, law: Conjugate, tensor: Tensor) -> Marginal:
         """A multiple of one element plus a constant; for the gamma families, of any power of it."""
-        size, k = tensor.size, getattr(law.family, "k", None)
+        size = tensor.size
         form = decompose(tensor.expr, size, frozenset([law.variable.name]))
         if form is None or len(form.parts) != 1:
             raise Declined("it is not a simple function of one collapsed variable")
@@ -142,49 +133,36 @@ class Solution:
         )
         if index is None or offset is None or multiple is None or not multiple.all() or part.rows is not None:
             raise Declined("it mixes a collapsed variable with others")
-        given = self.given(law.variable.name)
-        if k is not None and part.statistic.kind == "power":
-            given = replace(given, kernel=gamma_power(part.statistic.exponent / k))
-        elif part.statistic != LINEAR:
+        kernel = law.family.power_law(part.statistic.exponent) if part.statistic.kind == "power" else None
+        if kernel is None:
             raise Declined("it is not linear in a collapsed variable")
+        given = replace(self.given(law.variable.name), kernel=kernel)
         inner = Selection(self.mixture(law.variable.shape, given), full(index, size).reshape(tensor.shape))
         return Affine(inner, full(offset, size), full(multiple, size))
 
     def linear(self, expr: Expr, size: int, noise: Expr = ZERO) -> Given:
         """A linear form in collapsed normal variables, with normal noise of that standard deviation."""
         laws = self.collapsed(expr.variables | noise.variables)
-        normal = [law for law in laws if isinstance(law, Conjugate | Gaussian) and is_normal(law)]
-        scales = self.collapsed(frozenset().union(*[law.parents for law in normal]))
-        scales = list(dict.fromkeys(scales + [law for law in laws if law not in normal]))
-        given = of_linear(expr, size, normal, noise)
+        return self._over_scale(LinearForm.of(expr, size, [law for law in laws if law.normal], noise), laws)
+
+    def _over_scale(self, form: LinearForm, laws: list[Conditional]) -> Given:
+        """The form's law, averaged over the one collapsed scale that `laws` may hold or depend on."""
+        parents = frozenset().union(*[law.parents for law in laws if law.normal])
+        scales = list(dict.fromkeys(self.collapsed(parents) + [law for law in laws if not law.normal]))
         if not scales:
-            return given
-        if len(scales) > 1 or not isinstance(scales[0], Conjugate) or self.collapsed(scales[0].parents):
+            return Given.of(form.normal())
+        if len(scales) > 1 or self.collapsed(scales[0].parents):
             raise Declined("it is not a linear form in normal variables")
-        nodes = self.rule.nodes
-        return over_scale(given, scales[0], nodes[nodes.log_weights.argmax()[None]].state)
+        return Given.of(form.student(scales[0]))
 
     def given(self, name: str) -> Given:
         """A collapsed variable's elements; for a finite one, the chance of each value of each element."""
         law = self.law_of[name]
-        variable = next(v for v in law.variables if v.name == name)
-        if isinstance(law, Finite | Linked):
-            cells = variable.size * int(variable.states)
-
-            def chances(state: State, chosen: np.ndarray) -> tuple[np.ndarray]:
-                if isinstance(law, Linked):
-                    return (law.chances(state, name)[:, chosen],)
-                return (special.softmax(logits_of(law, state), axis=-1).reshape(-1, cells)[:, chosen],)
-
-            return Given(cells, EVENT, chances, law.cost if isinstance(law, Linked) else cells)
-        if isinstance(law, Gaussian):
-            if law not in self._blocks:
-                whole = assemble([Tensor(v.elements, (v.size,)) for v in law.variables], np.concatenate)
-                self._blocks[law] = self.linear(whole.expr, whole.size)
-            return self._blocks[law].part(law.spans[name])
-        if self.collapsed(law.parents):
-            return self.linear(variable.elements, variable.size)
-        return of_conjugate(law)
+        if not law.normal or (law.independent and not self.collapsed(law.parents)):
+            return Given.of(law.marginal(name))
+        if law not in self._blocks:
+            self._blocks[law] = self._over_scale(LinearForm.of_block(law), [law])
+        return self._blocks[law].part(law.spans[name])
 
     def _of_collapsed(self, name: str, shape: tuple[int, ...]) -> Marginal:
         variable, given = next(v for v in self.law_of[name].variables if v.name == name), self.given(name)
@@ -235,8 +213,8 @@ class Solution:
         state = self.rule.draw(count, rng)
         for law in reversed(self.plan.laws):
             parts = [
-                draw_law(law, {name: state[name][rows] for name in law.parents}, rows.stop - rows.start, rng)
-                for rows in batches(count, cost_of_law(law) / 4)
+                law.draw({name: state[name][rows] for name in law.parents}, rows.stop - rows.start, rng)
+                for rows in batches(count, law.cost / 4)
             ]
             state |= {v.name: np.concatenate([part[v.name] for part in parts]) for v in law.variables}
         return state

@@ -191,7 +191,8 @@ def test_the_refusal_names_the_variable_and_the_factor():
         effect = pm.Normal("effect", 0, pm.HalfNormal("s"), shape=6)
         pm.Binomial("wins", 9, logit_p=effect, observed=[1, 2, 3, 4, 5, 6])
     with pytest.raises(
-        bp.NoExactPosterior, match="effect cannot be collapsed.*wins.*7 continuous dimensions"
+        bp.NoExactPosterior,
+        match="`effect` cannot be integrated out.*wins.*logistic link.*7 continuous dimensions",
     ):
         bp.exact(model)
 

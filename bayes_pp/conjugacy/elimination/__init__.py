@@ -14,8 +14,7 @@ positions along its axis. Nothing imported here compiles, and nothing underflows
     plan(scopes, sizes)                 # the order and its cost, before any table is built
 
 Each raises `TooLarge` before memory is taken. Asking for probabilities when the product is zero everywhere
-raises `ZeroProbability`. Both are ValueErrors. The module `directed` is the compiled route, for putting many
-rows of evidence to the same conditional tables.
+raises `ZeroProbability`. Both are ValueErrors.
 """
 
 from .order import MAX_ENTRIES, Plan, TooLarge, plan

@@ -16,7 +16,11 @@ class ZeroProbability(ValueError):
 
 
 class Table(NamedTuple):
-    """Log values with one axis for each of `variables`. A variable named twice reads the diagonal."""
+    """Log values with one axis for each of `variables`. A variable named twice reads the diagonal.
+
+    To `eliminate` a batch of products at once, give every table one more axis at the end. Its length is
+    that of the batch, or 1.
+    """
 
     variables: tuple[Any, ...]
     log_values: np.ndarray
@@ -39,12 +43,12 @@ class _Step(NamedTuple):
 class Elimination:
     """The normalised product of some tables, held as a chain of conditionals. Made by `eliminate`."""
 
-    log_normaliser: float
-    """Log of the product summed over all states; -inf if it is zero everywhere."""
+    log_normaliser: Any
+    """Log of the product summed over all states; -inf if it is zero everywhere. An array for a batch."""
     _steps: list[_Step]
 
     def marginals(self) -> dict[Any, np.ndarray]:
-        """The probabilities of each variable's states."""
+        """The probabilities of each variable's states, with any batch along a second axis."""
         _require_mass(self.log_normaliser)
         joints: dict[Any, tuple[tuple[Any, ...], np.ndarray]] = {}
         marginals = {}
@@ -54,24 +58,32 @@ class Elimination:
                 scope, wider = joints[given[0]]
                 joint = joint * wider.sum(axis=tuple(i for i, v in enumerate(scope) if v not in given))
             joints[variable] = (variable, *given), joint
-            mass = joint.reshape(len(joint), -1).sum(axis=1)
-            marginals[variable] = mass / mass.sum()
+            mass = joint.sum(axis=tuple(range(1, 1 + len(given))))
+            marginals[variable] = mass / np.maximum(mass.sum(axis=0), np.finfo(float).tiny)
         return marginals
 
     def draw(self, n: int, rng: np.random.Generator) -> dict[Any, np.ndarray]:
-        """`n` independent draws from the joint law, as an array of states for each variable."""
+        """`n` independent draws from the joint law, as an array of states for each variable.
+
+        The members of a batch take turns.
+        """
         _require_mass(self.log_normaliser)
+        turns = [np.arange(n) % members for members in np.shape(self.log_normaliser)]
         states: dict[Any, np.ndarray] = {}
         for variable, given, conditional in reversed(self._steps):
-            states[variable] = draw_states(
-                np.moveaxis(conditional, 0, -1), [states[v] for v in given], n, rng
-            )
+            known = [states[v] for v in given] + turns
+            states[variable] = draw_states(np.moveaxis(conditional, 0, -1), known, n, rng)
         return states
 
 
-def eliminate(tables: Iterable[Table], limit: float = MAX_ENTRIES) -> Elimination:
-    """Sum every variable out of the product of `tables`, keeping what recovers each afterwards."""
-    steps, constants = _sweep(tables, (), _sum_first_axis, limit)
+def eliminate(
+    tables: Iterable[Table], limit: float = MAX_ENTRIES, order: Sequence[Hashable] | None = None
+) -> Elimination:
+    """Sum every variable out of the product of `tables`, keeping what recovers each afterwards.
+
+    An `order` from `plan` saves finding it again.
+    """
+    steps, constants = _sweep(tables, (), _sum_first_axis, limit, order)
     return Elimination(_total(constants), steps)
 
 
@@ -128,13 +140,16 @@ def _sweep(
     keep: Sequence[Hashable],
     reduce: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     limit: float,
+    order: Sequence[Hashable] | None = None,
 ) -> tuple[list[_Step], list[Table]]:
     """Bucket elimination: each table waits for the first of its variables to go."""
     tables = list(tables)
     sizes = _sizes(tables)
     only_state = {variable: 0 for variable, size in sizes.items() if size == 1}
     tables = [_diagonal(table.given(only_state) if only_state else table) for table in tables]
-    order = plan([table.variables for table in tables], sizes, keep, limit).order
+    batch = np.broadcast_shapes(*{table.log_values.shape[len(table.variables) :] for table in tables})
+    if order is None:
+        order = plan([table.variables for table in tables], sizes, keep, limit).order
     rank = {variable: i for i, variable in enumerate([*order, *keep])}
     end = len(order)
 
@@ -149,21 +164,26 @@ def _sweep(
     for i, variable in enumerate(order):
         bucket = buckets.pop(i, [])
         scope = tuple(sorted({variable}.union(*(t.variables for t in bucket)), key=rank.__getitem__))
-        message, recovery = reduce(_product(bucket, scope, sizes))
+        message, recovery = reduce(_product(bucket, scope, sizes, batch))
         steps.append(_Step(variable, scope[1:], recovery))
         file(Table(scope[1:], np.asarray(message)))
     return steps, buckets[end]
 
 
-def _product(tables: list[Table], scope: tuple[Any, ...], sizes: Mapping[Any, int]) -> np.ndarray:
+def _product(
+    tables: list[Table], scope: tuple[Any, ...], sizes: Mapping[Any, int], batch: tuple[int, ...] = ()
+) -> np.ndarray:
     """The log product of `tables`, laid out over `scope`."""
     axis = {variable: i for i, variable in enumerate(scope)}
     product = np.zeros(())
     # Small tables first, so that few additions run at full size.
     for variables, log_values in sorted(tables, key=lambda table: table.log_values.size):
-        aligned = log_values.transpose(sorted(range(len(variables)), key=lambda i: axis[variables[i]]))
-        product = product + aligned.reshape([sizes[v] if v in variables else 1 for v in scope])
-    shape = tuple(sizes[variable] for variable in scope)
+        own = len(variables)
+        axes = sorted(range(own), key=lambda i: axis[variables[i]])
+        aligned = log_values.transpose([*axes, *range(own, log_values.ndim)])
+        lengths = [sizes[v] if v in variables else 1 for v in scope]
+        product = product + aligned.reshape([*lengths, *log_values.shape[own:]])
+    shape = (*[sizes[variable] for variable in scope], *batch)
     return product if product.shape == shape else np.broadcast_to(product, shape)
 
 
@@ -182,7 +202,7 @@ def _diagonal(table: Table) -> Table:
     if len(distinct) == len(table.variables):
         return table
     axes = [distinct.index(variable) for variable in table.variables]
-    return Table(distinct, np.einsum(table.log_values, axes, list(range(len(distinct)))))
+    return Table(distinct, np.einsum(table.log_values, [*axes, ...], [*range(len(distinct)), ...]))
 
 
 def _sizes(tables: list[Table]) -> dict[Any, int]:
@@ -190,7 +210,7 @@ def _sizes(tables: list[Table]) -> dict[Any, int]:
     for variables, log_values in tables:
         if not (log_values < np.inf).all():
             raise ValueError(f"the table over {variables} holds NaN or +inf")
-        for variable, size in zip(variables, log_values.shape, strict=True):
+        for variable, size in zip(variables, log_values.shape[: len(variables)], strict=True):
             if sizes.setdefault(variable, size) != size:
                 raise ValueError(
                     f"{variable!r} has {sizes[variable]} states in one table and {size} in another"
@@ -198,10 +218,13 @@ def _sizes(tables: list[Table]) -> dict[Any, int]:
     return sizes
 
 
-def _total(constants: list[Table]) -> float:
+def _total(constants: list[Table]) -> Any:
+    if any(table.log_values.ndim for table in constants):
+        return sum(table.log_values for table in constants)
     return math.fsum(float(table.log_values) for table in constants)
 
 
-def _require_mass(log_total: float) -> None:
-    if log_total == -math.inf:
+def _require_mass(log_total: float | np.ndarray) -> None:
+    """A batch is never refused: its impossible members get probabilities of zero."""
+    if np.ndim(log_total) == 0 and log_total == -math.inf:
         raise ZeroProbability("every joint state has probability zero")

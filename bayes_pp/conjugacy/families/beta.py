@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from bayes_pp.conjugacy.elements import BETA
 from bayes_pp.conjugacy.family import Exprs, Family
 from bayes_pp.conjugacy.statistics import LOG, LOG_COMPLEMENT
 from bayes_pp.expr.algebra import lgamma, log_rising
@@ -18,6 +19,7 @@ class Beta(Family):
     parameter_names = ("alpha", "beta")
     kernel = r"<x>^{<alpha> - 1} (1 - <x>)^{<beta> - 1}"
     statistics = {LOG: -1, LOG_COMPLEMENT: -1}
+    element_law = BETA
     draw = staticmethod(draws.beta)
 
     def supports(self, variable: Variable) -> bool:
@@ -31,7 +33,8 @@ class Beta(Family):
         return lgamma(a) + lgamma(b) - lgamma(a + b)
 
     def log_evidence(self, variable: Variable, prior: Exprs, posterior: Exprs, increments: Exprs) -> Expr:
-        (a, b), (successes, failures) = prior, increments
+        a, b = prior
+        successes, failures = increments
         return log_rising(a, successes) + log_rising(b, failures) - log_rising(a + b, successes + failures)
 
     def distribution(self, *parameters: np.ndarray) -> Any:

@@ -1,11 +1,13 @@
 """The normal family, for elements that are independent given the rest."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
+from bayes_pp.conjugacy.elements import ScalarLaw
 from bayes_pp.conjugacy.family import Exprs, Family
 from bayes_pp.conjugacy.statistics import LINEAR, SQUARE
 from bayes_pp.expr.algebra import log
@@ -20,6 +22,7 @@ class Normal(Family):
     parameter_names = ("mean", "precision")
     kernel = r"e^{-<precision> (<x> - <mean>)^2 / 2}"
     statistics = {LINEAR: 0, SQUARE: 0}
+    normal = True
 
     def supports(self, variable: Variable) -> bool:
         return variable.ranges_over(-np.inf, np.inf)
@@ -42,6 +45,12 @@ class Normal(Family):
 
     def distribution(self, *parameters: np.ndarray) -> Any:
         return scipy.stats.norm(parameters[0], parameters[1] ** -0.5)
+
+    @cached_property
+    def element_law(self) -> ScalarLaw:
+        return ScalarLaw(
+            self.name, self.distribution, own_moments=lambda mean, precision: (mean, 1 / precision)
+        )
 
     @staticmethod
     def draw(rng: Any, mean: float, precision: float) -> float:

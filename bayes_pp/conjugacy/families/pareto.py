@@ -1,11 +1,13 @@
 """The Pareto family: a power of x above a minimum, as for the upper end of a uniform."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
+from bayes_pp.conjugacy.elements import ScalarLaw
 from bayes_pp.conjugacy.family import Exprs, Family
 from bayes_pp.conjugacy.statistics import LOG
 from bayes_pp.expr.algebra import lift, log
@@ -34,6 +36,10 @@ class Pareto(Family):
 
     def distribution(self, *parameters: np.ndarray) -> Any:
         return scipy.stats.pareto(parameters[0], scale=parameters[1])
+
+    @cached_property
+    def element_law(self) -> ScalarLaw:
+        return ScalarLaw(self.name, self.distribution, lower=0, tail_index=lambda shape, minimum: shape)
 
     @staticmethod
     def draw(rng: Any, shape: float, minimum: float) -> float:

@@ -1,0 +1,211 @@
+"""Write terms that are quadratic in a block as −½ xᵀ Q x + shiftᵀ x, with a sparse precision matrix Q."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from bayes_pp.conjugacy.statistics import Form, decompose
+from bayes_pp.expr.algebra import (
+    ONE,
+    add,
+    apply,
+    factors,
+    gate,
+    is_number,
+    is_op,
+    mul,
+    split_data,
+    split_power,
+)
+from bayes_pp.expr.incidence import join
+from bayes_pp.expr.nodes import Const, Expr, Reduce
+from bayes_pp.expr.rows import full, group_sum, take
+from bayes_pp.graph.factors import Graph, Term
+from bayes_pp.native.cholesky import Pattern
+
+MATRIX_PRODUCT_FROM = 50_000  # pairs of entries; beyond this, SciPy's sparse product beats listing them
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """weight × left × right in each of `rows` rows, where left and right are affine in the block."""
+
+    rows: int
+    weight: Expr
+    left: Form
+    right: Form
+
+    @property
+    def square(self) -> bool:
+        return self.left is self.right
+
+
+class Quadratic(NamedTuple):
+    """`precision` holds the entries of Q, stored as `pattern` says."""
+
+    pattern: Pattern
+    precision: Expr
+    shift: Expr
+
+
+def products(term: Term, block: frozenset[str]) -> list[Product] | None:
+    """The term as products of affine forms, or None if it is not quadratic in the block."""
+    found = list(_products(term.expr, term.rows, Const(term.weight), block))
+    return None if None in found else [product for product in found if product is not None]
+
+
+def _products(expr: Expr, rows: int, weight: Expr, block: frozenset[str]) -> Iterator[Product | None]:
+    inside = [f for f in factors(expr) if not block.isdisjoint(f.variables)]
+    if not inside:
+        return
+    weight = mul(weight, *[f for f in factors(expr) if block.isdisjoint(f.variables)])
+    if len(inside) > 1:
+        yield _product_of(inside, rows, weight, block)
+        return
+    (factor,) = inside
+    switch = factor.children[0]
+    if is_op(factor, "add"):
+        for part in factor.children:
+            yield from _products(part, rows, weight, block)
+    elif isinstance(factor, Reduce) and factor.op == "add" and factor.size == rows:
+        yield from _products(factor.body, factor.starts[-1], take(weight, factor.owners), block)
+    elif is_op(factor, "gate") and block.isdisjoint(switch.variables):
+        yield from _products(factor.children[1], rows, weight * switch, block)
+    elif is_op(factor, "where") and switch.boolean and block.isdisjoint(switch.variables):
+        yield from _products(factor.children[1], rows, gate(switch, weight), block)
+        yield from _products(factor.children[2], rows, gate(apply("not", switch), weight), block)
+    elif split_power(factor)[1] == 2:
+        side = affine_form(split_power(factor)[0], rows, block)
+        yield side and Product(rows, weight, side, side)
+    else:
+        yield _product_of([factor, ONE], rows, weight, block)
+
+
+def _product_of(sides: list[Expr], rows: int, weight: Expr, block: frozenset[str]) -> Product | None:
+    if len(sides) != 2:
+        return None
+    left, right = (affine_form(side, rows, block) for side in sides)
+    return Product(rows, weight, left, right) if left and right else None
+
+
+def affine_form(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
+    """The form of an expression that is affine in elements of the block which the data alone pick."""
+    form = decompose(expr, rows, block)
+    return (
+        form if form and form.affine and all(isinstance(part.index, Const) for part in form.parts) else None
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Design:
+    """A sparse matrix, sorted by row, whose entries are data × latent."""
+
+    row: np.ndarray
+    column: np.ndarray
+    data: np.ndarray
+    latent: Expr
+
+
+def _designs(form: Form, rows: int, spans: Mapping[str, slice]) -> list[_Design]:
+    """One matrix for all the parts that share a latent coefficient; most have none."""
+    shared: dict[Expr, list[tuple[np.ndarray, ...]]] = {}
+    designs = []
+    for part in form.parts:
+        data, latent = split_data(part.coefficient)
+        row, element = part.positions(rows)
+        entries = row, spans[part.name].start + element, full(data, len(row))
+        if latent.size == 1:
+            shared.setdefault(latent, []).append(entries)
+        else:
+            designs.append(_Design(*entries, latent))
+    for latent, pieces in shared.items():
+        row, column, data = map(np.concatenate, zip(*pieces, strict=True))
+        order = np.argsort(row, kind="stable")
+        order = order[data[order] != 0]
+        designs.append(_Design(row[order], column[order], data[order], latent))
+    return designs
+
+
+def _cross(a: _Design, weight: Expr, b: _Design, rows: int, size: int) -> tuple[np.ndarray, np.ndarray, Expr]:
+    """The entries (i, j, value) of Aᵀ diag(weight) B; positions may repeat."""
+    data, latent = split_data(weight)
+    pairs = np.bincount(b.row, minlength=rows)[a.row].sum()
+    if pairs > MATRIX_PRODUCT_FROM and latent.size == a.latent.size == b.latent.size == 1:
+        left = scipy.sparse.csr_array((a.data * full(data, rows)[a.row], (a.column, a.row)), (size, rows))
+        product = (left @ scipy.sparse.csr_array((b.data, (b.row, b.column)), (rows, size))).tocoo()
+        return (
+            product.row.astype(np.int64),
+            product.col.astype(np.int64),
+            mul(product.data, latent, a.latent, b.latent),
+        )
+    p, q = join(a.row, b.row, rows)
+    value = mul(a.data[p] * b.data[q], take(weight, a.row[p]), take(a.latent, p), take(b.latent, q))
+    return a.column[p], b.column[q], value
+
+
+def quadratic(found: list[Product], spans: Mapping[str, slice]) -> Quadratic:
+    """The sum of the products, for the vector in which the variables lie at `spans`."""
+    size = max(span.stop for span in spans.values())
+    entries = []
+    shifts = []
+    for product in found:
+        rows = product.rows
+        left = _designs(product.left, rows, spans)
+        right = left if product.square else _designs(product.right, rows, spans)
+        entries += [_cross(a, product.weight, b, rows, size) for a in left for b in right]
+        if product.square:
+            shifts += _transposed_times(left, 2 * product.weight * product.left.rest, size)
+        else:
+            shifts += _transposed_times(left, product.weight * product.right.rest, size)
+            shifts += _transposed_times(right, product.weight * product.left.rest, size)
+    none = np.zeros(0, dtype=np.int64)
+    row = np.concatenate([none, *[i for i, _, _ in entries]])
+    column = np.concatenate([none, *[j for _, j, _ in entries]])
+    pattern = Pattern(size, row, column)
+    # Entries (i, j) and (j, i) share one place, so only the diagonal needs the factor of two.
+    precision = [
+        group_sum(np.where(i == j, -2.0, -1.0) * value, pattern.position(i, j), len(i), pattern.length)
+        for i, j, value in entries
+        if len(i)
+    ]
+    return Quadratic(pattern, add(*precision), add(*shifts))
+
+
+def _transposed_times(designs: list[_Design], vector: Expr, size: int) -> list[Expr]:
+    """Aᵀ vector, for each matrix A."""
+    if is_number(vector, 0):
+        return []
+    return [
+        group_sum(mul(a.data, a.latent, take(vector, a.row)), a.column, len(a.row), size) for a in designs
+    ]
+
+
+def stored_entries(pattern: Pattern) -> tuple[np.ndarray, np.ndarray]:
+    """The row and column of each entry that a pattern stores, with each symmetric pair once."""
+    diagonal = np.arange(pattern.size)
+    below, above = np.tril_indices(len(pattern.rest), -1)
+    row = np.concatenate([diagonal, pattern.pivot_of, pattern.rest[below]])
+    column = np.concatenate([diagonal, pattern.other, pattern.rest[above]])
+    return row, column
+
+
+def quadratic_blocks(graph: Graph) -> list[tuple[str, ...]]:
+    """The largest linked sets of variables in which the log-density is jointly quadratic."""
+    unbounded = [v for v in graph.variables.values() if v.ranges_over(-np.inf, np.inf) and v.size]
+
+    def is_quadratic(names: list[str], block: list[str]) -> bool:
+        return all(products(term, frozenset(block)) is not None for term in graph.touching(names))
+
+    block = [v.name for v in unbounded]
+    if not is_quadratic(block, block):
+        block = []
+        for v in sorted(unbounded, key=lambda v: -v.size):
+            if is_quadratic([v.name], [*block, v.name]):
+                block.append(v.name)
+    groups = graph.groups(graph.variables[name] for name in block)
+    return sorted(
+        tuple(name for name, v in graph.variables.items() if v in group) for group in map(set, groups)
+    )
