@@ -3,11 +3,11 @@
 from .diagnosis import FaultTable, diagnose, fault_table
 from .faults import FAULTS, Fault
 from .finite import FiniteChain
-from .kernels import gibbs_chain, metropolis_chain
 from .run import Run
 from .samplers import gibbs, metropolis, metropolis_hastings
 from .sweep import Sweep, step_sweep
 from .targets import normal_mixture, two_modes
+from .transitions import gibbs_chain, metropolis_chain
 
 __all__ = [
     "FAULTS",

@@ -7,16 +7,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.checks.calibration.calibrate import calibrate
 from bayes_pp.checks.compare.compare import compare
-from bayes_pp.display import html, text
+from bayes_pp.checks.verdict import Verdict
+from bayes_pp.display.document import Badge, Displayed, Document, Paragraph, Table
 
-from .faults import FAULTS, SHORT, WARMUP, Fault
+from .faults import CALIBRATION_DRAWS, FAULTS, WARMUP, Fault
 from .run import r_hat_and_ess
 
-R_HAT_LIMIT, ESS_LIMIT = 1.01, 400  # the usual rules of thumb, for four chains
-CAUGHT, SILENT, UNSURE, ABSENT = "caught", "silent", "unsure", "n/a"
-OF_VERDICT = {"disagrees": CAUGHT, "agrees": SILENT, "inconclusive": UNSURE}
+# The usual rules of thumb, for four chains.
+R_HAT_LIMIT = 1.01
+ESS_LIMIT = 400
+
+CAUGHT = "caught"
+SILENT = "silent"
+UNSURE = "unsure"
+ABSENT = "n/a"
+OF_VERDICT = {Verdict.DISAGREES: CAUGHT, Verdict.AGREES: SILENT, Verdict.INCONCLUSIVE: UNSURE}
+FIGURE_FORMATS = {"R-hat": " {:.3f}", "ESS": " {:,.0f}", "divergences": " {:,.0f}"}
+LEGEND = (
+    f"“Caught” means that the check raised an alarm: an R-hat above {R_HAT_LIMIT}, an effective sample size "
+    f"(ESS) below {ESS_LIMIT}, any divergence, or the verdict “disagrees”. “Silent” means that it raised "
+    "none, and “unsure” that it had too few draws to tell. Only NUTS can diverge, so the other samplers have "
+    "“n/a”."
+)
 
 
 def _fault(fault: str | Fault) -> Fault:
@@ -27,26 +42,28 @@ def _fault(fault: str | Fault) -> Fault:
     return FAULTS[fault]
 
 
+@interruptible()
 def diagnose(fault: str | Fault, replicates: int | None = None, random_seed: Any = None) -> pd.Series:
     """Run one fault and put all five checks to it: worst R-hat, least ESS, divergences and two verdicts.
 
     The first four see four chains on the model's own data. `calibrate` runs a shorter chain on each of
     `replicates` simulated data sets, by default the fault's own number.
     """
-    fault, (sampling, simulating) = _fault(fault), np.random.default_rng(random_seed).spawn(2)
-    (model, exact), trace = fault.problem(), fault.run(random_seed=sampling)
-    r_hats, sizes = np.transpose(
-        [
-            r_hat_and_ess(element)
-            for values in map(np.asarray, trace.posterior.data_vars.values())
-            for element in np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0)
-        ]
-    )
+    fault = _fault(fault)
+    sampling, simulating = np.random.default_rng(random_seed).spawn(2)
+    model, exact = fault.problem()
+    trace = fault.run(random_seed=sampling)
+    elements = [
+        element
+        for values in map(np.asarray, trace.posterior.data_vars.values())
+        for element in np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0)
+    ]
+    r_hats, sizes = np.transpose([r_hat_and_ess(element) for element in elements])
     has_divergences = "sample_stats" in trace.children
     calibration = calibrate(
         model,
         fault.sampler,
-        draws=SHORT,
+        draws=CALIBRATION_DRAWS,
         tune=WARMUP,
         replicates=replicates or fault.replicates,
         random_seed=simulating,
@@ -63,7 +80,7 @@ def diagnose(fault: str | Fault, replicates: int | None = None, random_seed: Any
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class FaultTable:
+class FaultTable(Displayed):
     """`measured` holds the figures and verdicts; `table` reads each as caught, silent, unsure or n/a."""
 
     measured: pd.DataFrame
@@ -80,43 +97,29 @@ class FaultTable:
             name: alarm.map({True: CAUGHT, False: SILENT}).mask(measured[name].isna(), ABSENT)
             for name, alarm in alarms.items()
         }
-        return pd.DataFrame(
-            read | {name: measured[name].map(OF_VERDICT) for name in ("compare", "calibrate")}
-        )
+        verdicts = {name: measured[name].map(OF_VERDICT) for name in ("compare", "calibrate")}
+        return pd.DataFrame(read | verdicts)
+
+    def document(self) -> Document:
+        cells = self.table + self._figures()
+        table = Table(cells.reset_index(), dict.fromkeys(cells.columns, _marked))
+        return Document("Which check catches which fault", [table, Paragraph(LEGEND)])
 
     def _figures(self) -> pd.DataFrame:
         """The number behind each cell that has one."""
-        formats = {"R-hat": " {:.3f}", "ESS": " {:,.0f}", "divergences": " {:,.0f}"}
-        figures = {name: self.measured[name].dropna().map(form.format) for name, form in formats.items()}
+        figures = {
+            name: self.measured[name].dropna().map(form.format) for name, form in FIGURE_FORMATS.items()
+        }
         return pd.DataFrame(figures).reindex_like(self.measured).astype(object).fillna("")
 
-    def __repr__(self) -> str:
-        return text.table((self.table + self._figures()).reset_index())
 
-    def _repr_html_(self) -> str:
-        table, figures = self.table, self._figures()
-        rows = [
-            [
-                fault,
-                *(
-                    html.join([_marked(word), figure])
-                    for word, figure in zip(words, figures.loc[fault], strict=True)
-                ),
-            ]
-            for fault, words in table.iterrows()
-        ]
-        legend = (
-            f"Caught: R-hat above {R_HAT_LIMIT}, ESS below {ESS_LIMIT}, any divergence, or the verdict "
-            "“disagrees”. Unsure: “inconclusive”. Only Hamiltonian samplers can diverge."
-        )
-        cells = pd.DataFrame(rows, columns=["fault", *table.columns], dtype=object)
-        return html.card("Which check catches which fault", html.table(cells), html.paragraph(legend))
+def _marked(cell: str) -> str | Badge:
+    if cell.startswith(CAUGHT):
+        return Badge(cell, "good")
+    return Badge(cell, "unsure") if cell == UNSURE else cell
 
 
-def _marked(word: str) -> Any:
-    return html.badge(word, "good" if word == CAUGHT else "unsure") if word in (CAUGHT, UNSURE) else word
-
-
+@interruptible()
 def fault_table(
     faults: Sequence[str | Fault] | None = None, replicates: int | None = None, random_seed: Any = None
 ) -> FaultTable:

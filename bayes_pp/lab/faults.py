@@ -19,14 +19,17 @@ from numpy.random import Generator
 from scipy import special, stats
 
 from bayes_pp.bridge.density import observed_data
+from bayes_pp.bridge.interrupts import interruptible
+from bayes_pp.bridge.reading.read import read_model
 
-from .kernels import gibbs_chain
 from .samplers import metropolis, metropolis_hastings
 from .targets import normal_mixture
+from .transitions import gibbs_chain
 
 Arrays = dict[str, np.ndarray]
 Problem = tuple[pm.Model, dict[str, Any]]  # a model, and the exact posterior of some of its variables
-SHORT, WARMUP = 600, 200  # the length of a chain in a calibration
+CALIBRATION_DRAWS = 600  # a calibration runs hundreds of chains, so each is short
+WARMUP = 200
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,9 +42,12 @@ class Fault:
     sampler: Any
     replicates: int = 300  # of a calibration; it takes fewer to convict a sampler than to acquit one
 
+    @interruptible()  # PyMC would take Ctrl-C as the end of its run, and return the draws so far
     def run(self, draws: int = 2500, chains: int = 4, random_seed: Any = None) -> xr.DataTree:
         """The faulty sampler's draws on the model's own data."""
-        model, rng = self.problem()[0], np.random.default_rng(random_seed)
+        model, _ = self.problem()
+        read_model(model)  # refuses what PyMC cannot evaluate, as every other function does
+        rng = np.random.default_rng(random_seed)
         if self.sampler == "nuts":
             options = {"cores": 1, "progressbar": False, "compute_convergence_checks": False, "quiet": True}
             return pm.sample(draws, chains=chains, model=model, random_seed=rng, **options)
@@ -67,7 +73,9 @@ def normal_mean() -> Problem:
     return model, {"mu": stats.norm(y.sum() / 5, 5**-0.5)}
 
 
-def random_walk(observed: Arrays, rng: Generator, draws: int = SHORT, step: float = 1.0) -> Arrays:
+def random_walk(
+    observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS, step: float = 1.0
+) -> Arrays:
     y = observed["y"].tolist()
 
     def log_p(mu: float) -> float:
@@ -87,7 +95,7 @@ def unknown_sign() -> Problem:
     return model, {"mu": normal_mixture(1, [-centre, centre], variance**0.5)}
 
 
-def one_sided_start(observed: Arrays, rng: Generator, draws: int = SHORT) -> Arrays:
+def one_sided_start(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
     y = float(observed["y"])
 
     def log_p(mu: float) -> float:
@@ -115,13 +123,15 @@ def two_clusters() -> Problem:
         pm.NormalMixture("y", [0.5, 0.5], pm.math.stack(means), 1, observed=y)
     # Given which values belong to a, it is normal. Sum over all 64 ways, each weighted by its evidence.
     in_a = np.array(list(itertools.product([0, 1], repeat=len(y))))
-    sums, precisions = np.array([in_a @ y, (1 - in_a) @ y]), 1 / 16 + np.array([in_a, 1 - in_a]).sum(axis=2)
+    members = np.array([in_a, 1 - in_a])
+    sums = members @ y
+    precisions = 1 / 16 + members.sum(axis=2)
     weights = special.softmax((sums**2 / precisions - np.log(precisions)).sum(axis=0) / 2)
     law = normal_mixture(weights, sums[0] / precisions[0], precisions[0] ** -0.5)
     return model, {"a": law, "b": law}
 
 
-def either_labelling(observed: Arrays, rng: Generator, draws: int = SHORT) -> Arrays:
+def either_labelling(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
     y = observed["y"]
 
     def log_p(means: np.ndarray) -> float:
@@ -143,7 +153,7 @@ def logical_or() -> Problem:
     return model, {"a": cause, "b": cause, "either": stats.bernoulli(0.36 * 0.9 / evidence)}
 
 
-def one_node_at_a_time(observed: Arrays, rng: Generator, draws: int = SHORT) -> Arrays:
+def one_node_at_a_time(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
     a, b, either = np.indices((2, 2, 2))
     likelihood = stats.bernoulli.pmf(observed["test"], 0.2 + 0.7 * either)
     joint = np.where(a, 0.2, 0.8) * np.where(b, 0.2, 0.8) * (either == a | b) * likelihood
@@ -160,7 +170,7 @@ def poisson_rate() -> Problem:
     return model, {"rate": stats.gamma(6, scale=1 / 4)}
 
 
-def without_hastings(observed: Arrays, rng: Generator, draws: int = SHORT) -> Arrays:
+def without_hastings(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
     shape = 3 + int(observed["y"].sum())
     run = metropolis_hastings(
         lambda rate: (shape - 1) * math.log(rate) - 4 * rate,
@@ -174,7 +184,7 @@ def without_hastings(observed: Arrays, rng: Generator, draws: int = SHORT) -> Ar
     return {"rate": run.draws["x"][0]}
 
 
-def rate_as_scale(observed: Arrays, rng: Generator, draws: int = SHORT) -> Arrays:
+def rate_as_scale(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
     return {"rate": rng.gamma(3 + observed["y"].sum(), 2 + 2, size=draws)}  # the fault: NumPy wants 1 / 4
 
 
@@ -187,7 +197,7 @@ def coin() -> Problem:
     return model, {"theta": stats.beta(3, 5)}
 
 
-def without_jacobian(observed: Arrays, rng: Generator, draws: int = SHORT) -> Arrays:
+def without_jacobian(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
     heads = int(observed["y"])
 
     def log_p(logit: float) -> float:  # the fault: a density of the logit needs the factor θ (1 − θ) too
@@ -208,9 +218,14 @@ FAULTS = {
         ),
         Fault("huge steps", "Nearly every step is refused.", normal_mean, partial(random_walk, step=100)),
         Fault(
-            "missed mode", "All chains start near one of two modes, and stay.", unknown_sign, one_sided_start
+            "missed mode", "All chains start near one of two peaks, and stay.", unknown_sign, one_sided_start
         ),
-        Fault("funnel", "No one step size suits NUTS in both the mouth and the neck.", funnel, "nuts"),
+        Fault(
+            "funnel",
+            "The posterior is wide in one place and narrow in another, so no step size suits NUTS.",
+            funnel,
+            "nuts",
+        ),
         Fault(
             "label switching",
             "Each chain settles on one naming of two clusters.",
@@ -229,7 +244,12 @@ FAULTS = {
             poisson_rate,
             without_hastings,
         ),
-        Fault("missing Jacobian", "The walk is on the logit, with the density of θ.", coin, without_jacobian),
+        Fault(
+            "missing Jacobian",
+            "The walk is on the log-odds of θ, but uses the density of θ itself.",
+            coin,
+            without_jacobian,
+        ),
         Fault(
             "rate for scale", "A gamma's rate is passed where its scale belongs.", poisson_rate, rate_as_scale
         ),

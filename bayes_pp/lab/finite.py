@@ -9,16 +9,26 @@ import arviz as az
 import networkx as nx
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from bayes_pp.checks.calibration.report import require_count
-from bayes_pp.display import html, text
+from bayes_pp.display.document import Displayed, Document, Paragraph, Table
 from bayes_pp.display.plots.lab import finite_chain_figure
+from bayes_pp.graph.frames import as_pandas
+from bayes_pp.graph.rows_by_label import matched
 
 from .run import r_hat_and_ess
 
-MOST_STATES = 1024
+MOST_STATES = 1024  # the matrices are dense, and their eigenvalues take a second at this size
+ROUNDING = 1e-8  # probabilities that differ by less than this share are taken as equal
+LEGEND = (
+    "A chain keeps its target if a step leaves that distribution unchanged, and has detailed balance if as "
+    "much probability flows each way between any two states. It is irreducible if any state can reach any "
+    "other, and has period 1 if it follows no fixed cycle. The spectral gap is the share of its distance "
+    "from equilibrium that it closes at each step, in the long run."
+)
 
 
 def require_few_states(count: int) -> None:
@@ -41,14 +51,24 @@ def stochastic(name: str, matrix: ArrayLike) -> np.ndarray:
         raise ValueError(f"{name} must be square; its shape is {S.shape}.")
     require_few_states(len(S))
     for i, row in enumerate(S):
-        if not (np.all(row >= 0) and abs(row.sum() - 1) < 1e-8):
+        if not (np.all(row >= 0) and abs(row.sum() - 1) < ROUNDING):
             raise ValueError(
                 f"Row {i} of {name} is not probabilities: it sums to {row.sum():.6g}, least {row.min():.3g}."
             )
     return S
 
 
-class FiniteChain:
+def in_order_of(states: pd.Index, name: str, matrix: Any) -> Any:
+    """A frame's rows and columns, each matched to `states` by label. Any other matrix stays as it is."""
+    if isinstance(matrix, xr.DataArray) and matrix.ndim == 2:
+        matrix = matrix.to_pandas()
+    if not isinstance(matrix, pd.DataFrame) or matrix.shape != (len(states), len(states)):
+        return matrix
+    rows, columns = (matched(pd.Series(range(len(states)), labels), states, name) for labels in _axes(matrix))
+    return matrix.to_numpy()[np.ix_(rows, columns)]
+
+
+class FiniteChain(Displayed):
     """The chain that moves from state i to state j with probability `matrix[i][j]`.
 
     `target` is the law that it is meant to reach, up to a constant; by default its stationary law.
@@ -60,14 +80,14 @@ class FiniteChain:
         target: ArrayLike | None = None,
         states: Sequence[Any] | pd.Index | None = None,
     ) -> None:
-        self._S = stochastic("the transition matrix", matrix)
+        matrix = matrix.to_pandas() if isinstance(matrix, xr.DataArray) else as_pandas(matrix)
+        count = len(stochastic("the transition matrix", matrix))
         if states is None:
-            states = matrix.index if isinstance(matrix, pd.DataFrame) else pd.RangeIndex(len(self._S))
+            states = _axes(matrix)[0] if isinstance(matrix, pd.DataFrame) else pd.RangeIndex(count)
         self.states = states if isinstance(states, pd.Index) else pd.Index(states)
-        if len(self.states) != len(self._S) or not self.states.is_unique:
-            raise ValueError(f"states must be {len(self._S)} different labels.")
-        if isinstance(matrix, pd.DataFrame) and set(matrix.columns) == set(matrix.index):
-            self._S = matrix.reindex(columns=matrix.index).to_numpy(dtype=float)
+        if len(self.states) != count or not self.states.is_unique:
+            raise ValueError(f"states must be {count} different labels.")
+        self._S = np.array(in_order_of(self.states, "the transition matrix", matrix), dtype=float)
         self._target = None if target is None else probabilities("target", self._by_state("target", target))
         self._graph = nx.from_numpy_array(self._S > 0, create_using=nx.DiGraph)
 
@@ -79,9 +99,9 @@ class FiniteChain:
     @property
     def target(self) -> pd.Series:
         """The law that the chain is meant to reach."""
-        return (
-            self.stationary if self._target is None else pd.Series(self._target, self.states, name="target")
-        )
+        if self._target is None:
+            return self.stationary
+        return pd.Series(self._target, self.states, name="target")
 
     @cached_property
     def _closed(self) -> list[list[int]]:
@@ -142,7 +162,7 @@ class FiniteChain:
         """Whether the target is stationary: P S = P."""
         P = self.target.to_numpy()
         moves = self.flows.to_numpy() * (1 - np.eye(len(P)))  # staying put would drown a small imbalance
-        return bool(np.allclose(moves.sum(axis=0), moves.sum(axis=1), rtol=1e-8, atol=0))
+        return bool(np.allclose(moves.sum(axis=0), moves.sum(axis=1), rtol=ROUNDING, atol=0))
 
     @property
     def flows(self) -> pd.DataFrame:
@@ -153,7 +173,7 @@ class FiniteChain:
     def detailed_balance(self) -> bool:
         """Whether every flow equals the flow back. That is enough to keep the target, but not needed."""
         flows = self.flows.to_numpy()
-        return bool(np.allclose(flows, flows.T, rtol=1e-8, atol=0))
+        return bool(np.allclose(flows, flows.T, rtol=ROUNDING, atol=0))
 
     @property
     def spectral_gap(self) -> float:
@@ -166,8 +186,11 @@ class FiniteChain:
     def distance(self, steps: int = 30, start: Any = None) -> pd.Series:
         """The total variation distance to the target by step, from `start` or from the worst state."""
         require_count("steps", steps, least=0)
-        laws = np.eye(len(self._S))[slice(None) if start is None else [self._position(start)]]
-        P, distances = self.target.to_numpy(), []
+        laws = np.eye(len(self._S))
+        if start is not None:
+            laws = laws[[self._position(start)]]
+        P = self.target.to_numpy()
+        distances = []
         for _ in range(steps + 1):
             distances.append(np.abs(laws - P).sum(axis=1).max() / 2)
             laws = laws @ self._S
@@ -177,7 +200,8 @@ class FiniteChain:
         """τ = 1 + 2 Σ ρ(lag) of f(state), exactly: for its mean, n draws are worth n / τ independent ones."""
         if len(self._closed) > 1:
             return np.inf
-        pi, values = self.stationary.to_numpy(), self._by_state("f", f)
+        pi = self.stationary.to_numpy()
+        values = self._by_state("f", f)
         if np.ptp(values[pi > 0]) == 0:
             return np.nan
         g = values - pi @ values
@@ -222,14 +246,11 @@ class FiniteChain:
         """The transition matrix, and the distance to the target step by step."""
         return finite_chain_figure(self.matrix, self.distance(steps, start), self.spectral_gap)
 
-    def __repr__(self) -> str:
-        return text.table(self.summary().to_frame().T)
-
-    def _repr_html_(self) -> str:
-        return html.card("Finite chain", html.table(self.summary().to_frame().T))
+    def document(self) -> Document:
+        return Document("Finite chain", [Table(self.summary().to_frame().T), Paragraph(LEGEND, small=True)])
 
     def _position(self, state: Any) -> int:
-        if isinstance(state, dict):
+        if isinstance(state, dict | pd.Series):
             state = tuple(state.get(name) for name in self.states.names)
             state = state if len(state) > 1 else state[0]
         if state not in (states := self.states.tolist()):
@@ -239,14 +260,18 @@ class FiniteChain:
     def _positions(self, draws: int, start: Any, rng: np.random.Generator) -> np.ndarray:
         require_count("draws", draws, least=1)
         i = rng.choice(len(self._S), p=self.target) if start is None else self._position(start)
-        cumulative, visited = self._S.cumsum(axis=1).tolist(), np.empty(draws, dtype=int)
+        cumulative = self._S.cumsum(axis=1).tolist()
+        visited = np.empty(draws, dtype=int)
         for t, u in enumerate(rng.random(draws).tolist()):
             i = visited[t] = bisect.bisect(cumulative[i], u * cumulative[i][-1])
         return visited
 
     def _by_state(self, name: str, given: Any) -> np.ndarray:
+        if isinstance(given, xr.DataArray):
+            given = given.to_series()
         if isinstance(given, dict | pd.Series):
-            given = pd.Series(given).reindex(self.states)
+            # It may also name impossible states, which the chain leaves out.
+            given = matched(pd.Series(given), self.states, name, allow_others=True)
         values = np.array([given(state) for state in self.states] if callable(given) else given, dtype=float)
         if values.shape != (len(self._S),) or not np.isfinite(values).all():
             raise ValueError(f"{name} must give a finite number for each of the {len(self._S)} states.")
@@ -260,3 +285,11 @@ class FiniteChain:
             unnamed = f"x{level}" if self.states.nlevels > 1 else "state"
             variables[unnamed if name is None else name] = np.asarray(numbers, dtype=float)
         return variables
+
+
+def _axes(matrix: pd.DataFrame) -> list[pd.Index]:
+    """A square frame's row and column labels. A side that is only numbered takes those of the other."""
+    for numbered, other in (matrix.axes, matrix.axes[::-1]):
+        if isinstance(numbered, pd.RangeIndex) and not other.isin(numbered).all():
+            return [other, other]
+    return matrix.axes

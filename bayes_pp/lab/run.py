@@ -1,6 +1,7 @@
 """The record of a textbook sampler: where it went, and where it refused to go."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import arviz as az
 import numpy as np
@@ -9,20 +10,32 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayes_pp.checks.calibration.report import require_count
-from bayes_pp.display import html, text
-from bayes_pp.display.plots.paths import Animation, Walk, animate_walk, walk_figure
+from bayes_pp.display.animation import Animation
+from bayes_pp.display.document import Displayed, Document, Paragraph, Table
+from bayes_pp.display.plots.paths import Walk, animate_walk, walk_figure
+from bayes_pp.display.text import counted
 
 from .targets import Target
+
+MOST_ANIMATED = 1000  # moves; each is a picture of its own
+MARGIN = 0.15  # of a plot, as a share of what it has to show
+CURVE_POINTS = 400
+CONTOUR_POINTS = 60  # along each side
+DIAGNOSTICS = (
+    "`r_hat` is near 1 if the chains agree with each other, and needs two or more. `ess`, the effective "
+    "sample size, is the number of independent draws that would be worth as much as these."
+)
 
 
 def r_hat_and_ess(draws: np.ndarray) -> tuple[float, float]:
     """ArviZ's R-hat and bulk ESS of (chain, draw). R-hat is NaN for one chain, or for a constant."""
     with np.errstate(all="ignore"):
-        return float(az.rhat(draws)) if len(draws) > 1 else np.nan, float(az.ess(draws))
+        r_hat = float(az.rhat(draws)) if len(draws) > 1 else np.nan
+        return r_hat, float(az.ess(draws))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Run:
+class Run(Displayed):
     """Chains with all their moves. A move of Gibbs changes one coordinate, so a draw is several moves.
 
     Attributes:
@@ -42,9 +55,8 @@ class Run:
     @property
     def draws(self) -> dict[str, np.ndarray]:
         """{name: array (chain, draw, ...)} after the warm-up, as `bp.compare` takes it."""
-        return self.target.variables(
-            self.path[:, (self.warmup + 1) * self.moves_per_draw :: self.moves_per_draw]
-        )
+        first = (self.warmup + 1) * self.moves_per_draw
+        return self.target.variables(self.path[:, first :: self.moves_per_draw])
 
     @property
     def acceptance(self) -> float:
@@ -71,10 +83,15 @@ class Run:
         return walk_figure(self._walk(moves, coordinates))
 
     def animate(self, moves: int = 40, coordinates: tuple[str, ...] | None = None) -> Animation:
-        """The first chain move by move, as a GIF that plays in a notebook and has `.save(path)`."""
-        if moves > 1000:
-            raise ValueError(f"An animation holds at most 1,000 moves, not {moves:,}.")
+        """The first chain move by move, to play and step through in a notebook, or to `.save(path)`."""
+        if moves > MOST_ANIMATED:
+            raise ValueError(f"An animation holds at most {MOST_ANIMATED:,} moves, not {moves:,}.")
         return animate_walk(self._walk(moves, coordinates))
+
+    def document(self) -> Document:
+        return Document(
+            self._heading(), [Table(self.summary().reset_index()), Paragraph(DIAGNOSTICS, small=True)]
+        )
 
     def _coordinates(self) -> np.ndarray:
         """The draws as (coordinate, chain, draw)."""
@@ -88,27 +105,13 @@ class Run:
         if len(names) > 2 or not set(names) <= set(labels):
             raise ValueError(f"coordinates must be one or two of {labels}; got {names}.")
         shown = [labels.index(name) for name in names]
-        path, proposals = self.path[:, : moves + 1][..., shown], self.proposals[:, :moves][..., shown]
+        path = self.path[:, : moves + 1][..., shown]
+        proposals = self.proposals[:, :moves][..., shown]
         draws = self._coordinates()[shown].reshape(len(shown), -1).T
-
-        # The frame holds the path and most proposals: a few wild ones must not shrink the rest to a dot.
-        seen = np.concatenate([np.reshape(x, (-1, len(shown))) for x in (draws, path, self.target.span)])
-        low, high = np.nanquantile(proposals.reshape(-1, len(shown)), [0.05, 0.95], axis=0)
-        low, high = np.minimum(low, seen.min(axis=0)), np.maximum(high, seen.max(axis=0))
-        margin = 0.15 * np.where(high > low, high - low, 1)
-        axes = list(np.linspace(low - margin, high + margin, 400 if len(shown) == 1 else 60).T)
+        axes = _grid([draws, path, self.target.span], proposals)
         density = self._density(axes, shown) if len(shown) == len(labels) else None
-        return Walk(
-            self.method,
-            self._heading(),
-            names,
-            path,
-            proposals,
-            self.accepted[:, :moves],
-            draws,
-            axes,
-            density,
-        )
+        accepted = self.accepted[:, :moves]
+        return Walk(self.method, self._heading(), names, path, proposals, accepted, draws, axes, density)
 
     def _density(self, axes: list[np.ndarray], shown: list[int]) -> np.ndarray:
         """The target on a grid, scaled to a peak of 1."""
@@ -119,11 +122,17 @@ class Run:
 
     def _heading(self) -> str:
         chains, draws = self._coordinates().shape[1:]
-        count = f"{chains} chain{'s' * (chains > 1)} of {draws:,} draws"
-        return f"{self.method.title()}: {count}, {self.acceptance:.0%} accepted"
+        size = f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
+        return f"{self.method.title()}: {size}, {self.acceptance:.0%} accepted"
 
-    def __repr__(self) -> str:
-        return f"{self._heading()}\n{text.table(self.summary().reset_index())}"
 
-    def _repr_html_(self) -> str:
-        return html.card(self._heading(), html.table(self.summary().reset_index()))
+def _grid(visited: list[Any], proposals: np.ndarray) -> list[np.ndarray]:
+    """Axes that hold all that was visited and most proposals: a few wild ones must not shrink the rest."""
+    coordinates = proposals.shape[-1]
+    usual = np.nanquantile(proposals.reshape(-1, coordinates), [0.05, 0.95], axis=0)
+    points = np.concatenate([np.reshape(x, (-1, coordinates)) for x in (*visited, usual)])
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = MARGIN * np.where(high > low, high - low, 1)
+    return list(
+        np.linspace(low - margin, high + margin, CURVE_POINTS if coordinates == 1 else CONTOUR_POINTS).T
+    )

@@ -10,14 +10,17 @@ or a PyMC model. They share these options:
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
+from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.checks.calibration.report import require_count
+from bayes_pp.graph.frames import as_pandas
 
 from .run import Run
 from .targets import Target, as_target
@@ -39,7 +42,8 @@ def metropolis_hastings_moves(
             log_ratio += log_q(x, proposal) - log_q(proposal, x)
         accepted = log_ratio >= 0 or rng.random() < math.exp(log_ratio)
         if accepted:
-            x, log_p_x = proposal, log_p_proposal
+            x = proposal
+            log_p_x = log_p_proposal
         yield proposal, x, accepted  # after a rejection, the old state counts again
 
 
@@ -62,12 +66,16 @@ def slice_step(log_p: Target, i: int, x: np.ndarray, rng: Generator, width: floa
     """
     height = log_p(x) - rng.exponential()
     lower = x[i] - width * rng.random()
-    upper, trial = lower + width, x.copy()
+    upper = lower + width
+    trial = x.copy()
     while True:
         trial[i] = rng.uniform(lower, upper)
         if trial[i] == x[i] or log_p(trial) > height:
             return trial[i]
-        lower, upper = (trial[i], upper) if trial[i] < x[i] else (lower, trial[i])
+        if trial[i] < x[i]:
+            lower = trial[i]
+        else:
+            upper = trial[i]
 
 
 def metropolis(target: Any, step: Any = 1.0, **options: Any) -> Run:
@@ -75,17 +83,20 @@ def metropolis(target: Any, step: Any = 1.0, **options: Any) -> Run:
 
     Options: draws=2000, warmup=0, start, chains=1, starts, names, random_seed.
     """
-    sd = np.asarray(step, dtype=float)
-    if sd.ndim > 1 or not np.all((sd > 0) & np.isfinite(sd)):
-        raise ValueError(f"step must be a positive number, or one for each coordinate; got {step!r}.")
 
     def moves(log_p: Target, x: Any, rng: Generator) -> Iterator[Move]:
+        sd = log_p.vector(step, "step", default=np.full(np.size(x), np.nan))
+        if not np.all((sd > 0) & np.isfinite(sd)):
+            raise ValueError(f"step must be a positive number, or one for each coordinate; got {step!r}.")
         if sd.size not in (1, np.size(x)):
             raise ValueError(f"step has {sd.size} numbers, and the target {np.size(x)} coordinates.")
-        scale, shape = sd.item() if sd.size == 1 else sd, np.shape(x) or None
-        return metropolis_hastings_moves(
-            log_p, x, rng, lambda x, rng: x + scale * rng.normal(size=shape), None
-        )
+        scale = sd.item() if sd.size == 1 else sd
+        shape = np.shape(x) or None
+
+        def propose(x: Any, rng: Generator) -> Any:
+            return x + scale * rng.normal(size=shape)
+
+        return metropolis_hastings_moves(log_p, x, rng, propose, None)
 
     return _run("metropolis", moves, target, **options)
 
@@ -113,7 +124,7 @@ def metropolis_hastings(
 
 def gibbs(
     target: Any,
-    conditionals: Sequence[Callable[..., float]] | None = None,
+    conditionals: Sequence[Callable[..., float]] | Mapping[str, Callable[..., float]] | None = None,
     width: float = 100.0,
     **options: Any,
 ) -> Run:
@@ -126,20 +137,42 @@ def gibbs(
     if not 0 < width < math.inf:
         raise ValueError(f"width must be a positive number; got {width!r}.")
     if callable(target) and not {"start", "starts", "names"} & set(options):
-        options["start"] = np.zeros(len(conditionals or "xy"))
+        options["start"] = np.zeros(2 if conditionals is None else len(conditionals))
 
     def moves(log_p: Target, x: Any, rng: Generator) -> Iterator[Move]:
         if np.size(x) < 2:
             raise ValueError("Gibbs sampling needs at least two coordinates.")
         if conditionals is None:
             return gibbs_moves(x, rng, lambda i, x, rng: slice_step(log_p, i, x, rng, width))
-        if len(conditionals) != len(x):
-            raise ValueError(f"Give one conditional for each of {log_p.labels}; got {len(conditionals)}.")
-        return gibbs_moves(x, rng, lambda i, x, rng: conditionals[i](*x[:i], *x[i + 1 :], rng))
+        draw = _in_order(conditionals, log_p.labels)
+        return gibbs_moves(x, rng, lambda i, x, rng: draw[i](*x[:i], *x[i + 1 :], rng))
 
     return _run("gibbs", moves, target, **options)
 
 
+def chain_starts(start: Any, chains: int | None, starts: Any) -> list[Any]:
+    """Where each chain begins, or None for the target's own start."""
+    if starts is None:
+        chains = 1 if chains is None else chains
+        require_count("chains", chains, least=1)
+        return [start] * chains
+    if start is not None or len(starts) == 0 or chains not in (None, len(starts)):
+        raise ValueError("Give either start and chains, or starts with one point for each chain.")
+    starts = as_pandas(starts)
+    return [row for _, row in starts.iterrows()] if isinstance(starts, pd.DataFrame) else list(starts)
+
+
+def _in_order(conditionals: Any, labels: list[str]) -> list[Callable[..., float]]:
+    if isinstance(conditionals, Mapping):
+        if set(conditionals) != set(labels):
+            raise ValueError(f"Give one conditional for each of {labels}; got {list(conditionals)}.")
+        return [conditionals[label] for label in labels]
+    if len(conditionals) != len(labels):
+        raise ValueError(f"Give one conditional for each of {labels}; got {len(conditionals)}.")
+    return list(conditionals)
+
+
+@interruptible()
 def _run(
     method: str,
     moves: Callable[[Target, Any, Generator], Iterator[Move]],
@@ -155,21 +188,15 @@ def _run(
 ) -> Run:
     require_count("draws", draws, least=1)
     require_count("warmup", warmup, least=0)
-    if starts is None:
-        require_count("chains", chains := 1 if chains is None else chains, least=1)
-        starts = [start] * chains
-    elif start is not None or len(starts) == 0 or chains not in (None, len(starts)):
-        raise ValueError("Give either start and chains, or starts with one point for each chain.")
-
+    starts = chain_starts(start, chains, starts)
     log_p = as_target(target, starts[0], names)
     moves_per_draw = log_p.start.size if method == "gibbs" else 1
     paths, proposals, accepted = [], [], []
     with np.errstate(invalid="ignore", divide="ignore"):  # proposals do stray outside the support
         for point, rng in zip(starts, np.random.default_rng(random_seed).spawn(len(starts)), strict=True):
             x = log_p.state(log_p.start if point is None else point)
-            tried, states, taken = zip(
-                *islice(moves(log_p, x, rng), (warmup + draws) * moves_per_draw), strict=True
-            )
+            made = islice(moves(log_p, x, rng), (warmup + draws) * moves_per_draw)
+            tried, states, taken = zip(*made, strict=True)
             paths.append(np.reshape([x, *states], (len(states) + 1, -1)))
             proposals.append(np.reshape(tried, (len(states), -1)))
             accepted.append(taken)

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from scipy import stats
 
 import bayes_pp as bp
@@ -96,3 +98,40 @@ def test_series_are_paired_by_label():
 def test_bad_input_is_refused_with_its_cause(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+HITS = pd.Series({"a": 8, "b": 1, "c": 2})
+AT_BATS = pd.Series({"c": 9, "a": 20, "b": 3})
+
+
+@pytest.mark.parametrize(
+    ("hits", "at_bats"),
+    [
+        (xr.DataArray(HITS), xr.DataArray(AT_BATS)),
+        (HITS, xr.DataArray(AT_BATS)),
+        (HITS.set_axis(range(3)), AT_BATS.set_axis([2, 0, 1])),
+        (HITS.set_axis(range(5, 8)), AT_BATS.set_axis([7, 5, 6]).rename_axis("row")),
+        (
+            HITS.set_axis(pd.MultiIndex.from_tuples([(1, 2), (2, 1), (1, 1)], names=["team", "year"])),
+            AT_BATS.set_axis(pd.MultiIndex.from_tuples([(1, 1), (2, 1), (1, 2)], names=["year", "team"])),
+        ),
+        (pl.Series([8, 1, 2]), pl.Series([20, 3, 9])),
+    ],
+)
+def test_every_kind_of_column_is_paired_rightly(hits, at_bats):
+    assert bp.batting(hits, at_bats)["at_bats"].get_value().tolist() == [20, 3, 9]
+
+
+def test_other_builders_pair_by_label_too():
+    assert bp.normal_mean(HITS, AT_BATS)["sigma"].get_value().tolist() == [20, 3, 9]
+    assert bp.poisson_rate(HITS, AT_BATS)["exposure"].get_value().tolist() == [20, 3, 9]
+    assert bp.coin_toss(HITS, AT_BATS)["tosses"].get_value().tolist() == [20, 3, 9]
+    assert bp.batting(8, 20, prior=pd.Series({"beta": 5, "alpha": 2}))["alpha"].get_value() == 2
+    with pytest.raises(ValueError, match="different labels"):
+        bp.batting(HITS.set_axis(range(5, 8)), AT_BATS.set_axis(range(6, 9)))
+
+
+def test_polars_columns():
+    assert log_density(bp.coin_toss(pl.Series(["H", "T"])), theta=0.3) == pytest.approx(np.log(0.21))
+    with pytest.raises(ValueError, match=r"missing.*hits\[1\]"):
+        bp.batting(pl.Series([1, None]), 3)

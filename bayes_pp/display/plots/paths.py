@@ -1,23 +1,20 @@
 """A sampler's walk over its target: a still picture, and an animation."""
 
-import base64
-import io
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from PIL import Image
 
-from bayes_pp.display import html
+from bayes_pp.display.animation import Animation
 from bayes_pp.display.colours import GREY, INK, SOURCES
-from bayes_pp.display.files import replace_file
 
-from .figures import label_fonts, literal, new_figure, png
+from .figures import label_fonts, literal, new_figure, off_screen, png
 
 CHAIN_STYLES = ("-", "--", ":", "-.")
+BINS = 60
+MOST_DOTS = 2000
+ANIMATION_DPI = 80  # lower than for a still picture, since there is one for each move
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ def _label(ax: Axes, x: str, y: str) -> None:
     ax.set_ylabel(literal(y), fontfamily=label_fonts())
 
 
-def _stage(ax: Axes, walk: Walk) -> None:
+def _set_up(ax: Axes, walk: Walk) -> None:
     """The plane of two coordinates with the target's contours, or one coordinate against the move."""
     if len(walk.names) == 1:
         _label(ax, "move", walk.names[0])
@@ -58,22 +55,27 @@ def _in_plane(points: np.ndarray, first_move: int) -> np.ndarray:
 
 
 def _draw_moves(ax: Axes, walk: Walk, chain: int, moves: int) -> None:
-    path, proposals = _in_plane(walk.path[chain, : moves + 1], 0), _in_plane(walk.proposals[chain, :moves], 1)
+    path = _in_plane(walk.path[chain, : moves + 1], 0)
+    proposals = _in_plane(walk.proposals[chain, :moves], 1)
     refused = ~walk.accepted[chain, :moves]
-    labels = ["rejected" if not walk.accepted.all() else None, "path", "start"] if chain == 0 else [None] * 3
     for origin, proposal in zip(path[:-1][refused], proposals[refused], strict=True):
         ax.plot(*np.transpose([origin, proposal]), color=GREY, linewidth=0.5, alpha=0.4)
-    ax.plot(*proposals[refused].T, "x", color=GREY, markersize=4, label=labels[0])
+    [crosses] = ax.plot(*proposals[refused].T, "x", color=GREY, markersize=4)
     style = CHAIN_STYLES[chain % len(CHAIN_STYLES)]
-    ax.plot(*path.T, color=SOURCES[walk.method], linestyle=style, marker=".", markersize=3, label=labels[1])
-    ax.plot(*path[0], "o", color=INK, markersize=5, label=labels[2])
+    [line] = ax.plot(*path.T, color=SOURCES[walk.method], linestyle=style, marker=".", markersize=3)
+    [start] = ax.plot(*path[0], "o", color=INK, markersize=5)
+    if chain == 0:  # the legend needs each kind once
+        line.set_label("path")
+        start.set_label("start")
+        if not walk.accepted.all():
+            crosses.set_label("rejected")
 
 
 def _draw_histogram(ax: Axes, walk: Walk, values: np.ndarray) -> None:
     grid = walk.axes[0]
-    bins = np.linspace(grid[0], grid[-1], 61)
+    bins = np.linspace(grid[0], grid[-1], BINS + 1)
     if values.dtype.kind == "i":
-        bins = np.arange(values.min() - 0.5, values.max() + 1, max(1, np.ptp(values) // 60))
+        bins = np.arange(values.min() - 0.5, values.max() + 1, max(1, np.ptp(values) // BINS))
     if len(values):
         colour = SOURCES[walk.method]
         ax.hist(
@@ -93,16 +95,17 @@ def _draw_histogram(ax: Axes, walk: Walk, values: np.ndarray) -> None:
 
 
 def walk_figure(walk: Walk) -> Figure:
-    figure, moves = new_figure(8.5, 3.8), walk.accepted.shape[1]
+    figure = new_figure(8.5, 3.8)
+    moves = walk.accepted.shape[1]
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3 - len(walk.names), 1])
-    _stage(left, walk)
+    _set_up(left, walk)
     for chain in range(len(walk.path)):
         _draw_moves(left, walk, chain, moves)
     if len(walk.names) == 1:
         _draw_histogram(right, walk, walk.draws[:, 0])
     else:
-        _stage(right, walk)
-        some = walk.draws[:: -(-len(walk.draws) // 2000)]
+        _set_up(right, walk)
+        some = walk.draws[:: -(-len(walk.draws) // MOST_DOTS)]
         right.plot(*some.T, ".", color=SOURCES[walk.method], markersize=2, alpha=0.5, zorder=1)
     left.set_title(f"the first {moves:,} moves", fontsize=10)
     right.set_title("the whole run", fontsize=10)
@@ -111,44 +114,20 @@ def walk_figure(walk: Walk) -> Figure:
     return figure
 
 
-@dataclass(frozen=True, repr=False)
-class Animation:
-    """A GIF that plays in a notebook. Its last frame stands in where HTML is not shown."""
-
-    gif: bytes
-    last_frame: bytes
-
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the GIF."""
-        return replace_file(path, self.gif)
-
-    def __repr__(self) -> str:
-        return "Animation of a sampler's moves; .save('walk.gif') writes it"
-
-    def _repr_html_(self) -> str:
-        return html.image("data:image/gif;base64," + base64.b64encode(self.gif).decode(), "A sampler's moves")
-
-    def _repr_png_(self) -> bytes:
-        return self.last_frame
-
-
 def animate_walk(walk: Walk) -> Animation:
-    figure = new_figure(5.5, 4)
+    figure = off_screen(lambda: new_figure(5.5, 4.2))
     ax = figure.subplots()
-    _stage(ax, walk)
+    _set_up(ax, walk)
     frames = []
     for move in range(1, walk.accepted.shape[1] + 1):
         for line in list(ax.lines):
             line.remove()
         _draw_moves(ax, walk, 0, move)
         proposal = _in_plane(walk.proposals[0, move - 1 : move], move)
-        ax.plot(*proposal.T, "o", markersize=10, markerfacecolor="none", color=INK)
-        ax.set_title(
-            f"{walk.method.title()}, move {move}: {'accepted' if walk.accepted[0, move - 1] else 'rejected'}"
-        )
-        frames.append(png(figure, dpi=80))
+        ax.plot(*proposal.T, "o", markersize=10, markerfacecolor="none", color=INK, label="latest proposal")
+        ax.set_title(f"Move {move}: {'accepted' if walk.accepted[0, move - 1] else 'rejected'}")
+        if not figure.legends:
+            figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+        frames.append(png(figure, dpi=ANIMATION_DPI))
         figure.set_layout_engine("none")  # laid out once, so that the frames do not shake
-    first, *rest = (Image.open(io.BytesIO(frame)).convert("RGB") for frame in frames)
-    buffer = io.BytesIO()
-    first.save(buffer, format="GIF", save_all=True, append_images=rest, duration=300, loop=0)
-    return Animation(buffer.getvalue(), frames[-1])
+    return Animation(f"{walk.method.title()}, move by move", tuple(frames))

@@ -1,7 +1,8 @@
 """The exact transition matrices of Metropolis and Gibbs on a finite target.
 
-A target is a list or array of weights (one axis for each variable), a Series or dict of weights by state, or
-a `Network` with optional evidence. States of probability zero are left out, since no chain enters them.
+A target is a list or array of weights (one axis for each variable), the same with labels (a dict, Series,
+DataFrame or DataArray), or a `Network` with optional evidence. States of probability zero are left out, since
+no chain enters them.
 """
 
 import math
@@ -10,11 +11,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayes_pp.networks.network import Network
 
-from .finite import FiniteChain, probabilities, require_few_states, stochastic
+from .finite import FiniteChain, in_order_of, probabilities, require_few_states, stochastic
+
+RESIDUE = 1e-14  # left over from rounding, it must not make a periodic chain aperiodic
 
 
 def metropolis_chain(
@@ -26,17 +30,21 @@ def metropolis_chain(
     states of several variables propose to change one of them. `hastings=False` leaves q out of the ratio.
     """
     joint = _joint(target, evidence)
-    q = _default_proposal(joint.index) if proposal is None else stochastic("the proposal", proposal)
+    if proposal is None:
+        q = _default_proposal(joint.index)
+    else:
+        q = stochastic("the proposal", in_order_of(joint.index, "the proposal", proposal))
     if len(q) != len(joint):
         raise ValueError(f"The proposal has {len(q)} rows, and the target {len(joint)} states.")
 
     possible = joint.to_numpy() > 0
-    P, q = joint.to_numpy()[possible], q[np.ix_(possible, possible)]
+    P = joint.to_numpy()[possible]
+    q = q[np.ix_(possible, possible)]
     back = q.T if hastings else q
     S = np.minimum(q, back * P / P[:, None])
     np.fill_diagonal(S, 0)
     stay = 1 - S.sum(axis=1)
-    np.fill_diagonal(S, np.where(stay > 1e-14, stay, 0))  # rounding must not make a periodic chain aperiodic
+    np.fill_diagonal(S, np.where(stay > RESIDUE, stay, 0))
     return FiniteChain(S, P, joint.index[possible])
 
 
@@ -52,9 +60,8 @@ def gibbs_chain(target: Any, *, evidence: Any = None, scan: str = "fixed") -> Fi
         # An update reaches the states that agree on every other variable, in proportion to their probability.
         weights = (differs.sum(axis=0) == variable) * joint.to_numpy()
         updates.append(weights / weights.sum(axis=1, keepdims=True))
-    return FiniteChain(
-        reduce(np.matmul, updates) if scan == "fixed" else np.mean(updates, axis=0), joint, joint.index
-    )
+    S = reduce(np.matmul, updates) if scan == "fixed" else np.mean(updates, axis=0)
+    return FiniteChain(S, joint, joint.index)
 
 
 def _differences(states: pd.Index) -> np.ndarray:
@@ -75,22 +82,31 @@ def _default_proposal(states: pd.Index) -> np.ndarray:
 
 def _joint(target: Any, evidence: Any) -> pd.Series:
     if isinstance(target, Network):
-        hidden = [node for node in target.nodes if node not in ({} if evidence is None else evidence)]
+        observed = target.marginals(evidence).evidence
+        hidden = [node for node in target.nodes if node not in observed]
         require_few_states(math.prod(len(target.states[node]) for node in hidden))
         return target.query(hidden, evidence)
     if evidence is not None:
         raise ValueError("evidence applies only to a Network.")
+    weights = _weights(target)
+    require_few_states(len(weights))
+    return pd.Series(probabilities("The target's weights", weights), weights.index)
+
+
+def _weights(target: Any) -> pd.Series:
+    """Indexed by state, with a level for each variable."""
     if isinstance(target, dict | pd.Series):
-        joint = pd.Series(target)
-    else:
-        try:
-            table = np.array(target, dtype=float, ndmin=1)
-        except TypeError:
-            raise ValueError(
-                f"A finite target is a table of weights or a Network, not {type(target).__name__}."
-            ) from None
-        require_few_states(table.size)
-        index = pd.MultiIndex.from_product(list(map(range, table.shape))) if table.ndim > 1 else None
-        joint = pd.Series(table.ravel(), index)
-    require_few_states(len(joint))
-    return pd.Series(probabilities("The target's weights", joint), joint.index)
+        return pd.Series(target)
+    if isinstance(target, pd.DataFrame):
+        return target.stack(future_stack=True)
+    if isinstance(target, xr.DataArray):
+        return target.to_series()
+    try:
+        table = np.array(target, dtype=float, ndmin=1)
+    except TypeError:
+        raise ValueError(
+            f"A finite target is a table of weights or a Network, not {type(target).__name__}."
+        ) from None
+    require_few_states(table.size)
+    index = pd.MultiIndex.from_product(list(map(range, table.shape))) if table.ndim > 1 else None
+    return pd.Series(table.ravel(), index)
