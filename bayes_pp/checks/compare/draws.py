@@ -1,6 +1,5 @@
 """Draws in any accepted form, as labelled arrays, and ArviZ's diagnostics of single elements."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,12 +7,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
+from scipy import special
+
+from bayes_pp.graph.labels import by_label
 
 DIAGNOSTICS = ("r_hat", "ess_bulk", "ess_tail", "mcse_mean")
 MIN_DRAWS = 8  # per chain: ArviZ needs four in each half
 
+type Arrays = dict[str, xr.DataArray]  # each with the dimensions (chain, draw, ...)
 
-def as_arrays(draws: Any, role: str = "draws") -> dict[str, xr.DataArray]:
+
+def as_arrays(draws: Any, role: str = "draws") -> Arrays:
     """Each variable with the dimensions (chain, draw, ...)."""
     if isinstance(draws, xr.DataTree):
         if "posterior" not in draws.children and not draws.data_vars:
@@ -27,8 +31,12 @@ def as_arrays(draws: Any, role: str = "draws") -> dict[str, xr.DataArray]:
 
 
 def _as_array(subject: str, values: Any) -> xr.DataArray:
-    if isinstance(values, xr.DataArray) and {"chain", "draw"} <= set(values.dims):
-        array = values.transpose("chain", "draw", ...)
+    if isinstance(values, xr.DataArray) and "sample" in values.dims:  # as from `az.extract`
+        stacked = isinstance(values.indexes.get("sample"), pd.MultiIndex)
+        values = values.unstack("sample") if stacked else values.rename(sample="draw")
+    if isinstance(values, xr.DataArray) and "draw" in values.dims:
+        array = values if "chain" in values.dims else values.expand_dims("chain")
+        array = array.transpose("chain", "draw", ...)
     else:
         values = np.asarray(values)
         if values.ndim == 0:
@@ -42,23 +50,35 @@ def _as_array(subject: str, values: Any) -> xr.DataArray:
     return array
 
 
-def in_order_of(array: xr.DataArray, other: xr.DataArray) -> xr.DataArray:
-    """`array` with its elements in the order of `other`, where both carry the same labels."""
-    if set(array.dims) == set(other.dims):
-        array = array.transpose(*other.dims)
-    for dim in set(array.indexes) & set(other.indexes) - {"chain", "draw"}:
-        mine, theirs = array.indexes[dim], other.indexes[dim]
-        if not mine.equals(theirs) and mine.is_unique and set(mine) == set(theirs):
-            array = array.sel({dim: theirs})
-    return array
+def element_axes(array: xr.DataArray) -> list[pd.Index]:
+    """The labels along each dimension after (chain, draw)."""
+    return [array.get_index(dim) for dim in array.dims[2:]]
 
 
-def element_labels(name: str, array: xr.DataArray) -> list[str]:
-    """Names such as p[Clemente], in the order of `flatten`."""
+def in_order(array: xr.DataArray, axes: Sequence[pd.Index], subject: str) -> xr.DataArray:
+    """The draws with their elements matched by label to `axes`. `subject` is what an error calls them."""
+    shape = tuple(map(len, axes))
+    values = array.to_numpy()
+    if array.ndim - 2 == len(axes):
+        values = by_label(array, [array.get_index("chain"), array.get_index("draw"), *axes], subject)
+    if values.shape[2:] != shape:
+        raise ValueError(f"{subject} have shape {array.shape[2:]} after (chain, draw), instead of {shape}")
+    dims = ("chain", "draw", *(axis.name for axis in axes))
+    return xr.DataArray(values, dims=dims, coords={axis.name: axis for axis in axes})
+
+
+def evenly_spaced(size: int, most: int) -> np.ndarray:
+    """At most so many of the positions below `size`, from the first to the last."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(int)
+
+
+def element_labels(name: str, array: xr.DataArray, positions: np.ndarray) -> list[str]:
+    """Names such as p[Clemente], for positions in the order of `flatten`."""
     if array.ndim == 2:
         return [name]
-    axes = [map(str, array.get_index(dim)) for dim in array.dims[2:]]
-    return [f"{name}[{', '.join(labels)}]" for labels in itertools.product(*axes)]
+    places = np.unravel_index(positions, array.shape[2:])
+    labels = [axis[place] for axis, place in zip(element_axes(array), places, strict=True)]
+    return [f"{name}[{', '.join(map(str, place))}]" for place in zip(*labels, strict=True)]
 
 
 def flatten(array: xr.DataArray) -> np.ndarray:
@@ -70,6 +90,16 @@ def element_draws(array: xr.DataArray, position: int) -> np.ndarray:
     """The (chain, draw) values of one element."""
     index: Any = (..., *np.unravel_index(position, array.shape[2:]))
     return array.to_numpy()[index]
+
+
+def r_hat_limit(elements: int) -> float:
+    """1.01 for one element, widened so that the worst of many passes as often as one does.
+
+    R-hat less 1 is about proportional to a chi-squared variable, with 7 degrees of freedom for four split
+    chains. One element at an ESS of 1,000 exceeds 1.01 with probability 0.015.
+    """
+    df, chance = 7, 0.015
+    return 1 + 0.01 * special.chdtri(df, chance / elements) / special.chdtri(df, chance)
 
 
 def diagnose(elements: Sequence[np.ndarray]) -> pd.DataFrame:

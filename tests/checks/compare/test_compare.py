@@ -87,7 +87,7 @@ def test_one_bad_element_in_a_thousand_is_named(rng):
     x[..., 617] *= 1.2
     result = bp.compare(draws, {"p": NORMAL})
     assert (result.verdict, result.element, result.statistic) == ("disagrees", "p[n617]", "spread")
-    assert "too widely" in result.reason and len(repr(result).splitlines()) < 15
+    assert "too widely" in result.reason and len(repr(result).splitlines()) < 20
 
 
 def test_right_moments_with_the_wrong_shape(rng):

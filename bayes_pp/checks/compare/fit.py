@@ -1,0 +1,138 @@
+"""Read a fit that the user already has, and refuse one that belongs to another model or to other data."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.labels import axes_of, by_label
+
+from .derived import graph_data
+from .draws import Arrays, as_arrays, flatten, in_order
+from .references import listed
+
+SINGLE_PRECISION = 1e-6  # relative: a sampler may have stored the data as float32
+
+
+def opened(fit: Any) -> Any:
+    """The contents of a NetCDF file, if `fit` is a path; otherwise `fit` itself."""
+    if not isinstance(fit, str | os.PathLike):
+        return fit
+    try:
+        return xr.load_datatree(fit, engine="h5netcdf")
+    except (FileNotFoundError, PermissionError):
+        raise
+    except OSError as error:
+        raise ValueError(f"{fit} is not a NetCDF file, or is damaged") from error
+
+
+def read_fit(
+    fit: Any, graph: Graph, constants: Mapping[str, np.ndarray], var_names: Sequence[str] | str | None = None
+) -> xr.DataTree:
+    """The fit as a DataTree whose elements are in the model's order. `constants` are the model's `pm.Data`.
+
+    Without `var_names`, the fit has to hold every free variable.
+    """
+    fit = opened(fit)
+    draws = as_arrays(fit)
+    groups = (
+        {name: node.to_dataset() for name, node in fit.children.items()} if hasattr(fit, "children") else {}
+    )
+    if not var_names:
+        _require_free_variables(draws, graph)
+    try:
+        for name in draws.keys() & graph.outputs.keys():
+            axes = axes_of(graph, name, graph.outputs[name].shape)
+            draws[name] = in_order(draws[name], axes, f"the draws of {name!r}")
+        _require_same_observations(groups.get("observed_data", {}), graph)
+        _require_same_values(groups.get("constant_data", {}), constants, graph)
+    except ValueError as error:
+        raise ValueError(f"This fit belongs to another model or to other data: {error}") from error
+    if len({array.shape[:2] for array in draws.values()}) > 1:
+        raise ValueError("every variable of a fit must have the same chains and the same number of draws")
+    posterior = _dataset(_with_repeats_together(draws, graph), graph)
+    attrs = groups["posterior"].attrs if "posterior" in groups else {}
+    return xr.DataTree.from_dict(groups | {"posterior": posterior.assign_attrs(attrs)})
+
+
+def _require_free_variables(draws: Arrays, graph: Graph) -> None:
+    if missing := [name for name, variable in graph.variables.items() if variable.size and name not in draws]:
+        raise ValueError(
+            f"This fit belongs to another model: it lacks {listed(missing)}, and holds "
+            f"{listed(list(draws))}. If it is of the same model written another way, record what it lacks as "
+            "a pm.Deterministic, or give compare the var_names to judge."
+        )
+
+
+def _require_same_observations(stored: Mapping[Any, xr.DataArray], graph: Graph) -> None:
+    observed = graph_data(graph)
+    _require_same_values(stored, observed, graph)
+    for name in observed.keys() - stored.keys() if stored else ():
+        if not any(_same(array.to_numpy(), observed[name]) for array in stored.values()):
+            raise ValueError(
+                f"the model observes `{name}`, but the fit's observed_data, {listed(list(stored))}, hold no "
+                "such values. If they are the same data in another form, pass fit.posterior alone."
+            )
+
+
+def _require_same_values(
+    stored: Mapping[Any, xr.DataArray], data: Mapping[str, np.ndarray], graph: Graph
+) -> None:
+    for name, values in data.items():
+        if name not in stored:
+            continue
+        found = stored[name].to_numpy()
+        if found.ndim == values.ndim:
+            found = by_label(stored[name], axes_of(graph, name, values.shape), f"the fit's `{name}`")
+        if found.size != values.size:
+            raise ValueError(f"`{name}` has shape {found.shape} in the fit, but {values.shape} in the model")
+        if not _same(found, values):
+            raise ValueError(f"the values of `{name}` in the fit differ from those in the model")
+
+
+def _same(found: np.ndarray, values: np.ndarray) -> bool:
+    if found.size != values.size or found.dtype.kind not in "biuf":
+        return False
+    return bool(np.allclose(found.ravel(), values.ravel(), rtol=SINGLE_PRECISION, atol=0, equal_nan=True))
+
+
+def _with_repeats_together(draws: Arrays, graph: Graph) -> Arrays:
+    """Move each repeat of a draw next to its first copy, where the tests take it for no new information.
+
+    Resampling, as in Pathfinder and SMC, scatters copies among draws that look independent. A Markov chain is
+    left as it is, since continuous variables that have moved never return.
+    """
+    continuous = [
+        flatten(draws[name]) for name, v in graph.variables.items() if not v.discrete and name in draws
+    ]
+    if not continuous:
+        return draws
+    order = np.stack([_first_copies(chain) for chain in np.concatenate(continuous, axis=-1)])
+    if (np.diff(order) >= 0).all():
+        return draws
+    order = np.argsort(order, kind="stable")
+    chains = np.arange(len(order))[:, None]
+    return {name: array.copy(data=array.to_numpy()[chains, order]) for name, array in draws.items()}
+
+
+def _first_copies(rows: np.ndarray) -> np.ndarray:
+    """For each row, the position of the first one that equals it."""
+    first: dict[bytes, int] = {}
+    return np.array([first.setdefault(row.tobytes(), position) for position, row in enumerate(rows)])
+
+
+def _dataset(draws: Arrays, graph: Graph) -> xr.Dataset:
+    """Variables that the model lacks get dimensions of their own, lest they clash with the model's."""
+    chains, length = next(iter(draws.values())).shape[:2]
+    variables = {
+        name: array if name in graph.outputs else _with_own_dims(name, array) for name, array in draws.items()
+    }
+    return xr.Dataset(variables, {"chain": np.arange(chains), "draw": np.arange(length)})
+
+
+def _with_own_dims(name: str, array: xr.DataArray) -> xr.DataArray:
+    dims = ("chain", "draw", *(f"{name}_dim_{axis}" for axis in range(array.ndim - 2)))
+    return xr.DataArray(array.to_numpy(), dims=dims)
