@@ -98,20 +98,20 @@ def _tested(subjects: Sequence[Subject], correlations: pd.DataFrame, level: floa
         group = GROUPS[subject.kind]
         share = shares[group] / sizes[group]
         tests = element_tests(subject.draws, subject.reference)
-        frame = faults.blame(tests, subject.draws, subject.reference, level * share)
+        blamed = faults.blame(tests, subject.draws, subject.reference, level * share)
         about = {
             "element": subject.labels,
             "kind": subject.kind,
             "variable": subject.variable,
             "position": np.nan if subject.positions is None else subject.positions,
             "subject": index,
-            "column": frame.index,
+            "column": np.arange(len(subject.labels)),
             "draws": run_length,
             "level": level * share / len(tests["p"]),
-            "p_value": np.minimum(frame["p_value"] / share, 1),
+            "p_value": np.minimum(blamed["p_value"] / share, 1),
             "sampled": not isinstance(subject.reference, Known),
         }
-        frames.append(frame.assign(**about))
+        frames.append(pd.DataFrame(blamed | about))
     if not correlations.empty:
         adjusted = np.minimum(correlations["p_value"] / shares["correlations"], 1)
         frames.append(correlations.assign(p_value=adjusted, constant=False, reference_constant=False))
@@ -164,8 +164,8 @@ def _add_diagnostics(
     """Replace our quick R-hats by ArviZ's diagnostics, for the rows that are worst by each measure."""
 
     def series(index: pd.Index, side: str) -> list[np.ndarray]:
-        places = rows.loc[index, ["subject", "column"]].astype(int).itertuples(index=False)
-        return [getattr(subjects[subject], side)[..., column] for subject, column in places]
+        places = zip(rows["subject"][index], rows["column"][index], strict=True)
+        return [getattr(subjects[int(subject)], side)[..., int(column)] for subject, column in places]
 
     def r_hats(index: pd.Index, column: str, side: str) -> pd.Series:
         worst = rows.loc[index, column].dropna().nlargest(CONFIRMED_R_HATS).index
@@ -186,7 +186,8 @@ def _rejection(rows: pd.DataFrame, level: float) -> Decision | None:
     rejected = rows[rows["p_value"] < level]
     if rejected.empty:
         return None
-    plainest = rejected["kind"].map(list(GROUPS).index).idxmin()
+    of_sizes = rejected.get("of_sizes", pd.Series(False, rejected.index)).eq(True)
+    plainest = rejected.index[np.lexsort((of_sizes, rejected["kind"].map(list(GROUPS).index)))[0]]
     kinds = ["quantity"]
     if rows.loc[plainest, "kind"] == "correlation":  # which has no units, so show what it does to a sum
         kinds += ["deterministic", "widest direction", "narrowest direction"]

@@ -122,6 +122,7 @@ def correlations(elements: Elements) -> pd.DataFrame:
     columns = {
         "element": [f"{short[i]} with {short[j]}" for i, j in zip(*pairs, strict=True)],
         "between": [f"{spelled[i]} and {spelled[j]}" for i, j in zip(*pairs, strict=True)],
+        "of_sizes": pairs[1] >= count,
         "mean": found[chosen],
         "reference_mean": expected[chosen],
         "z": z,

@@ -27,6 +27,9 @@ def as_arrays(draws: Any, role: str = "draws") -> Arrays:
         raise ValueError(
             f"the {role} must be a DataTree or a dict from names to arrays, not {type(draws).__name__}"
         )
+    if isinstance(draws, xr.Dataset):  # where a variable named `chain` or `draw` is kept as a coordinate
+        drawn = [name for name, values in draws.coords.items() if {"chain", "draw"} <= set(values.dims)]
+        draws = {name: draws[name].drop_vars(drawn) for name in [*draws.data_vars, *drawn]}
     return {str(name): _as_array(f"the {role} of {name!r}", values) for name, values in draws.items()}
 
 

@@ -19,19 +19,19 @@ EXTREME = STATISTICS.index("extreme value")
 TAILS = [STATISTICS.index("lower tail"), STATISTICS.index("upper tail")]
 
 
-def blame(tests: Columns, draws: np.ndarray, reference: Known | np.ndarray, level: float) -> pd.DataFrame:
-    """A row for each element, with the statistic to blame; `level` is that of one element's tests together.
+def blame(tests: Columns, draws: np.ndarray, reference: Known | np.ndarray, level: float) -> Columns:
+    """Each element's summary and the statistic to blame; `level` is that of one element's tests together.
 
     `p_value` is the least of the element's, corrected for the number of its statistics.
     """
     p = np.minimum(tests["p"] * len(tests["p"]), 1)
     rejects = p < level
-    rows = pd.DataFrame({key: values for key, values in tests.items() if values.ndim == 1})
-    rows = rows.assign(**_centres_and_widths(draws, reference, rejects.any(axis=0)))
+    rows = {key: values for key, values in tests.items() if values.ndim == 1}
+    rows |= _centres_and_widths(draws, reference, rejects.any(axis=0))
     rows["shift"], rows["stretch"] = _shift_and_stretch(rows)
     blamed = _explanation(rows, tests, rejects)
     own = {key: np.choose(blamed, tests[key]) for key in ("z", "found", "expected", "at")}
-    return rows.assign(**own, statistic=np.array(STATISTICS)[blamed], p_value=p.min(axis=0))
+    return rows | own | {"statistic": np.array(STATISTICS)[blamed], "p_value": p.min(axis=0)}
 
 
 @np.errstate(all="ignore")
@@ -50,7 +50,7 @@ def _centres_and_widths(draws: np.ndarray, reference: Known | np.ndarray, wanted
 
 
 @np.errstate(all="ignore")
-def _shift_and_stretch(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _shift_and_stretch(rows: Columns) -> tuple[np.ndarray, np.ndarray]:
     """The change of centre in sds and the log ratio of widths: by quantiles, unless those are too coarse."""
     whole_numbers = (rows["reference_median"] % 1 == 0) & (rows["reference_width"] % 1 == 0)
     coarse = (whole_numbers | (rows["reference_width"] == 0)) & np.isfinite(rows["reference_sd"])
@@ -60,7 +60,7 @@ def _shift_and_stretch(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return np.where(coarse, by_moments, by_quantiles), np.log(ratio)
 
 
-def _explanation(rows: pd.DataFrame, tests: Columns, rejects: np.ndarray) -> np.ndarray:
+def _explanation(rows: Columns, tests: Columns, rejects: np.ndarray) -> np.ndarray:
     z, p = tests["z"], tests["p"]
     shift, stretch = rows["shift"], rows["stretch"]
     centre = np.where(np.abs(z[MEAN]) >= np.abs(z[LOCATION]), MEAN, LOCATION)
@@ -84,7 +84,7 @@ def _only_states_explain(sizes: np.ndarray) -> np.ndarray:
     return sizes[:FIRST_SHARE].max(axis=0) < EXPLAINS * sizes[EXTREME + 1 :].max(axis=0, initial=0)
 
 
-def _only_a_tail_explains(rows: pd.DataFrame, sizes: np.ndarray) -> np.ndarray:
+def _only_a_tail_explains(rows: Columns, sizes: np.ndarray) -> np.ndarray:
     """Whether a tail is further off than the centre or width, and the other side has hardly moved."""
     lower = rows["lower"] - rows["reference_lower"]
     upper = lower + rows["width"] - rows["reference_width"]

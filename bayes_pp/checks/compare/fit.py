@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_pp.graph.factors import Graph
-from bayes_pp.graph.labels import axes_of, by_label
+from bayes_pp.graph.labels import axes_of, by_label, draws_tree
 
 from .derived import graph_data
 from .draws import Arrays, as_arrays, flatten, in_order
@@ -53,7 +53,8 @@ def read_fit(
         raise ValueError(f"This fit belongs to another model or to other data: {error}") from error
     if len({array.shape[:2] for array in draws.values()}) > 1:
         raise ValueError("every variable of a fit must have the same chains and the same number of draws")
-    posterior = _dataset(_with_repeats_together(draws, graph), graph)
+    arrays = {name: array.to_numpy() for name, array in _with_repeats_together(draws, graph).items()}
+    posterior = draws_tree(graph, arrays)["posterior"].to_dataset()
     attrs = groups["posterior"].attrs if "posterior" in groups else {}
     return xr.DataTree.from_dict(groups | {"posterior": posterior.assign_attrs(attrs)})
 
@@ -122,17 +123,3 @@ def _first_copies(rows: np.ndarray) -> np.ndarray:
     """For each row, the position of the first one that equals it."""
     first: dict[bytes, int] = {}
     return np.array([first.setdefault(row.tobytes(), position) for position, row in enumerate(rows)])
-
-
-def _dataset(draws: Arrays, graph: Graph) -> xr.Dataset:
-    """Variables that the model lacks get dimensions of their own, lest they clash with the model's."""
-    chains, length = next(iter(draws.values())).shape[:2]
-    variables = {
-        name: array if name in graph.outputs else _with_own_dims(name, array) for name, array in draws.items()
-    }
-    return xr.Dataset(variables, {"chain": np.arange(chains), "draw": np.arange(length)})
-
-
-def _with_own_dims(name: str, array: xr.DataArray) -> xr.DataArray:
-    dims = ("chain", "draw", *(f"{name}_dim_{axis}" for axis in range(array.ndim - 2)))
-    return xr.DataArray(array.to_numpy(), dims=dims)

@@ -224,7 +224,7 @@ class Reference:
 
 
 class DrawsReference(Reference):
-    """Another sampler's draws. With the model's `graph`, its log density and Deterministics are tested too."""
+    """Another sampler's draws. With the model's `graph`, its log density and Deterministics are tested."""
 
     def __init__(self, draws: Any, graph: Graph | None = None) -> None:
         super().__init__({}, as_arrays(draws, "reference draws"), graph)
