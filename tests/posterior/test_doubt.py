@@ -200,5 +200,5 @@ def test_the_refusal_names_the_variable_and_the_factor():
 def test_an_endless_sum_that_does_not_die_away():
     with pm.Model() as model:
         pm.Binomial("y", pm.Geometric("n", 1e-12), pm.Beta("p", 1, 1), observed=3)
-    with pytest.raises(bp.NoExactPosterior, match="sum over n"):
+    with pytest.raises(bp.NoExactPosterior, match="sum over `n`"):
         bp.exact(model)

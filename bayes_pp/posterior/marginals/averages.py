@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from bayes_pp.expr.cost import batches
 from bayes_pp.posterior.quadrature.rules import Rule
-from bayes_pp.posterior.quadrature.surface import Nodes, batches
-from bayes_pp.posterior.quadrature.tails import judge_moment
+from bayes_pp.posterior.quadrature.surface import Nodes
+from bayes_pp.posterior.quadrature.tails import convergence_of
 
 from .base import Pair
 from .given import Arrays, Given
@@ -103,7 +104,7 @@ class Average:
                     terms = nodes.log_weights[:, None] + order * log_size
                     factors[order - 1].append(np.logaddexp.reduceat(terms, starts, axis=0))
             for order in (1, 2):
-                infinite, unfinished, needed = judge_moment(rule.ridges, factors[order - 1])
+                infinite, unfinished, needed = convergence_of(rule.ridges, factors[order - 1])
                 self.fates[order - 1, columns] = np.where(
                     infinite | (index <= order), np.inf, np.where(unfinished, np.nan, 0)
                 )

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import interpolate, special
 
 from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.expr.cost import batches
 from bayes_pp.expr.rows import segments
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.quadrature.grid import Grid
-from bayes_pp.posterior.quadrature.surface import batches
 
 from .averages import Average
 from .base import Marginal, Pair, Unbounding

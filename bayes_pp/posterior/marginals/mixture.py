@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_pp.posterior.quadrature.surface import Nodes, batches
+from bayes_pp.expr.cost import batches
+from bayes_pp.posterior.quadrature.surface import Nodes
 
 from .averages import Average
 from .base import Marginal, Pair, Unbounding

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import optimize
 
-from bayes_pp.posterior.quadrature.surface import Nodes, batches
+from bayes_pp.expr.cost import batches
+from bayes_pp.posterior.quadrature.surface import Nodes
 
 from .averages import telling_elements, typical_values
 from .given import Given

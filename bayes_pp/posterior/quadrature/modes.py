@@ -25,10 +25,7 @@ def find_modes(surface: Surface) -> Summits:
     search = _Search(surface)
     modes = search.ascend(search.scattered())
     if not len(modes.points):
-        raise NoExactPosterior(
-            f"the density of {surface.names} is zero or undefined wherever it was tried: the data may be "
-            "impossible, or the posterior improper"
-        )
+        return modes
     for _ in range(4):
         starts = np.concatenate([search.along_lines(modes.points[0]), search.mirrored(modes.points[0])])
         before, modes = modes, with_more(surface, modes, starts)

@@ -7,29 +7,41 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayes_pp.graph.charts import user_name
+from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.graph.factors import Graph
-from bayes_pp.posterior.errors import NoExactPosterior
+from bayes_pp.posterior.errors import NoExactPosterior, TooMuchWork
 
+from .beyond import heaviest_beyond
 from .grid import Grid
-from .modes import find_modes, prominent_peaks, with_more
-from .surface import Nodes, Surface, anchor_of, cost_of, count_states, list_states
-from .tails import Ridge, require_proper, trace_ridges
+from .peaks import modes_and_ridges
+from .surface import Nodes, Surface, listing, log_sum
+from .tails import Ridge
+from .window import Cut, Window
 
 MOST_DIMENSIONS = 3
-MOST_STATES, MOST_STATES_ON_GRID, FIRST_REACH = 2**21, 5_000, 32
-# Evaluations that a typical integral takes in 0 to 3 dimensions, and the limit on evaluations × their cost.
-TYPICAL_POINTS, MOST_WORK = (1, 600, 4_000, 30_000), (2e9, 4e10, 1e10, 2.5e9)
+MOST_STATES = 2**21
+MOST_STATES_ON_GRID = 5_000
+# For 0 to 3 dimensions: the evaluations that a typical integral takes, and the limit on their total cost.
+TYPICAL_POINTS = (1, 600, 4_000, 30_000)
+MOST_WORK = (2e9, 1e10, 1e10, 2.5e9)
 # On the error of the grid of twice the step. Only for a smooth density is the grid's own error far smaller.
-TOLERANCE = {False: 5e-5, True: 3e-5}
+SMOOTH_TOLERANCE = 5e-5
+ROUGH_TOLERANCE = 3e-5
+LEAST_ERROR = 1e-8  # that a quadrature claims
+# The share of an average that may lie where floating point gives out; above the second, refining is futile.
+MOST_LOST = 1e-4
+HOPELESS_LOSS = 0.05
+# What a sum may leave out when the answer is otherwise exact, and when there is an integral beside it.
+MOST_LEFT_OUT = 1e-12
+MOST_LEFT_OUT_ON_GRID = 1e-7
 
 # Given nodes, the values there of some functions, each scaled so that its average should be within tolerance.
-type Probe = Callable[[Nodes], np.ndarray]
+type Integrands = Callable[[Nodes], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Without a grid the nodes are every state, and sums over them are exact."""
+    """Nodes that stand for the remainder's posterior. Without a grid, they are every state in the window."""
 
     surface: Surface
     nodes: Nodes
@@ -37,30 +49,58 @@ class Rule:
     grid: Grid | None = None
     ridges: list[Ridge] = field(default_factory=list)
     error: float = 0.0
+    window: Window = field(default_factory=lambda: Window.first([]))
 
-    def on(self, grid: Grid, error: float) -> Rule:
-        total = grid.log_integral + self.surface.constant
-        return replace(self, nodes=grid.nodes, log_integral=total, grid=grid, error=error)
+    @property
+    def approximate(self) -> bool:
+        """Whether it could be refined or extended."""
+        return self.grid is not None or bool(self.window.cuts)
 
-    def resolving(self, probe: Probe, depth: float = 0.0) -> Rule:
-        """A rule that is fine and deep enough for the averages of the probe's functions."""
+    @property
+    def most_left_out(self) -> float:
+        return MOST_LEFT_OUT if self.grid is None else MOST_LEFT_OUT_ON_GRID
+
+    def resolving(self, integrands: Integrands, depth: float = 0.0) -> Rule:
+        """A rule that is fine, deep and wide enough for the averages of some functions."""
+        rule = self._refined(integrands, depth)
+        while cuts := rule.cuts_that_matter(integrands):
+            wider = _within(rule.surface.graph, rule.window.grown(cuts))
+            assert wider is not None  # it holds the states that this one holds
+            rule = wider._refined(integrands, depth)
+        return rule
+
+    def cuts_that_matter(self, integrands: Integrands) -> list[Cut]:
+        """The cuts before which the sum of some function has not died away."""
+        if not self.window.cuts:
+            return []
+        last_weights = self.window.near_cuts(self.nodes.state) * self.nodes.weights
+        possible = self.nodes.weights > 0
+        last_terms = (last_weights[:, possible] @ np.abs(integrands(self.nodes)[possible])).max(1, initial=0)
+        died_away = last_terms < self.most_left_out
+        return [cut for cut, fine in zip(self.window.cuts, died_away, strict=True) if not fine]
+
+    def _refined(self, integrands: Integrands, depth: float) -> Rule:
         if (grid := self.grid) is None:
             return self
-        grid = grid.refined(depth=depth) if depth > grid.depth else grid
-        tolerance = TOLERANCE[self.surface.rough]
+        if depth > grid.depth:
+            grid = grid.refined(depth=depth)
+        tolerance = ROUGH_TOLERANCE if self.surface.rough else SMOOTH_TOLERANCE
         while True:
-            values = np.column_stack([np.ones(len(grid.nodes)), probe(grid.nodes)])
-            contrasts, sets = grid.contrasts
+            values = np.column_stack([np.ones(len(grid.nodes)), integrands(grid.nodes)])
+            contrasts, axis_sets = grid.contrasts
             errors = np.abs(contrasts @ values).max(axis=1)
             lost = float((grid.frontier @ np.abs(values)).max())
-            if lost > 0.05 or (errors.max() <= max(tolerance, lost / 4) and lost > 1e-4):
+            if lost > HOPELESS_LOSS or (lost > MOST_LOST and errors.max() <= max(tolerance, lost / 4)):
                 raise NoExactPosterior(
-                    f"part of the posterior of {self.surface.names} lies beyond floating point; "
-                    "it may be improper, or a scale may be far smaller than the others"
+                    f"Part of the posterior of {self.surface.names} lies beyond the numbers that floating "
+                    "point can tell apart. It may be improper, or a scale may be far smaller than the "
+                    "others; give that scale a prior that keeps it away from zero."
                 )
             if errors.max() <= tolerance:
-                return self.on(grid, max(float(errors.max()), lost, self.error, 1e-8))
-            failing = [axes for axes, error in zip(sets, errors, strict=True) if not error <= tolerance]
+                error = max(float(errors.max()), lost, self.error, LEAST_ERROR)
+                log_integral = grid.log_integral + self.surface.constant
+                return replace(self, nodes=grid.nodes, log_integral=log_integral, grid=grid, error=error)
+            failing = [axes for axes, error in zip(axis_sets, errors, strict=True) if not error <= tolerance]
             fewest = min(map(len, failing))
             grid = grid.refined({axis for axes in failing if len(axes) == fewest for axis in axes})
 
@@ -70,7 +110,9 @@ class Rule:
         points = self.grid.draw(count, rng)
         state = self.surface.values(points)
         if self.surface.listed:
-            chosen = draw_index(self.surface.by_state(points), rng)
+            chosen = np.empty(count, dtype=int)
+            for rows in batches(count, self.surface.states):
+                chosen[rows] = draw_index(self.surface.by_state(points[rows]), rng)
             state |= {name: x[chosen] for name, x in self.surface.listed.items()}
         return state
 
@@ -85,74 +127,97 @@ def dimension_of(graph: Graph) -> int:
     return sum(v.chart().coordinates.size if v.chart else v.size for v in continuous)
 
 
-def work_of(graph: Graph, reach: float = FIRST_REACH) -> float:
+def _first_window(graph: Graph) -> Window:
+    return Window.first([v for v in graph.variables.values() if v.discrete])
+
+
+def work_of(graph: Graph, window: Window | None = None) -> float:
     """The work of summing and integrating over all of a graph's variables; infinite if it is past a limit."""
     dimension = dimension_of(graph)
-    states = count_states([v for v in graph.variables.values() if v.discrete], reach)
+    states = (window or _first_window(graph)).count
     if dimension > MOST_DIMENSIONS or not states <= (MOST_STATES_ON_GRID if dimension else MOST_STATES):
         return np.inf
     work = TYPICAL_POINTS[dimension] * states * cost_of(term.expr for term in graph.terms)
-    return work if work <= (MOST_WORK[dimension] if states == 1 else MOST_WORK[0]) else np.inf
+    return work if work <= MOST_WORK[dimension if states == 1 else 0] else np.inf
 
 
 def integrate(graph: Graph) -> Rule:
     """Raises NoExactPosterior if the modes, the tails or the convergence stay in doubt."""
-    discrete = [v for v in graph.variables.values() if v.discrete]
-    endless = [v for v in discrete if v.states == np.inf]
-    reach = FIRST_REACH
-    while work_of(graph, reach) < np.inf:
-        surface = Surface(graph, list_states(discrete, reach))
-        rule = _quadrature(surface) if surface.dimension else _enumeration(surface, bool(endless))
-        if rule and all(_dies_away(rule, v.name, reach) for v in endless):
+    window = _first_window(graph)
+    rule = _within(graph, window)
+    if window.cuts and (rule is None or _piles_up_at_a_cut(rule)):
+        log_mass, state = _beyond(graph, window, rule)
+        if log_mass > -np.inf:
+            rule = _within(graph, window.around(state))
+    if rule is None:
+        raise _impossible(graph)
+    return _with_all_that_matters(rule) if window.cuts else rule
+
+
+def _with_all_that_matters(rule: Rule) -> Rule:
+    """Widen the window until what lies beyond it is negligible."""
+    graph = rule.surface.graph
+    window = rule.window
+
+    def squared_deviations(nodes: Nodes) -> np.ndarray:
+        counts = window.columns(nodes.state)
+        squares = (counts - nodes.weights @ counts) ** 2
+        return squares / np.maximum(nodes.weights @ squares, 1)
+
+    while True:
+        rule = rule.resolving(squared_deviations)
+        log_mass, state = _beyond(graph, rule.window, rule)
+        if log_mass < rule.log_integral + np.log(rule.most_left_out):
             return rule
-        reach *= 2 if sum(v.size for v in endless) > 1 else 4
-    names = ", ".join(user_name(v.name) for v in endless)
-    raise NoExactPosterior(f"the sum over {names} does not die away within the limit on its number of terms")
+        rule = _within(graph, rule.window.including(state)) or rule
 
 
-def _enumeration(surface: Surface, partial: bool) -> Rule | None:
-    nowhere = np.zeros((1, 0))
-    joint = surface.by_state(nowhere)[0]
+def _piles_up_at_a_cut(rule: Rule) -> bool:
+    return bool(rule.window.near_cuts(rule.nodes.heaviest.state).any())
+
+
+def _beyond(graph: Graph, window: Window, rule: Rule | None) -> tuple[float, np.ndarray]:
+    surface = rule.surface if rule else Surface(graph, window.states())
+    known = rule.grid.modes.points if rule and rule.grid else np.zeros((0, surface.dimension))
+    return heaviest_beyond(surface, window, known)
+
+
+def _within(graph: Graph, window: Window) -> Rule | None:
+    """The rule for the states in a window; None if the density is zero in all of them."""
+    if window.cuts and work_of(graph, window) == np.inf:
+        counts = listing(v.name for v in window.variables if v.states == np.inf)
+        raise TooMuchWork(
+            f"The sum over {counts} does not die away within the limit on its number of terms. "
+            "Give it an upper bound, or sample the model with bp.gibbs."
+        )
+    surface = Surface(graph, window.states())
+    return _quadrature(surface, window) if surface.dimension else _enumeration(surface, window)
+
+
+def _enumeration(surface: Surface, window: Window) -> Rule | None:
+    joint = surface.by_state(np.zeros((1, 0)))[0]
     possible = np.flatnonzero(joint > -np.inf)
     if not len(possible):
-        if partial:
-            return None
-        raise ValueError(f"{surface.names}: the data are impossible under the model in every state")
-    nodes = Nodes({k: x[possible] for k, x in surface.listed.items()}, joint[possible], 0 * possible)
-    return Rule(surface, nodes, float(np.logaddexp.reduce(joint[possible])) + surface.constant)
+        return None
+    state = {name: x[possible] for name, x in surface.listed.items()}
+    nodes = Nodes(state, joint[possible], np.zeros_like(possible))
+    return Rule(surface, nodes, float(log_sum(joint[possible])) + surface.constant, window=window)
 
 
-def _dies_away(rule: Rule, name: str, reach: int) -> bool:
-    """Whether an endless sum's last terms, and some far later ones, are too small to move its variance."""
-    nodes, graph = rule.nodes, rule.surface.graph
-    variable, likely = graph.variables[name], nodes[nodes.spread(15)].state
-    anchor, level = anchor_of(variable), graph.log_density(likely).max()
-    steps, beyond = nodes.state[name] - anchor, np.floor(reach * 1.05 ** np.arange(400.0))[:, None, None]
-    for sign, end in ((1, variable.upper), (-1, variable.lower)):
-        late = (sign * steps >= 0.9 * reach) & np.isinf(end)
-        if (nodes.weights @ (late * steps**2) > 1e-13 * (nodes.weights @ steps**2)).any():
-            return False
-        choices = np.unique(
-            [*np.eye(variable.size, dtype=bool), np.ones(variable.size, bool)], axis=0
-        ) & np.isinf(end)
-        for moved in choices[choices.any(axis=1)]:
-            far = graph.log_density({**likely, name: np.where(moved, anchor + sign * beyond, likely[name])})
-            if (far + 3 * np.log(beyond[:, 0]) > level - 20).any():
-                return False
-    return True
-
-
-def _quadrature(surface: Surface) -> Rule:
-    modes = find_modes(surface)
-    for _ in range(3):
-        ridges = trace_ridges(surface, modes)
-        require_proper(surface, modes, ridges)
-        bumps = [ridge.points[prominent_peaks(ridge.log_density)] for ridge in ridges]
-        before, modes = modes, with_more(surface, modes, np.concatenate([modes.points[:0], *bumps]))
-        if modes.heights.max() < before.heights.max() + 1:
-            break
-    else:
-        raise NoExactPosterior(f"the density of {surface.names} keeps rising: the posterior may be improper")
-    grid = Grid(surface, modes, np.concatenate([modes.points[:0], *[ridge.points for ridge in ridges]]))
-    rule = Rule(surface, grid.nodes, np.nan, grid, ridges)
+def _quadrature(surface: Surface, window: Window) -> Rule | None:
+    modes, ridges = modes_and_ridges(surface)
+    if not len(modes.points):
+        return None
+    grid = Grid(surface, modes, [ridge.points for ridge in ridges])
+    rule = Rule(surface, grid.nodes, np.nan, grid, ridges, window=window)
     return rule.resolving(lambda nodes: np.zeros((len(nodes), 0)))
+
+
+def _impossible(graph: Graph) -> ValueError:
+    names = listing(graph.variables)
+    if dimension_of(graph):
+        return NoExactPosterior(
+            f"The density of {names} is zero or undefined wherever it was tried. "
+            "The data may be impossible under the model, or the posterior improper."
+        )
+    return ValueError(f"{names}: the data are impossible under the model in every state")

@@ -1,21 +1,22 @@
 """What collapsing leaves, as a log-density over free coordinates and a list of discrete states."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from bayes_pp.expr.algebra import is_op
+from bayes_pp.display.names import named
+from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
-from bayes_pp.expr.nodes import Apply, Const, Expr, Whole
-from bayes_pp.expr.rows import full
-from bayes_pp.graph.charts import in_coordinates, user_name
-from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce, Whole
+from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.factors import Graph, Variable, log_density, user_name
 
-ROWS_AT_ONCE = 1_000_000
-WIDEST_LOG_STEP = 10.0
-_ROUGH = {"abs", "lt", "le", "eq", "sign", "floor", "trunc", "rint", "mod", "maximum", "minimum"}
+WIDEST_LOG_STEP = 10.0  # a plateau in a logarithm would otherwise send Newton's method beyond floating point
+MOST_NUMBERS_PER_COLUMN = 200
+ROUGH_OPERATIONS = {"abs", "lt", "le", "eq", "sign", "floor", "trunc", "rint", "mod"}
+ROUGH_OPERATIONS |= {"maximum", "minimum", "max"}
 
 
 @dataclass(frozen=True)
@@ -37,36 +38,22 @@ class Nodes:
         weights = np.exp(self.log_weights - self.log_weights.max())
         return weights / weights.sum()
 
+    @property
+    def heaviest(self) -> "Nodes":
+        return self[self.log_weights.argmax()[None]]
+
     def spread(self, count: int) -> np.ndarray:
         """Nodes picked evenly by weight."""
         return np.searchsorted(self.weights.cumsum(), (np.arange(count) + 0.5) / count)
-
-
-def batches(count: int, cost: float) -> Iterator[slice]:
-    """Slices of `count` items, few enough at a time to bound the memory."""
-    step = max(1, int(ROWS_AT_ONCE / max(cost, 1)))
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
-
-
-def cost_of(exprs: Iterable[Expr]) -> float:
-    """About how many numbers one evaluation computes."""
-    total = 1.0
-    for node in {node for expr in exprs for node in expr.walk() if node.variables}:
-        total += node.size
-        if isinstance(node, Whole):
-            total += 100_000 if node.function.name == "pytensor" else 5 * sum(node.function.sizes)
-    return total
 
 
 def is_rough(expr: Expr, names: Iterable[str]) -> bool:
     """Whether it may have a kink or a jump in the named variables."""
     wanted = frozenset(names)
     return any(
-        (isinstance(node, Apply) and node.op in _ROUGH)
-        or (isinstance(node, Whole) and node.function.name == "pytensor")
-        or getattr(node, "op", None) == "max"
+        not node.function.smooth if isinstance(node, Whole) else node.op in ROUGH_OPERATIONS
         for node in expr.walk()
-        if not wanted.isdisjoint(node.variables)
+        if isinstance(node, Apply | Reduce | Whole) and not wanted.isdisjoint(node.variables)
     )
 
 
@@ -80,11 +67,22 @@ class Surface:
     """The log-density of the continuous variables' coordinates, summed over the `listed` discrete states.
 
     It is −inf where the model rules a point out, and NaN where floating point cannot tell its value.
+
+    Attributes:
+        axes: the variables whose elements, end to end, are the coordinates.
+        owners: for each coordinate, the model's variable that it stands for.
+        logarithmic: which coordinates are logarithms or log-odds of a bounded variable.
+        constant: the part of the log-density that is the same everywhere, and is left out of its values.
+        cost: about how many numbers are computed for one point in one state.
+        rough: whether the density may have a kink or a jump.
     """
 
     def __init__(self, graph: Graph, listed: Mapping[str, np.ndarray], jacobian: bool = True) -> None:
-        self.graph, self.listed = graph, listed
+        self.graph = graph
+        self.listed = listed
+        self.states = len(next(iter(listed.values()))) if listed else 1
         self.continuous = [v for v in graph.variables.values() if v.name not in listed]
+
         bare = replace(graph, outputs={})
         free, self.charts = in_coordinates(bare, [v.name for v in self.continuous])
         if not jacobian:
@@ -96,7 +94,7 @@ class Surface:
         self.dimension = len(self.owners)
         self.logarithmic = np.array([v.name in self.charts for v in self.owners], dtype=bool)
         self.widest = np.where(self.logarithmic, WIDEST_LOG_STEP, np.inf)
-        self.states = len(next(iter(listed.values()))) if listed else 1
+
         self.constant = sum(float(t.weighted.bounds[0]) for t in free.terms if isinstance(t.expr, Const))
         self.terms = [term for term in free.terms if not isinstance(term.expr, Const)]
         self.cost = cost_of(term.expr for term in self.terms)
@@ -104,15 +102,11 @@ class Surface:
 
     @property
     def names(self) -> str:
-        return ", ".join(user_name(name) for name in self.graph.variables)
-
-    def _split(self, points: np.ndarray) -> dict[str, np.ndarray]:
-        ends = np.cumsum([v.size for v in self.axes])
-        return {v.name: points[..., end - v.size : end] for v, end in zip(self.axes, ends, strict=True)}
+        return listing(self.graph.variables)
 
     def values(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The continuous variables at some points."""
-        state = self._split(points)
+        state = split(points, self.axes)
         for name, chart in self.charts.items():
             state[name] = Evaluator(state).rows(chart.value, self.graph.variables[name].size)
         return {v.name: state[v.name] for v in self.continuous}
@@ -127,20 +121,28 @@ class Surface:
         state = {v.name: np.repeat(values[:, None], v.size, axis=1)}
         return Evaluator(state).rows(self.charts[v.name].inverse, v.size)[:, axis - self.owners.index(v)]
 
+    def numbers(self) -> np.ndarray:
+        """The sizes of the model's own numbers: a narrow peak usually sits at a datum or a prior's centre."""
+        columns = [
+            node.values[:: 1 + node.size // MOST_NUMBERS_PER_COLUMN]
+            for term in self.graph.terms
+            for node in term.expr.walk()
+            if isinstance(node, Const) and node.values.dtype.kind == "f"
+        ]
+        sizes = np.unique(np.abs(np.concatenate([np.zeros(1), *columns])))
+        return sizes[np.isfinite(sizes)]
+
+    def in_state(self, points: np.ndarray, state: State) -> np.ndarray:
+        """The log-density at points, each with the discrete variables in a state; the two broadcast."""
+        return log_density(self.terms, {**split(points, self.axes), **state}, unknown=np.nan)
+
     def by_state(self, points: np.ndarray) -> np.ndarray:
-        """The log-density, less `constant`, with a row for each point and a column for each listed state."""
+        """The log-density with a row for each point and a column for each listed state."""
         result = np.empty((len(points), self.states))
         for rows in batches(len(points), self.cost * self.states / 4):
             for columns in batches(self.states, self.cost / 4):
-                state = self._split(points[rows, None]) | {k: x[columns] for k, x in self.listed.items()}
-                value, total, barred = Evaluator(state), np.zeros(()), np.zeros((), dtype=bool)
-                for term in self.terms:
-                    part = value(term.expr) @ term.weight
-                    if is_op(term.expr, "require"):
-                        barred = barred | (part < 0)
-                    else:
-                        total = total + part
-                result[rows, columns] = np.where(barred, -np.inf, np.where(np.isfinite(total), total, np.nan))
+                state = {name: x[columns] for name, x in self.listed.items()}
+                result[rows, columns] = self.in_state(points[rows, None], state)
         return result
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
@@ -154,7 +156,7 @@ class Surface:
         return result.reshape(points.shape[:-1])
 
     def nodes(self, points: np.ndarray, log_weights: np.ndarray, depth: float = np.inf) -> Nodes:
-        """Weighted points, each shared out among the states that are within `depth` of its likeliest."""
+        """Weighted points, each shared out among the states that have over exp(−depth) of its weight."""
         if not self.listed:
             return Nodes(self.values(points), log_weights, np.arange(len(points)))
         joint = self.by_state(points)
@@ -165,29 +167,12 @@ class Surface:
         return Nodes(values, log_weights[point] + shares[point, state], point)
 
 
-def anchor_of(variable: Variable) -> np.ndarray:
-    """Where the listing of an integer variable starts from: its finite end, or zero."""
-    lower, upper = full(variable.lower, variable.size), full(variable.upper, variable.size)
-    return np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0.0))
-
-
-def _ranges(variables: Sequence[Variable], reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each element's least value and number of values; it goes `reach` steps towards an open end."""
-    least = [np.where(v.lower == -np.inf, anchor_of(v) - reach + 1, v.lower) for v in variables]
-    most = [np.where(v.upper == np.inf, anchor_of(v) + reach - 1, v.upper) for v in variables]
-    lower, upper = (np.concatenate([np.zeros(0), *ends]) for ends in (least, most))
-    return lower, upper - lower + 1
-
-
-def count_states(variables: Sequence[Variable], reach: float) -> float:
-    return float(np.prod(_ranges(variables, reach)[1]))
-
-
-def list_states(variables: Sequence[Variable], reach: float) -> dict[str, np.ndarray]:
-    """Every joint state of some integer variables."""
-    lower, counts = _ranges(variables, reach)
-    counts = counts.astype(np.int64)
-    strides = np.cumprod(counts[::-1])[::-1] // counts
-    table = lower + np.arange(counts.prod())[:, None] // strides % counts
+def split(columns: np.ndarray, variables: Sequence[Variable]) -> dict[str, np.ndarray]:
+    """A state, from the variables' elements laid end to end along the last axis."""
     ends = np.cumsum([v.size for v in variables])
-    return {v.name: table[:, end - v.size : end] for v, end in zip(variables, ends, strict=True)}
+    return {v.name: columns[..., end - v.size : end] for v, end in zip(variables, ends, strict=True)}
+
+
+def listing(names: Iterable[str]) -> str:
+    """Variables as a message names them."""
+    return named(map(user_name, names))

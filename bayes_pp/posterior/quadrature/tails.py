@@ -1,32 +1,50 @@
 """Follow the ridge of a surface far out along each axis, to see which integrals converge."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_pp.graph.charts import user_name
 from bayes_pp.posterior.errors import ImproperPosterior
 
-from .newton import Summits, climb
-from .surface import Surface
+from .newton import Modes, maximise
+from .surface import Surface, listing
 
-FARTHEST_LOG, FARTHEST_SDS = 150.0, 1e11
-MOST_RETREATS, BLUR = 3, 0.03
+# How far a ridge is followed: along a logarithm, and otherwise in standard deviations.
+FARTHEST_LOG = 150.0
+FARTHEST_SDS = 1e11
+FARTHEST_MODE = 1e100
+NEAR_SDS = 20.0  # within these the distance doubles at each step; beyond, it grows eightfold
+MOST_RETREATS = 3  # halvings of a step that ended where the density is zero or unknown
+HOPELESS_DEPTH = 1e9  # in log-density below the mode, where rounding hides the ridge
+NEWTON_ITERATIONS = 12
+
 # A tail must fall at least this fast: per unit of a logarithmic axis, and per unit of log distance otherwise.
-LEAST_FALL = {True: 2e-4, False: 0.02}
-MATTERS, UNFINISHED = 17.0, 10.0  # in log mass below an integrand's peak
+LEAST_FALL_IN_LOG = 2e-4
+LEAST_FALL = 0.02
+BLUR = 0.03  # the rounding error of the last log-density before floating point gives out
+LEAST_GROWTH = 0.1  # in the log of a factor between the last two points
+MOST_INFLATION = 1e10  # of a marginal standard deviation over the conditional one
+
+# In log mass below an integrand's peak: what still matters, and what may not be left out.
+MATTERS = 17.0
+UNFINISHED = 10.0
 
 
 @dataclass(frozen=True)
 class Ridge:
-    """Points ever farther out along an axis, with the log marginal density there by Laplace's method."""
+    """Points ever farther out along an axis, with the log marginal density there by Laplace's method.
+
+    Attributes:
+        vanishes: whether the density is zero beyond the last point, or as good as zero.
+        cut_short: whether floating point gave out, which blurs the last values.
+    """
 
     axis: int
     sign: int
     logarithmic: bool
-    walled: bool
-    cut_short: bool  # by rounding, which blurs the last heights
+    vanishes: bool
+    cut_short: bool
     points: np.ndarray
     distances: np.ndarray
     log_density: np.ndarray
@@ -36,118 +54,177 @@ class Ridge:
         """Per unit of log distance."""
         return self.log_density + np.log(self.distances)
 
-    def ending(self, log_factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def ending(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For density × each column: whether it fails to fall, and the log mass left out if it grows."""
-        columns = np.arange(log_factor.shape[1])
-        known = np.cumprod(log_factor < np.inf, axis=0).sum(axis=0)
-        if self.walled or len(self.distances) < 2:
-            return columns < 0, np.full(len(columns), -np.inf)
+        count = log_factors.shape[1]
+        if self.vanishes or len(self.distances) < 2:
+            return np.zeros(count, dtype=bool), np.full(count, -np.inf)
+        columns = np.arange(count)
+        known = np.cumprod(log_factors < np.inf, axis=0).sum(axis=0)
         last = np.maximum(known - 1, 1)
-        y = (self.log_density if self.logarithmic else self.log_mass)[:, None] + log_factor
         x = self.distances if self.logarithmic else np.log(self.distances)
-        slope = (y[last, columns] - y[last - 1, columns] + BLUR * self.cut_short) / (x[last] - x[last - 1])
-        growing = log_factor[last, columns] > log_factor[last - 1, columns] + 0.1
-        beyond = np.where(growing, y[last, columns] - np.log(np.abs(slope)), -np.inf)
-        return slope > -LEAST_FALL[self.logarithmic], beyond
+        y = (self.log_density if self.logarithmic else self.log_mass)[:, None] + log_factors
+        rise = y[last, columns] - y[last - 1, columns] + (BLUR if self.cut_short else 0.0)
+        slope = rise / (x[last] - x[last - 1])
+        growing = log_factors[last, columns] > log_factors[last - 1, columns] + LEAST_GROWTH
+        left_out = np.where(growing, y[last, columns] - np.log(np.abs(slope)), -np.inf)
+        return slope > -(LEAST_FALL_IN_LOG if self.logarithmic else LEAST_FALL), left_out
+
+    @property
+    def diverges(self) -> bool:
+        """Whether the density itself has no finite integral along it."""
+        fails_to_fall, _ = self.ending(np.zeros((len(self.distances), 1)))
+        return bool(fails_to_fall[0])
 
 
-def trace_ridges(surface: Surface, mode: Summits) -> list[Ridge]:
-    """Two ridges for each axis, all followed in step."""
-    d, centre, frame = surface.dimension, mode.points[0], mode.frames[0]
-    axes, signs = np.repeat(np.arange(d), 2), np.tile([-1, 1], d)
-    sd, logarithmic = np.linalg.norm(frame, axis=1)[axes], surface.logarithmic[axes]
-    on_axis = np.eye(d, dtype=bool)[axes]
-    across = np.linalg.svd(frame[axes, None])[2][:, 1:].mT
-    frames = np.where(on_axis[:, :, None], 0.0, frame @ across)
-    slopes = (frame @ frame.T)[axes] * (signs / sd**2)[:, None]
-    points, reached = np.tile(centre, (2 * d, 1)), np.zeros(2 * d)
-    limit = np.where(logarithmic, FARTHEST_LOG, FARTHEST_SDS * sd)
-    target, ceiling = np.where(logarithmic, np.minimum(sd, 1), sd), np.full(2 * d, np.inf)
-    retreats, walled = np.zeros(2 * d, dtype=int), np.zeros(2 * d, dtype=bool)
-    trails: list[list[tuple[np.ndarray, float, float]]] = [[] for _ in axes]
-    while (going := np.flatnonzero((reached < limit) & (retreats <= MOST_RETREATS))).size:
-        advance = (target - reached)[going]
-        curved = np.where(reached > 0, reached * np.log(target / reached), 0)[going]
-        moves = np.stack([advance, curved / 2, curved / 5, 0 * advance], axis=1)
-        guesses = points[going, None] + moves[:, :, None] * slopes[going, None]
-        guesses = np.where(on_axis[going, None], (centre[axes] + signs * target)[going, None, None], guesses)
-        heights = surface(guesses)
-        best = np.where(np.isnan(heights), -np.inf, heights).argmax(axis=1)
-        starts = guesses[np.arange(len(going)), best]
-        found = climb(_unless_hopeless(surface, mode), starts, frames[going], surface.widest, iterations=12)
-        found.heights[:] = np.where(
-            np.isfinite(found.heights), found.heights, heights[np.arange(len(going)), best]
+class _Tracer:
+    """Follows one ridge: it steps out along an axis, and the other coordinates are then maximised."""
+
+    def __init__(self, mode: Modes, axis: int, sign: int, logarithmic: bool) -> None:
+        self.axis = axis
+        self.sign = sign
+        self.logarithmic = logarithmic
+        self.centre = mode.points[0]
+        root = mode.roots[0]
+        self.sd = float(np.linalg.norm(root[axis]))
+        self.limit = FARTHEST_LOG if logarithmic else FARTHEST_SDS * self.sd
+
+        self.point = self.centre
+        self.root = root @ np.linalg.svd(root[axis, None])[2][1:].T  # of the others, given this coordinate
+        self.root[axis] = 0.0
+        self.direction = sign * (root @ root[axis]) / self.sd**2
+        self.reached = 0.0
+        self.target = min(self.sd, 1.0) if logarithmic else self.sd
+        self.barrier = np.inf
+        self.retreats = 0
+        self.vanishes = False
+        self.hopeless = False
+        self.trail: list[tuple[np.ndarray, float, float]] = []
+
+    @property
+    def going(self) -> bool:
+        return self.reached < self.limit and self.retreats <= MOST_RETREATS and not self.hopeless
+
+    def guesses(self) -> np.ndarray:
+        """Where the ridge may be at the target: straight on, bending like a logarithm, or level."""
+        bent = self.reached * np.log(self.target / self.reached) if self.reached else 0.0
+        moves = np.array([self.target - self.reached, bent / 2, bent / 5, 0.0])
+        guesses = self.point + moves[:, None] * self.direction
+        guesses[:, self.axis] = self.centre[self.axis] + self.sign * self.target
+        return guesses
+
+    def advance(self, point: np.ndarray, root: np.ndarray, log_marginal: float) -> None:
+        self.trail.append((point, self.target, log_marginal))
+        self.direction = (point - self.point) / (self.target - self.reached)
+        self.point = point
+        self.root = root
+        self.reached = self.target
+        slowly = self.reached < NEAR_SDS * self.sd or (self.logarithmic and self.reached > 1)
+        self.target = min(self.reached * (2 if slowly else 8), 1.5 * self.limit)
+        if self.target >= self.barrier:
+            self._halve_the_step()
+
+    def retreat(self, impossible: bool) -> None:
+        self.barrier = self.target
+        self.vanishes = impossible
+        self._halve_the_step()
+
+    def _halve_the_step(self) -> None:
+        self.retreats += 1
+        self.target = (self.reached + self.barrier) / 2
+
+    def ridge(self) -> Ridge:
+        points, distances, log_density = map(np.array, zip(*self.trail, strict=True))
+        vanishes = self.vanishes or self.hopeless
+        cut_short = self.retreats > 0
+        return Ridge(
+            self.axis, self.sign, self.logarithmic, vanishes, cut_short, points, distances, log_density
         )
-        for i, point, height, new_frame, width, tried in zip(
-            going, *found, found.log_widths, heights, strict=True
-        ):
-            if not np.isfinite(height):
-                retreats[i], ceiling[i], walled[i] = retreats[i] + 1, target[i], (tried == -np.inf).all()
-                target[i] = (reached[i] + ceiling[i]) / 2
-                continue
-            trails[i].append((point, target[i], height + width))
-            slopes[i] = (point - points[i]) / (target[i] - reached[i])
-            points[i], frames[i], reached[i] = point, new_frame, target[i]
-            fine = reached[i] < 20 * sd[i] or (logarithmic[i] and reached[i] > 1)
-            target[i] = min(reached[i] * (2 if fine else 8), limit[i] * 1.5)
-            if target[i] >= ceiling[i]:
-                retreats[i], target[i] = retreats[i] + 1, (reached[i] + ceiling[i]) / 2
-    return [
-        Ridge(
-            int(axes[i]),
-            int(signs[i]),
-            bool(logarithmic[i]),
-            bool(walled[i]),
-            bool(retreats[i]),
-            *map(np.array, zip(*trail, strict=True)),
-        )
-        for i, trail in enumerate(trails)
-        if trail
+
+
+def trace_ridges(surface: Surface, mode: Modes) -> list[Ridge]:
+    """Two ridges for each axis from the first mode. They are followed in step, to share evaluations."""
+    tracers = [
+        _Tracer(mode, axis, sign, bool(logarithmic))
+        for axis, logarithmic in enumerate(surface.logarithmic)
+        for sign in (-1, 1)
     ]
+    floor = mode.log_densities[0] - HOPELESS_DEPTH
+    while going := [tracer for tracer in tracers if tracer.going]:
+        guesses = np.array([tracer.guesses() for tracer in going])
+        tried = surface(guesses)
+        levels = np.where(np.isnan(tried), -np.inf, tried)
+        starts = guesses[np.arange(len(going)), levels.argmax(axis=1)]
+        found = Modes(starts, levels.max(axis=1), np.array([tracer.root for tracer in going]))
+        if (worthwhile := found.log_densities > floor).any():
+            best = maximise(
+                surface,
+                starts[worthwhile],
+                found.roots[worthwhile],
+                surface.widest,
+                iterations=NEWTON_ITERATIONS,
+            )
+            for whole, part in zip(found, best, strict=True):
+                whole[worthwhile] = part
+        log_marginals = found.log_densities + found.log_widths
+        for i, tracer in enumerate(going):
+            if found.log_densities[i] == -np.inf:
+                tracer.retreat(impossible=bool((tried[i] == -np.inf).all()))
+            else:
+                tracer.advance(found.points[i], found.roots[i], log_marginals[i])
+                tracer.hopeless = not worthwhile[i]
+    return [tracer.ridge() for tracer in tracers if tracer.trail]
 
 
-def _unless_hopeless(surface: Surface, mode: Summits) -> Callable[[np.ndarray], np.ndarray]:
-    """Spares the climb where the density has fallen so far that its rounding hides the ridge."""
-
-    def height(points: np.ndarray) -> np.ndarray:
-        heights = surface(points)
-        return np.where(heights < mode.heights[0] - 1e9, -np.inf, heights) if points.ndim == 2 else heights
-
-    return height
-
-
-def require_proper(surface: Surface, mode: Summits, ridges: list[Ridge]) -> None:
-    sds = np.linalg.norm(mode.frames[0], axis=1)
-    if (np.linalg.norm(np.linalg.pinv(mode.frames[0], rcond=0), axis=0) * sds).max() > 1e10 or not ridges:
+def require_proper(surface: Surface, mode: Modes, ridges: list[Ridge]) -> None:
+    root = mode.roots[0]
+    inflation = np.linalg.norm(root, axis=1) * np.linalg.norm(np.linalg.pinv(root, rcond=0), axis=0)
+    if inflation.max() > MOST_INFLATION or not ridges:
         raise ImproperPosterior(
-            f"the posterior looks improper: nothing pins down one combination of {surface.names}"
+            f"The posterior looks improper: nothing pins down one combination of {surface.names}. "
+            "Give them proper priors."
         )
-    rising = [(r.axis, r.sign) for r in ridges if r.ending(np.zeros((len(r.distances), 1)))[0][0]]
     # A search that ran to the end of floating point found no mode, only the last place where it could go up.
-    far = np.abs(mode.points[0]) > np.where(surface.logarithmic, FARTHEST_LOG, 1e100)
-    for axis, sign in [(k, mode.points[0, k]) for k in np.flatnonzero(far)] + rising:
+    far = np.abs(mode.points[0]) > np.where(surface.logarithmic, FARTHEST_LOG, FARTHEST_MODE)
+    escapes = [(axis, mode.points[0, axis]) for axis in np.flatnonzero(far)]
+    escapes += [(ridge.axis, ridge.sign) for ridge in ridges if ridge.diverges]
+    if escapes:
+        axis, sign = escapes[0]
         variable = surface.owners[axis]
-        end = (variable.lower.min(), variable.upper.max())[int(sign > 0)]
+        end = variable.upper.max() if sign > 0 else variable.lower.min()
         raise ImproperPosterior(
-            f"as {user_name(variable.name)} goes to {end:g}, the posterior's mass does not die away "
-            "as far as floating point can follow it, so it may be improper"
+            f"The posterior looks improper: as {listing([variable.name])} goes to {end:g}, its mass does not "
+            "die away as far as floating point can follow it. Give it a prior that falls faster there."
         )
 
 
-def judge_moment(ridges: list[Ridge], log_factors: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, float]:
-    """For each column: whether ∫ density × factor is infinite, and whether its tail is out of reach.
+class Convergence(NamedTuple):
+    """Of ∫ density × factor, for each of some factors.
 
-    The third result is how far below its peak, in logs, the density must be followed for the other columns.
+    Attributes:
+        infinite: which integrals diverge.
+        unfinished: which of the others have a tail that is out of reach.
+        depth: how far below its peak, in logs, the density must be followed for the rest.
     """
-    masses = [ridge.log_mass[:, None] + factor for ridge, factor in zip(ridges, log_factors, strict=True)]
+
+    infinite: np.ndarray
+    unfinished: np.ndarray
+    depth: float
+
+
+def convergence_of(ridges: list[Ridge], log_factors: list[np.ndarray]) -> Convergence:
+    """`log_factors` holds, for each ridge, a row for each of its points and a column for each factor."""
+    masses = [ridge.log_mass[:, None] + factors for ridge, factors in zip(ridges, log_factors, strict=True)]
     peak = np.max([np.where(mass < np.inf, mass, -np.inf).max(axis=0) for mass in masses], axis=0)
-    endings = [ridge.ending(factor) for ridge, factor in zip(ridges, log_factors, strict=True)]
-    infinite = np.any([rises for rises, _ in endings], axis=0)
-    unfinished = ~infinite & np.any([last > peak - UNFINISHED for _, last in endings], axis=0)
-    top, depth = max(ridge.log_mass.max() for ridge in ridges), 0.0
+    endings = [ridge.ending(factors) for ridge, factors in zip(ridges, log_factors, strict=True)]
+    infinite = np.any([fails_to_fall for fails_to_fall, _ in endings], axis=0)
+    unfinished = ~infinite & np.any([left_out > peak - UNFINISHED for _, left_out in endings], axis=0)
+
+    density_peak = max(ridge.log_mass.max() for ridge in ridges)
+    depth = 0.0
     for ridge, mass in zip(ridges, masses, strict=True):
         matters = (mass > peak - MATTERS) & (mass < np.inf) & ~infinite & ~unfinished
-        matters[1:] |= matters[:-1].copy()
-        boost = (mass - peak) - (ridge.log_mass - top)[:, None]
+        matters[1:] |= matters[:-1].copy()  # and the next point, since what lies between them matters
+        boost = (mass - peak) - (ridge.log_mass - density_peak)[:, None]
         depth = max(depth, MATTERS + boost[matters & np.isfinite(boost)].max(initial=0))
-    return infinite, unfinished, depth
+    return Convergence(infinite, unfinished, depth)

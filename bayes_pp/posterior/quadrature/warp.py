@@ -1,0 +1,55 @@
+"""A change of variable along one axis, in which even steps are short near each mode and long in the tails."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize.elementwise import find_root
+
+STRAIGHT_SDS = 3.0  # steps are nearly even within this many standard deviations of a mode
+MOST_CENTRES = 16  # more modes than these are served as well, and more cheaply, by short even steps
+
+
+@dataclass(frozen=True)
+class Warp:
+    """t(z) = STRAIGHT_SDS × Σ asinh((z − centre) / scale)."""
+
+    centres: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def about(cls, modes: np.ndarray, sds: np.ndarray) -> Warp:
+        scales = STRAIGHT_SDS * sds
+        kept: list[int] = []
+        for i in np.argsort(sds):
+            # A broad mode close to a narrow one is covered by the narrow one's own lengthening steps.
+            if (np.hypot(modes[i] - modes[kept], scales[kept]) > 2 * scales[i]).all():
+                kept.append(i)
+            if len(kept) > MOST_CENTRES:
+                centre = np.median(modes)
+                return cls(np.array([centre]), np.array([np.abs(modes - centre).mean() + np.median(scales)]))
+        return cls(modes[kept], scales[kept])
+
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        return STRAIGHT_SDS * np.arcsinh((z[..., None] - self.centres) / self.scales).sum(axis=-1)
+
+    def log_stretch(self, z: np.ndarray) -> np.ndarray:
+        """log dz/dt."""
+        return -np.log(STRAIGHT_SDS * (1 / np.hypot(z[..., None] - self.centres, self.scales)).sum(axis=-1))
+
+    def narrowest(self, modes: np.ndarray, sds: np.ndarray) -> float:
+        """The least standard deviation in t of some modes."""
+        return float((sds * np.exp(-self.log_stretch(modes))).min())
+
+    def inverse(self, t: np.ndarray) -> np.ndarray:
+        if len(self.centres) == 1:
+            return self.centres[0] + self.scales[0] * np.sinh(t / STRAIGHT_SDS)
+        distinct, which = np.unique(t, return_inverse=True)
+        # Some term of the sum is above the average of them all, and some term is below it.
+        average = distinct[:, None] / STRAIGHT_SDS / len(self.centres)
+        low = (self.centres + self.scales * np.sinh(average - 1)).min(axis=1)
+        high = (self.centres + self.scales * np.sinh(average + 1)).max(axis=1)
+        resolution = {"xatol": np.finfo(float).eps * self.scales.min()}
+        root = find_root(lambda z, t: self(z) - t, (low, high), args=(distinct,), tolerances=resolution)
+        return root.x[which]
