@@ -1,38 +1,45 @@
 """Gather the numbers for a fit's plots."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.figure import Figure
 
 from bayes_pp.display.plots import shrinkage as shrinkage_plots
 from bayes_pp.display.plots.figures import new_figure
-from bayes_pp.posterior.marginals.base import Marginal
+from bayes_pp.posterior.marginals.base import Marginal, Selection
 
+from .estimate import RETREAT, RUNS_AWAY, Estimate
 from .groups import Shrinkage
-from .hierarchy import RETREAT, Hierarchy, for_groups
+from .hierarchy import for_groups
 
 KINDS = ("shrinkage", "prior", "surface")
-MOST_LINES, MOST_PRIORS, SURFACE_POINTS = 300, 100, 51
+MOST_LINES = 300
+MOST_PRIORS = 100  # that are averaged, where each group has its own
+CURVE_POINTS = 400
+SURFACE_POINTS = 51  # along each side
+SURFACE_SDS = 4  # to each side of the maximum
+CENTRAL_SHARE = 0.05  # a pooled fit's surface is centred where the groups' own data have this share
 
 
-def plot_fit(hierarchy: Hierarchy, shrinkage: Shrinkage, plug_in: Marginal, kind: str | None) -> Any:
-    available = KINDS if hierarchy.surface.dimension else KINDS[:2]
+def plot_fit(estimate: Estimate, shrinkage: Shrinkage, plug_in: Marginal, kind: str | None) -> Figure:
+    available = KINDS if estimate.fitted else KINDS[:2]
     if kind is not None and kind not in available:
         raise ValueError(f"kind must be one of {available}, but is {kind!r}")
     kinds = available if kind is None else (kind,)
     figure = new_figure(4.3 * len(kinds) + 0.8, 4.2)
     axes = dict(zip(kinds, figure.subplots(1, len(kinds), squeeze=False)[0], strict=True))
-    groups, seen = hierarchy.groups, np.flatnonzero(~np.isnan(shrinkage.raw))
+    groups = estimate.hierarchy.groups
+    with_data = np.flatnonzero(~np.isnan(shrinkage.raw))
+    raw = shrinkage.raw[with_data]
     if "shrinkage" in axes:
-        shown = _evenly(seen[np.argsort(shrinkage.raw[seen])], MOST_LINES)
+        shown = _evenly(with_data[np.argsort(raw)], MOST_LINES)
         columns = (x[shown] for x in (shrinkage.raw, np.ravel(plug_in.mean()), shrinkage.prior_mean))
         shrinkage_plots.shrinkage(axes["shrinkage"], groups.name, groups.index[shown], *columns)
     if "prior" in axes:
         shrinkage_plots.prior(
-            axes["prior"], groups.name, shrinkage.raw[seen], *_prior_curve(hierarchy, shrinkage, seen)
+            axes["prior"], groups.name, raw, *_prior_curve(estimate, shrinkage.prior_mean, raw)
         )
     if "surface" in axes:
-        shrinkage_plots.surface(axes["surface"], *_surface(hierarchy))
+        shrinkage_plots.surface(axes["surface"], *_surface(estimate), sliced=len(estimate.point) > 2)
     return figure
 
 
@@ -41,42 +48,53 @@ def _evenly(items: np.ndarray, most: int) -> np.ndarray:
 
 
 def _prior_curve(
-    hierarchy: Hierarchy, shrinkage: Shrinkage, seen: np.ndarray
+    estimate: Estimate, prior_means: np.ndarray, raw: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The prior's density, averaged over the groups; or the places where a pooled prior has all its mass."""
-    chosen = _evenly(np.argsort(shrinkage.prior_mean), MOST_PRIORS)
-    if hierarchy.pooled:
-        return np.unique(shrinkage.prior_mean[chosen]), None
-    groups = hierarchy.groups.prior_alone(hierarchy.state_at(hierarchy.point))
-    marginal = for_groups(hierarchy.plugged_in(hierarchy.point), groups).marginal(groups.tensor)
-    marginal = (
-        marginal[np.unravel_index(chosen, marginal.shape or (1,))] if marginal.shape else marginal[None]
+    chosen = _evenly(np.argsort(prior_means), MOST_PRIORS)
+    if estimate.pooled:
+        return np.unique(prior_means[chosen]), None
+    hierarchy = estimate.hierarchy
+    groups = hierarchy.groups.prior_alone(hierarchy.state_at(estimate.point))
+    priors = Selection(
+        for_groups(hierarchy.plugged_in(estimate.point), groups).marginal(groups.tensor), chosen
     )
-    ends = [
-        *np.ravel(marginal.interval(0.998)),
-        *(np.quantile(shrinkage.raw[seen], [0.005, 0.995]) if len(seen) else []),
-    ]
-    x = np.linspace(min(ends), max(ends), 402)[1:-1]
-    return x, marginal.pdf(x[:, None]).mean(axis=1)
+    ends = list(np.ravel(priors.interval(0.998)))
+    if len(raw):
+        ends.extend(np.quantile(raw, [0.005, 0.995]))
+    x = np.linspace(min(ends), max(ends), CURVE_POINTS + 2)[1:-1]  # the density may be infinite at an end
+    return x, priors.pdf(x[:, None]).mean(axis=1)
 
 
-def _surface(hierarchy: Hierarchy) -> tuple[list[shrinkage_plots.Axis], np.ndarray, bool]:
+def _surface(estimate: Estimate) -> tuple[list[shrinkage_plots.Axis], np.ndarray]:
     """The log-likelihood, less its maximum, along the axis that pools and one other."""
-    surface, centre, d = hierarchy.surface, hierarchy.point, hierarchy.surface.dimension
-    pooling = hierarchy.pooling_axis[0]
-    axes = [k for k in range(d) if k != pooling][:1] + [pooling]
-    half = 4 * np.linalg.norm(hierarchy.best.frames[0], axis=1)
-    if hierarchy.pooled:  # back from infinity, to where the groups' own data begin to count
-        half = np.where(np.abs(hierarchy.less_pooled - centre) > 1, RETREAT, half)
-        centre = hierarchy.retreat_to(0.05)
-    half = np.where(surface.logarithmic | (np.arange(d) == pooling), np.minimum(half, RETREAT), half)
-    lines = [centre + np.linspace(-1, 1, SURFACE_POINTS)[:, None] * (half * np.eye(d)[k]) for k in axes]
-    points = lines[0] if d == 1 else lines[0] + lines[1][:, None] - centre
-    shown = []
-    for k, line in zip(axes, lines, strict=True):
-        variable = surface.owners[k]
-        element = k - surface.owners.index(variable)
-        values = surface.values(np.concatenate([line, hierarchy.point[None]]))[variable.name][:, element]
-        name = variable.name + f"[{element}]" * (variable.size > 1)
-        shown.append(shrinkage_plots.Axis(name, values[:-1], None if hierarchy.pooled else values[-1]))
-    return shown, surface(points) - hierarchy.best.heights[0], d > 2
+    dimension = len(estimate.point)
+    pooling, _ = estimate.pooling_axis
+    axes = [*[k for k in range(dimension) if k != pooling][:1], pooling]
+    centre, reach = _window(estimate)
+    steps = np.linspace(-1, 1, SURFACE_POINTS)[:, None]
+    lines = [centre + steps * reach * np.eye(dimension)[k] for k in axes]
+    points = lines[0] if dimension == 1 else lines[0] + lines[1][:, None] - centre
+    drop = estimate.hierarchy.surface(points) - estimate.best.log_densities[0]
+    return [_axis(estimate, k, line) for k, line in zip(axes, lines, strict=True)], drop
+
+
+def _window(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    """The centre of the surface's plot, and how far it reaches along each coordinate."""
+    centre = estimate.point
+    reach = SURFACE_SDS * np.linalg.norm(estimate.best.roots[0], axis=1)
+    if estimate.pooled:  # back from infinity, to where the groups' own data begin to count
+        reach = np.where(np.abs(estimate.less_pooled - centre) > RUNS_AWAY, RETREAT, reach)
+        centre = estimate.retreat_to(CENTRAL_SHARE)
+    is_scale = estimate.hierarchy.surface.logarithmic | (np.arange(len(centre)) == estimate.pooling_axis[0])
+    return centre, np.where(is_scale, np.minimum(reach, RETREAT), reach)
+
+
+def _axis(estimate: Estimate, k: int, line: np.ndarray) -> shrinkage_plots.Axis:
+    """Coordinate k along a line of points, on the scale of the model's own variable."""
+    surface = estimate.hierarchy.surface
+    variable = surface.owners[k]
+    element = k - surface.owners.index(variable)
+    name = f"{variable.name}[{element}]" if variable.size > 1 else variable.name
+    best = None if estimate.pooled else surface.values(estimate.point)[variable.name][element]
+    return shrinkage_plots.Axis(name, surface.values(line)[variable.name][:, element], best)

@@ -11,21 +11,19 @@ from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import substitution
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Graph
-from bayes_pp.posterior.plan import without
-
-
-def prior_parents(graph: Graph, name: str) -> frozenset[str]:
-    return frozenset().union(*[t.expr.variables for t in graph.terms if t.origin == name]) - {name}
 
 
 def _non_centred(graph: Graph) -> dict[str, Expr]:
     """Normal vectors that a likelihood's parameter multiplies by a latent scale, each with that scale."""
-    found: dict[str, Expr] = {}
     parameters = [p for f in graph.factors.values() if f.role == "likelihood" for p in f.parameters.values()]
-    for node in (node for p in parameters for node in p.expr.walk() if is_op(node, "mul")):
-        if scales := [part for part in node.children if part.variables and part.positive and part.size == 1]:
-            vectors = [part for part in node.children if isinstance(part, Ref) and part.unknown.size > 1]
-            found |= {ref.name: mul(*scales) for ref in vectors if graph.factors[ref.name].law == "normal"}
+    products = [node for p in parameters for node in p.expr.walk() if is_op(node, "mul")]
+    found = {}
+    for product in products:
+        scales = [part for part in product.children if part.variables and part.positive and part.size == 1]
+        vectors = [part.name for part in product.children if isinstance(part, Ref) and part.unknown.size > 1]
+        for name in vectors:
+            if scales and graph.factors[name].law == "normal":
+                found[name] = mul(*scales)
     return found
 
 
@@ -40,21 +38,17 @@ def with_effects(graph: Graph) -> Graph:
 
 def without_predictions(graph: Graph) -> Graph:
     """Drops what hangs below the groups and affects nothing: missing data, and predictions."""
-    idle = {
-        name
-        for name in graph.variables
-        if graph.factors[name].normalised
-        and all(term.origin == name for term in graph.touching([name]))
-        and prior_parents(graph, name)
-    }
-    informed = any(t.expr.variables and graph.factors[t.origin].role != "prior" for t in graph.terms)
-    return without(graph, idle) if informed else graph
+    if not any(t.expr.variables and graph.factors[t.origin].role != "prior" for t in graph.terms):
+        return graph  # without data, everything would go
+    while idle := [name for name in graph.removable() if graph.parents(name)]:
+        graph = graph.without(idle)
+    return graph
 
 
 def find_hyperparameters(graph: Graph) -> list[str]:
     """Everything but the vectors whose prior is itself unknown; with no such vector, all but the largest."""
     scaled = _non_centred(graph).keys()
-    groups = [name for name in graph.variables if name in scaled or prior_parents(graph, name)]
+    groups = [name for name in graph.variables if name in scaled or graph.parents(name)]
     # Among equals the last one defined, which is nearest to the data.
     main = max(reversed(groups or list(graph.variables)), key=lambda name: graph.variables[name].size)
     others = [
@@ -78,7 +72,7 @@ def named_hyperparameters(graph: Graph, names: Sequence[str]) -> list[str]:
             f"{unknown[0]!r} is not a free variable or Deterministic; there are {list(graph.outputs)}"
         )
     chosen = set().union(*[graph.outputs[name].expr.variables for name in names])
-    while above := set().union(*[prior_parents(graph, name) for name in chosen]) - chosen:
+    while above := set(graph.parents(*chosen)):
         chosen |= above
     if chosen >= graph.variables.keys():
         raise ValueError("every variable is named as a hyperparameter, so no groups are left")

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pymc as pm
 import pytest
+import xarray as xr
 from posterior.integrals import Brute
 from scipy import optimize, special, stats
 
@@ -255,7 +257,7 @@ def test_a_prior_mean_that_depends_on_covariates():
 def test_groups_that_do_not_collapse():
     with pm.Model() as model:
         pm.Binomial("y", 9, logit_p=pm.Normal("eta", 0, pm.HalfNormal("s"), shape=3), observed=[1, 2, 7])
-    with pytest.raises(ValueError, match="eta cannot be collapsed"):
+    with pytest.raises(ValueError, match="`eta` cannot be integrated out"):
         bp.empirical_bayes(model)
 
 
@@ -317,3 +319,38 @@ def test_non_centred_groups_without_a_deterministic_and_with_a_prediction():
     fit = bp.empirical_bayes(model)
     np.testing.assert_allclose(fit.table["mean"], (1 - 1 / y.var()) * (y - y.mean()), atol=1e-5)
     assert fit.posterior.sample(3, random_seed=0)["posterior"]["z"].shape == (1, 3, 4)
+
+
+def test_predictions_for_more_groups_than_were_seen_are_not_taken_for_the_groups():
+    with bp.batting([1, 5, 9], 10) as model:
+        pm.Binomial("later", 10, pm.Beta("next", model["alpha"], model["beta"], shape=7))
+    np.testing.assert_allclose(bp.empirical_bayes(model).table["raw"], [0.1, 0.5, 0.9])
+
+
+def test_thresholds_and_new_data_are_matched_by_label(batters):
+    thresholds = pd.Series(np.linspace(0.2, 0.3, 18), HITS.index)
+    expected = batters.probability_above(thresholds.to_numpy())
+    for given in (thresholds[::-1], xr.DataArray(thresholds[::-1])):
+        pd.testing.assert_series_equal(batters.probability_above(given), expected)
+    with pytest.raises(ValueError, match="missing: 'Clemente'"):
+        batters.probability_above(thresholds[1:])
+    hits, trials = pd.Series({"a": 1, "b": 6}), pd.Series({"b": 30, "a": 10})
+    assert batters.score(xr.DataArray(hits), xr.DataArray(trials))["raw"].to_dict() == {"a": 0.1, "b": 0.2}
+    assert batters.score(pl.Series([1, 6]), pl.Series([10, 30]))["raw"].tolist() == [0.1, 0.2]
+
+
+def test_classes_are_matched_by_label():
+    def build(counts):
+        with pm.Model(coords={"shop": counts.index, "item": counts.columns}) as model:
+            shares = pm.Dirichlet("w", pm.Gamma("a", 2, 0.3, dims="item"), dims=("shop", "item"))
+            pm.Multinomial("y", 20, shares, observed=counts.to_numpy())
+        return model
+
+    counts = pd.DataFrame({"tea": [1, 8, 2, 12], "rice": [19, 12, 18, 8]}, list("abcd"))
+    fit = bp.empirical_bayes(build(counts))
+    turned = counts[["rice", "tea"]]
+    for new in (turned, build(turned)):
+        np.testing.assert_allclose(fit.score(new).loc[fit.table.index, "mean"], fit.table["mean"])
+    np.testing.assert_allclose(fit.score(pl.DataFrame(turned.to_dict("list")))["mean"], fit.table["mean"])
+    thresholds = pd.Series({"rice": 0.5, "tea": 0.1})
+    assert fit.probability_above(thresholds)["a", "tea"] == fit.probability_above(0.1)["a", "tea"]

@@ -11,6 +11,9 @@ from bayes_pp.display.colours import BLUE, GREY, INK, SKY, VERMILION
 from .figures import label_fonts, literal
 
 MOST_LABELS = 20
+MOST_LETTERS = 18
+LABEL_SLOTS = 22  # lines of text that fit in the panel; groups that fall in one share a label
+LOG_SCALE_FROM = 30  # the ratio between the ends of an axis
 DROPS = [-30, -20, -10, -6, -3, -2, -1, -0.5, -0.1, 0]
 
 
@@ -38,10 +41,12 @@ def shrinkage(
         ax.hlines(prior_mean[0], 0, 1.15, color=VERMILION, ls="--", lw=1.2, label="prior mean")
         ax.legend(frameon=False, loc="upper right")
     if not many and len(raw):
-        slots = np.rint((raw - raw.min()) / (np.ptp(raw) or 1) * 22)  # near neighbours share one label
+        slots = np.rint((raw - raw.min()) / (np.ptp(raw) or 1) * LABEL_SLOTS)
         for slot in np.unique(slots):
             first, *others = np.flatnonzero(slots == slot)
-            label = literal(str(labels[first])[:18]) + f" +{len(others)}" * bool(others)
+            label = literal(str(labels[first])[:MOST_LETTERS])
+            if others:
+                label += f" +{len(others)}"
             ax.text(-0.05, raw[first], label, ha="right", va="center", size=7, fontfamily=label_fonts())
     ax.set(
         xlim=(-0.1 if many else -0.6, 1.15), xticks=[0, 1], xticklabels=["raw", "estimate"], title="Shrinkage"
@@ -83,11 +88,11 @@ def surface(ax: Axes, axes: list[Axis], drop: np.ndarray, sliced: bool) -> None:
             ax.plot(axes[0].best, axes[1].best, "o", color=VERMILION, markeredgecolor=INK)
     for axis, side, scale in zip(axes, (ax.xaxis, ax.yaxis), (ax.set_xscale, ax.set_yscale), strict=False):
         side.set_label_text(literal(axis.name), fontfamily=label_fonts())
-        if axis.values.min() > 0 and axis.values.max() > 30 * axis.values.min():
+        if axis.values.min() > 0 and axis.values.max() > LOG_SCALE_FROM * axis.values.min():
             scale("log")
         else:
             side.set_major_locator(MaxNLocator(5))
-    ax.set_title("Marginal likelihood" + " (the rest at their best)" * sliced)
+    ax.set_title("Marginal likelihood (the rest at their best)" if sliced else "Marginal likelihood")
 
 
 def _blues() -> list[tuple[str, float]]:
