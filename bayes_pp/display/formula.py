@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .text import printable
+from .text import WRITTEN_OUT_BELOW, printable
 
 # How tightly a formula holds together. A large sum or product swallows whatever follows it.
 CLAUSE, SUM, LARGE, PRODUCT, POWER, ATOM = range(6)
@@ -22,16 +22,18 @@ GREEK = (
     *("nu", "xi", "pi", "rho", "sigma", "tau", "upsilon", "phi", "chi", "psi", "omega"),
     *("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega"),
 )
+
+
+def _greek_letter(name: str) -> str:
+    case = "CAPITAL" if name.istitle() else "SMALL"
+    return unicodedata.lookup(f"GREEK {case} LETTER {name.replace('ambda', 'amda')}")  # as Unicode spells it
+
+
 _SIGNS = {
     **{c: "\\" + c for c in "#$%&_{}"},
     **{"\\": r"\backslash{}", "^": r"{\wedge}", "~": r"{\sim}", "<": r"{<}", ">": r"{>}", "|": r"{|}"},
     **{"`": "{'}", '"': "{''}", "−": "{-}", "∝": r"{\propto}", "…": r"{\dots}", "′": "{'}", "·": r"{\cdot}"},
-    **{
-        unicodedata.lookup(
-            f"GREEK {'CAPITAL' if g.istitle() else 'SMALL'} LETTER {g.replace('ambda', 'amda')}"
-        ): (f"{{\\{g}}}")
-        for g in GREEK
-    },
+    **{_greek_letter(name): f"{{\\{name}}}" for name in GREEK},
 }
 _AS_TEXT = {r"\,": "", r"\cdot": "·", r"\ge": "≥", r"\le": "≤", r"\prod": "Π", r"\sum": "Σ", " - ": " − "}
 
@@ -46,7 +48,9 @@ class Formula:
     negative: bool = False
 
     def __neg__(self) -> Formula:
-        return replace(self.at_least(LARGE) if not self.negative else self, negative=not self.negative)
+        if self.negative:
+            return replace(self, negative=False)
+        return replace(self.at_least(LARGE), negative=True)
 
     @property
     def written(self) -> Formula:
@@ -54,7 +58,8 @@ class Formula:
 
     def at_least(self, level: int) -> Formula:
         """In brackets, if it holds together less tightly than this."""
-        return whole if (whole := self.written).level >= level else fill("({})", r"\left({}\right)", whole)
+        whole = self.written
+        return whole if whole.level >= level else fill("({})", r"\left({}\right)", whole)
 
 
 def fill(text: str, latex: str, *parts: Formula, level: int = ATOM) -> Formula:
@@ -87,27 +92,34 @@ def words(text: object) -> Formula:
 def symbol(name: str, subscripts: Sequence[Formula] = ()) -> Formula:
     """A variable: `sigma_a` with the subscript j is σ_{a,j} in LaTeX and sigma_a[j] as text."""
 
-    def letter(word: str) -> str | None:
-        return f"\\{word}" if word in GREEK else word if re.fullmatch("[A-Za-z]", word) else None
-
     head, _, tail = name.partition("_")
     below = [part.written.latex for part in subscripts]
-    if letter(head) and re.fullmatch("[A-Za-z]+", tail) and tail not in "ijkl":  # y_i is not y[i]
-        latex, below = letter(head), [letter(tail) or rf"\mathrm{{{tail}}}", *below]
+    if _letter(head) and re.fullmatch("[A-Za-z]+", tail) and tail not in "ijkl":  # y_i is not y[i]
+        latex = _letter(head)
+        below.insert(0, _letter(tail) or rf"\mathrm{{{tail}}}")
     else:
-        latex = letter(name) or words(name).latex
-    text = printable(name) + (
-        f"[{', '.join(part.written.text for part in subscripts)}]" if subscripts else ""
-    )
+        latex = _letter(name) or words(name).latex
+    text = printable(name)
+    if subscripts:
+        text += f"[{', '.join(part.written.text for part in subscripts)}]"
     return Formula(text, f"{{{latex}}}_{{{','.join(below)}}}" if below else f"{{{latex}}}")
+
+
+def _letter(word: str) -> str | None:
+    """The LaTeX of a word that is one Latin letter or the name of a Greek one."""
+    if word in GREEK:
+        return f"\\{word}"
+    return word if re.fullmatch("[A-Za-z]", word) else None
 
 
 def number(value: Any) -> Formula:
     """Six significant digits, and more where that would hide a half added to a large count."""
-    size, negative = abs(float(value)), bool(value < 0)
+    size = abs(float(value))
+    negative = bool(value < 0)
     if not math.isfinite(size):
         return Formula("∞", r"\infty", ATOM, negative) if size > 0 else words("undefined")
-    text = f"{size:.{len(str(int(size))) + 3 if 1e3 <= size < 1e12 else 6}g}"
+    figures = len(str(int(size))) + 3 if 1000 <= size < WRITTEN_OUT_BELOW else 6
+    text = f"{size:.{figures}g}"
     digits, _, exponent = text.partition("e")
     if not exponent:
         return Formula(text, text, ATOM, negative)
@@ -123,12 +135,15 @@ def array(values: np.ndarray, most: int = 8) -> Formula:
         rows = [joined(map(number, row), latex=" & ") for row in values]
         return fill("[[{}]]", r"\begin{pmatrix}{}\end{pmatrix}", joined(rows, "], [", r" \\ "))
     flat = values.reshape(-1)
-    cut = len(flat) > most
-    shown = [*map(number, flat[: most - 2 if cut else most]), *[words("…"), number(flat[-1])] * cut]
+    if len(flat) <= most:
+        shown = list(map(number, flat))
+    else:
+        shown = [*map(number, flat[: most - 2]), words("…"), number(flat[-1])]
     return fill("({})", r"\left({}\right)", joined(shown))
 
 
-ZERO, ONE = number(0), number(1)
+ZERO = number(0)
+ONE = number(1)
 
 
 def total(parts: Sequence[Formula]) -> Formula:
@@ -140,23 +155,25 @@ def total(parts: Sequence[Formula]) -> Formula:
     return Formula(text.replace(" + −", " − "), latex.replace(" + -", " - "), SUM)
 
 
+def _factors(parts: Sequence[Formula]) -> Formula:
+    """The product without its sign: plain factors first, then brackets, functions and sums."""
+    unsigned = [replace(part, negative=False) for part in parts]
+    plain = [part for part in unsigned if part != ONE]
+    if len(plain) <= 1:
+        return plain[0] if plain else ONE
+    plain.sort(
+        key=lambda part: (part.level == LARGE, part.text.startswith(("log", "exp(")), part.level <= SUM)
+    )
+    held = [part.at_least(PRODUCT) for part in plain[:-1]] + [plain[-1].at_least(LARGE)]
+    latex = held[0].latex + "".join(
+        (r" \cdot " if p.latex[0].isdigit() else r"\,") + p.latex for p in held[1:]
+    )
+    return Formula("·".join(part.text for part in held), latex, min(PRODUCT, held[-1].level))
+
+
 def product(above: Sequence[Formula], below: Sequence[Formula] = ()) -> Formula:
     negative = sum(part.negative for part in (*above, *below)) % 2 == 1
-
-    def run(parts: Sequence[Formula]) -> Formula:
-        plain = [p for part in parts if (p := replace(part, negative=False)) != ONE]
-        if len(plain) <= 1:
-            return plain[0] if plain else ONE
-        plain.sort(
-            key=lambda part: (part.level == LARGE, part.text.startswith(("log", "exp(")), part.level <= SUM)
-        )
-        held = [part.at_least(PRODUCT) for part in plain[:-1]] + [plain[-1].at_least(LARGE)]
-        latex = held[0].latex + "".join(
-            (r" \cdot " if p.latex[0].isdigit() else r"\,") + p.latex for p in held[1:]
-        )
-        return Formula("·".join(part.text for part in held), latex, min(PRODUCT, held[-1].level))
-
-    top, bottom = run(above), run(below)
+    top, bottom = _factors(above), _factors(below)
     if bottom == ONE:
         return -top if negative else top
     text = f"{top.at_least(PRODUCT).text}/{bottom.at_least(POWER).text}"
@@ -179,7 +196,8 @@ def summed(over: Formula, body: Formula, sign: str = "sum") -> Formula:
     """A large sum, or with `sign="prod"` a product."""
     if body.negative and sign == "sum":
         return -summed(over, -body)
-    body, index = body.at_least(LARGE), over.text if len(over.text) == 1 else f"{{{over.text}}}"
+    body = body.at_least(LARGE)
+    index = over.text if len(over.text) == 1 else f"{{{over.text}}}"
     return Formula(
         f"{_AS_TEXT['\\' + sign]}_{index} {body.text}", rf"\{sign}_{{{over.latex}}} {body.latex}", LARGE
     )

@@ -7,8 +7,12 @@ import pandas as pd
 
 from . import text
 from .formula import Formula, number, words
+from .line_breaks import broken
 
-LATEX_WIDTH, TEXT_WIDTH = 84, 96
+# What fits beside the labels in a notebook's cell or a terminal.
+FORMULA_WIDTH = 42  # em
+LATEX_WIDTH = 84  # characters of a sentence
+TEXT_WIDTH = 96
 
 type Step = Formula | str | pd.DataFrame
 
@@ -24,32 +28,38 @@ class Section:
         self.steps += [(label if k == 0 else "", step) for k, step in enumerate(steps)]
 
     def text(self) -> str:
-        margin, lines = max((len(label) for label, _ in self.steps), default=0), [self.title.text]
+        margin = max((len(label) for label, _ in self.steps), default=0)
+        lines = [self.title.text]
         for label, step in self.steps:
-            if isinstance(step, pd.DataFrame):
-                own = text.table(step, dict.fromkeys(step.columns, lambda cell: _cell(cell).text)).split("\n")
-            elif isinstance(step, str):
-                own = textwrap.wrap(text.printable(step), TEXT_WIDTH)
-            else:
-                own = [step.written.text]
-            lines += [f"  {'' if k else label:{margin}}  {line}" for k, line in enumerate(own)]
+            lines += [f"  {'' if k else label:{margin}}  {line}" for k, line in enumerate(_text_lines(step))]
         return "\n".join(lines)
 
     def latex(self) -> str:
         """One `aligned` environment, which LaTeX with amsmath, MathJax and KaTeX all know."""
         lines = [rf"& \underline{{{self.title.latex}}}"]
         for label, step in self.steps:
-            if isinstance(step, pd.DataFrame):
-                rows = [step.columns, *step.itertuples(index=False)]
-                head, *body = (" & ".join(f"{{{_cell(cell).latex}}}" for cell in row) for row in rows)
-                grid = rf"{head} \\ \hline " + r" \\ ".join(body)
-                own = [rf"\begin{{array}}{{{'r' * step.shape[1]}}} {grid} \end{{array}}"]
-            elif isinstance(step, str):
-                own = [words(line).latex for line in textwrap.wrap(text.printable(step), LATEX_WIDTH)]
-            else:
-                own = [step.written.latex]
+            own = _latex_lines(step)
             lines += [rf"{words('' if k else label).latex}\quad & {line}" for k, line in enumerate(own)]
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+
+def _text_lines(step: Step) -> list[str]:
+    if isinstance(step, pd.DataFrame):
+        return text.table(step, dict.fromkeys(step.columns, lambda cell: _cell(cell).text)).split("\n")
+    if isinstance(step, str):
+        return textwrap.wrap(text.printable(step), TEXT_WIDTH)
+    return [step.written.text]
+
+
+def _latex_lines(step: Step) -> list[str]:
+    if isinstance(step, pd.DataFrame):
+        rows = [step.columns, *step.itertuples(index=False)]
+        head, *body = (" & ".join(f"{{{_cell(cell).latex}}}" for cell in row) for row in rows)
+        grid = rf"{head} \\ \hline " + r" \\ ".join(body)
+        return [rf"\begin{{array}}{{{'r' * step.shape[1]}}} {grid} \end{{array}}"]
+    if isinstance(step, str):
+        return [words(line).latex for line in textwrap.wrap(text.printable(step), LATEX_WIDTH)]
+    return broken(step.written.latex, FORMULA_WIDTH)
 
 
 def _cell(value: object) -> Formula:

@@ -47,7 +47,9 @@ def _panels(
 
 def rank_ecdf_figure(grid: np.ndarray, panels: Sequence[RankPanel], sampler: str, heading: str) -> Figure:
     titles = [(panel.name, panel.finding) for panel in panels]
-    figure, axes = _panels(titles, heading, "fractional rank of the truth", "ECDF − uniform", SHAPES)
+    figure, axes = _panels(
+        titles, heading, "share of draws below the truth", "excess over even ranks", SHAPES
+    )
     x = np.concatenate([[0], grid, [1]])
     for ax, panel in zip(axes, panels, strict=True):
         ecdf, lower, upper = (np.pad(y - grid, 1) for y in (panel.ecdf, panel.lower, panel.upper))
@@ -57,9 +59,9 @@ def rank_ecdf_figure(grid: np.ndarray, panels: Sequence[RankPanel], sampler: str
 
 
 def drift_figure(drift: pd.DataFrame, error: pd.DataFrame, findings: pd.Series, heading: str) -> Figure:
-    note = "A correct transition stays near zero. The band is three standard errors at each step."
+    note = "A correct step stays near zero. The grey band shows what chance allows: three standard errors."
     titles = [(str(name), finding) for name, finding in findings.items()]
-    figure, axes = _panels(titles, heading, "step", "change in mean quantile", note)
+    figure, axes = _panels(titles, heading, "step", "drift from the prior", note)
     for ax, name in zip(axes, findings.index, strict=True):
         ax.fill_between(drift.index, -3 * error[name], 3 * error[name], color=GREY, alpha=0.25, linewidth=0)
         ax.plot(drift.index, drift[name], color=PURPLE, linewidth=2)
