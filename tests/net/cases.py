@@ -30,6 +30,11 @@ def typed(value):
     return value if value.ndim else np.asarray(float(f"{value:.8g}"))
 
 
+def storable(column):
+    """PyMC keeps observed whole numbers in 32 bits."""
+    return (abs(column) < (np.inf if column.dtype.kind == "f" else 2**31)).all()
+
+
 def write(structure, values, *, constants=False, rows=slice(None)):
     """The source of a model. Its numbers are `pm.Data`, or constants; `rows` selects some of the data."""
     lines = []
@@ -68,8 +73,8 @@ class Family:
 
     @cached_property
     def natural_density(self):
-        """The density over the variables on their own scales."""
-        return Density(remove_value_transforms(self.model))
+        """The density over the variables on their own scales, with a column for each factor."""
+        return Density(remove_value_transforms(self.model), by_factor=True)
 
     def draw_numbers(self, world):
         rules = self.structure.numbers | self.structure.columns
@@ -91,7 +96,7 @@ class Family:
                 prior_draws = self.simulator.free(numbers, rng, PRIOR_DRAWS)
             except ValueError:  # NumPy refuses a parameter that has overflowed
                 continue
-            if not all(np.isfinite(column).all() for column in observed.values()):
+            if not all(storable(column) for column in observed.values()):
                 continue
             logp, _ = self.density(prior_draws, numbers | observed)
             # A constraint or a conflict may leave no possible state. A few such models are worth trying too.

@@ -83,8 +83,10 @@ def full_conditional(name, case):
         points = {
             other: np.repeat([given[other]], len(support), axis=0) for other in density.names if other != name
         }
-        logp, _ = density(points | {name: support}, case.data)
-        return table(support, special.softmax(np.nan_to_num(logp, nan=-np.inf, neginf=-np.inf)))
+        factors, _ = density(points | {name: support}, case.data)
+        factors = np.where(np.isnan(factors), -np.inf, factors)
+        # A huge factor that does not involve the variable would swamp the digits of those that do.
+        return table(support, special.softmax((factors - factors.max(axis=0)).sum(axis=1)))
 
     return Claim(name, conditional, True, f"full_conditional({name!r}, Case.of({case.seed})).law")
 

@@ -43,8 +43,9 @@ def data_of(model):
 class Density:
     """The density over PyMC's value variables, which are unconstrained unless the transforms were removed."""
 
-    def __init__(self, model):
+    def __init__(self, model, by_factor=False):
         self.model = model
+        self.by_factor = by_factor
         self.names = [rv.name for rv in model.free_RVs]
         self.output_names = [variable.name for variable in model.unobserved_RVs]
         self.data = data_of(model)
@@ -65,7 +66,10 @@ class Density:
         given = [pt.tensor(dtype=array.dtype, shape=array.shape) for array in self.data.values()]
         batches = [pt.tensor(dtype=value.dtype, shape=(None, *value.type.shape)) for value in values]
         with uncompiled():
-            graph = [model.logp(), *model.replace_rvs_by_values(model.unobserved_RVs)]
+            logp = (
+                pt.stack([term.sum() for term in model.logp(sum=False)]) if self.by_factor else model.logp()
+            )
+            graph = [logp, *model.replace_rvs_by_values(model.unobserved_RVs)]
             graph = clone_replace(graph, dict(zip(held, given, strict=True)))
             checks = in2out(local_check_parameter_to_ninf_switch)
             graph = rewrite_graph(graph, include=("inline_ofg_expansion",), custom_rewrite=checks)

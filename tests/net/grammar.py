@@ -486,7 +486,7 @@ class Grammar:
             product,
             lambda: latent() or self.real(part),
         )
-        if self.rng.random() < 0.25:
+        if self.rng.random() < 0.25 and code not in self.structure.numbers:
             code = self.state("d", f"Deterministic(pt.as_tensor({code}))")
             self.structure.by_row.append(code)
         return code
@@ -616,7 +616,10 @@ class Grammar:
                 f"pt.log({name})", f"1 / {name}", f"1 - 2 * {name}", f"{name} > {level}",
                 f"pt.minimum({name}, {level})", f"{self.existing('flag') or 3} * {name}",
             )  # fmt: skip
-        self.state("d", f"Deterministic(pt.as_tensor({code}))")
+        # The sum of a zero-sum vector is nothing but rounding error.
+        noise = code == f"{name}.sum()" and f'ZeroSumNormal("{name}"' in "".join(self.structure.statements)
+        if VARIABLE.search(code) and not noise:
+            self.state("d", f"Deterministic(pt.as_tensor({code}))")
 
     def model(self):
         """The structure, or None if it came out with no free variable."""

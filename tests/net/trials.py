@@ -53,7 +53,7 @@ def time_limit(seconds):
         raise OutOfTime(seconds)
 
     previous = signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, seconds, 0.1)  # again, if a finaliser has swallowed it
     try:
         yield
     finally:
