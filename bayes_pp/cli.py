@@ -5,19 +5,36 @@ import io
 import runpy
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bayes_pp as bp
+from bayes_pp.bridge.interrupts import interruptible
 
-OK, DISAGREES, ERROR, INCONCLUSIVE, INTERRUPTED = 0, 1, 2, 3, 130
-STATUS = {"ok": OK, "disagrees": DISAGREES, "failed": ERROR, "inconclusive": INCONCLUSIVE}
-GRAVEST_FIRST = (INTERRUPTED, DISAGREES, ERROR, INCONCLUSIVE, OK)
-SAMPLING_OPTIONS = (
-    *("samplers", "draws", "tune", "chains", "cores"),
-    *("time_limit", "nuts_sampler", "target_accept", "random_seed"),
+if TYPE_CHECKING:
+    from bayes_pp.checks.verify.report.report import Report
+
+OK = 0
+WRONG = 1
+ERROR = 2
+INCONCLUSIVE = 3
+INTERRUPTED = 130  # as a shell reports Ctrl-C
+GRAVEST_FIRST = (INTERRUPTED, WRONG, ERROR, INCONCLUSIVE, OK)
+STATUS = {"ok": OK, "disagrees": WRONG, "invalid": WRONG, "failed": ERROR, "inconclusive": INCONCLUSIVE}
+EPILOG = "Exit status: 0 ok, 1 a wrong sampler, claim or model, 2 an error, 3 inconclusive, 130 interrupted."
+PASSED_TO_VERIFY = (
+    "tolerance",
+    "samplers",
+    "draws",
+    "tune",
+    "chains",
+    "cores",
+    "time_limit",
+    "nuts_sampler",
+    "target_accept",
+    "random_seed",
 )
 
 
@@ -39,65 +56,80 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="bayes-pp",
-        description="A second opinion on a PyMC model.",
-        epilog="Exit status: 0 ok, 1 a disagreement or a wrong claim, 2 an error, 3 inconclusive.",
+        "bayes-pp", description="A second opinion on a PyMC model.", epilog=EPILOG
     )
     parser.add_argument("--version", action="version", version=f"bayes-pp {version('bayes-pp')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    verify, derive, demo = (
-        commands.add_parser(name, help=summary, description=summary, epilog=parser.epilog)
-        for name, summary in (
-            ("verify", "judge the samplers on a file's model, and check the file's claims"),
-            ("derive", "print the posterior and full conditionals of a file's model, step by step"),
-            ("demo", "verify a coin, the spam network and Efron and Morris's 18 batters"),
-        )
+
+    def command(name: str, function: Callable[[argparse.Namespace], int], summary: str) -> Any:
+        own = commands.add_parser(name, help=summary, description=summary, epilog=EPILOG)
+        own.add_argument("--traceback", action="store_true", help="show where an error arose")
+        own.set_defaults(command=function)
+        return own
+
+    verify = command("verify", _verify, "judge a fit or the samplers on a file's model, and check its claims")
+    derive = command(
+        "derive", _derive, "print the posterior and conditionals of a file's model, step by step"
     )
-    for command in (verify, derive):
-        command.add_argument("file", type=Path, metavar="FILE.py", help="a Python file that defines `model`")
-    for command in (verify, demo):
-        command.add_argument("--html", type=Path, metavar="PATH", help="save as one self-contained page")
-    verify.add_argument("--netcdf", type=Path, metavar="PATH", help="save the report with its draws")
-    verify.add_argument(
-        "--samplers", type=lambda names: names.split(","), help="default gibbs,nuts,metropolis"
-    )
-    verify.add_argument("--draws", type=int, metavar="N", help="for each chain, at first (default 1000)")
-    verify.add_argument("--tune", type=int, metavar="N", help="for each chain (default 1000)")
-    verify.add_argument("--chains", type=int, metavar="N", help="default 4")
-    verify.add_argument("--cores", type=int, metavar="N", help="threads for Gibbs and nutpie")
-    verify.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each sampler (default 60)")
-    verify.add_argument("--nuts-sampler", choices=["pymc", "nutpie"], help="default pymc")
-    verify.add_argument("--target-accept", type=float, metavar="P", help="for NUTS (default 0.8)")
-    verify.add_argument("--seed", "--random-seed", dest="random_seed", type=int, metavar="N")
+    demo = command("demo", _demo, "verify a coin, the spam network and Efron and Morris's 18 batters")
+    for own in (verify, derive):
+        own.add_argument("file", type=Path, metavar="FILE.py", help="a Python file that defines `model`")
+    for own in (verify, demo):
+        own.add_argument("--html", type=Path, metavar="PATH", help="save as one self-contained page")
+    _add_verify_options(verify)
     derive.add_argument("--latex", action="store_true", help="print LaTeX for pasting")
-    for command, function in ((verify, _verify), (derive, _derive), (demo, _demo)):
-        command.add_argument("--traceback", action="store_true", help="show where an error arose")
-        command.set_defaults(command=function)
     return parser
 
 
+def _add_verify_options(verify: argparse.ArgumentParser) -> None:
+    add = verify.add_argument
+    add("--fit", type=Path, action="append", metavar="DRAWS.nc", help="judge these draws; may be repeated")
+    add("--netcdf", type=Path, metavar="PATH", help="save the report with its draws")
+    add("--tolerance", type=float, metavar="SDS", help="the error that a run must detect (default 0.2)")
+    add("--samplers", type=lambda names: names.split(","), help="default gibbs,nuts,metropolis")
+    add("--draws", type=int, metavar="N", help="for each chain, at first (default 1000)")
+    add("--tune", type=int, metavar="N", help="for each chain (default: as in pm.sample)")
+    add("--chains", type=int, metavar="N", help="default 4")
+    add("--cores", type=int, metavar="N", help="threads for Gibbs and nutpie")
+    add("--time-limit", type=float, metavar="SECONDS", help="for each sampler (default 60)")
+    add("--nuts-sampler", choices=["pymc", "nutpie"], help="default: as in pm.sample")
+    add("--target-accept", type=float, metavar="P", help="for NUTS (default 0.8)")
+    add("--seed", "--random-seed", dest="random_seed", type=int, metavar="N")
+
+
 def _verify(options: argparse.Namespace) -> int:
-    _check_destinations(options.html, options.netcdf, source=options.file)
-    defined = _load(options.file)
-    statuses, cards = [], []
-    if defined.get("claims") is not None:
-        checked = bp.check(defined["model"], defined["claims"])
-        print(checked, end="\n\n", flush=True)
-        statuses.append(OK if checked.ok else DISAGREES if checked.outcome == "wrong" else INCONCLUSIVE)
-        cards.append(checked._repr_html_())
-    given = {name: getattr(options, name) for name in SAMPLING_OPTIONS if getattr(options, name) is not None}
+    fits = options.fit or []
+    _check_destinations([options.html, options.netcdf], sources=[options.file, *fits])
+    arguments = {name: value for name in PASSED_TO_VERIFY if (value := getattr(options, name)) is not None}
+    if fits:
+        arguments["fit"] = _named_fits(fits)
+    statuses = []
+    cards = []
+    with interruptible():
+        defined = _load(options.file)
+        if defined.get("claims") is not None:
+            checked = bp.check(defined["model"], defined["claims"])
+            print(checked, end="\n\n", flush=True)
+            statuses.append(_status_of_claims(checked))
+            cards.append(checked._repr_html_())
+        verify = bp.verify  # its imports take seconds
+
     step = defined.get("step")
-    if isinstance(step, int | float):  # a common name for a number, too
-        step = None
-    report = bp.verify(defined["model"], step=step, **given)
+    if not fits and not isinstance(step, int | float):  # a common name for a number, too
+        arguments["step"] = step
+    if _are_quantities(defined.get("quantities")):
+        arguments["quantities"] = defined["quantities"]
+    report = verify(defined["model"], **arguments)
     print(report, flush=True)
-    if options.netcdf:
-        report.to_netcdf(options.netcdf)
-    if options.html:
-        _save_page(options.html, {options.file.name: [*cards, report.html_with_plot()]})
+    with interruptible():
+        if options.netcdf:
+            report.to_netcdf(options.netcdf)
+        if options.html:
+            _save_page(options.html, {options.file.name: [*cards, _card(report)]})
     return min([*statuses, _status(report)], key=GRAVEST_FIRST.index)
 
 
+@interruptible()
 def _derive(options: argparse.Namespace) -> int:
     derivation = bp.derive(_load(options.file)["model"])
     print(derivation.latex if options.latex else derivation)
@@ -105,30 +137,54 @@ def _derive(options: argparse.Namespace) -> int:
 
 
 def _demo(options: argparse.Namespace) -> int:
-    from bayes_pp.builders.efron_morris import AT_BATS, HITS
+    _check_destinations([options.html])
+    with interruptible():
+        from bayes_pp.builders.efron_morris import AT_BATS, HITS
 
-    _check_destinations(options.html)
-    examples = {
-        "A coin: 7 heads in 10 tosses": bp.coin_toss(heads=7, tosses=10),
-        "The spam network: mail went to the spam folder": bp.spam_network().to_pymc({"F": 1}),
-        "Efron and Morris's 18 batters": bp.batting(HITS, AT_BATS),
-    }
+        verify = bp.verify
+        examples = {
+            "A coin: 7 heads in 10 tosses": bp.coin_toss(heads=7, tosses=10),
+            "The spam network: mail went to the spam folder": bp.spam_network().to_pymc({"F": 1}),
+            "Efron and Morris's 18 batters": bp.batting(HITS, AT_BATS),
+        }
     reports = {}
     for title, model in examples.items():
         print(title, "=" * len(title), sep="\n", flush=True)
-        report = reports[title] = bp.verify(
-            model, random_seed=1, time_limit=None
-        )  # the clock decides nothing
-        print(report, end="\n\n", flush=True)
-        if report.interrupted:
+        reports[title] = verify(model, random_seed=1, time_limit=None)  # the clock decides nothing
+        print(reports[title], end="\n\n", flush=True)
+        if reports[title].interrupted:
             break
     if options.html:
-        _save_page(options.html, {title: [report.html_with_plot()] for title, report in reports.items()})
+        with interruptible():
+            _save_page(options.html, {title: [_card(report)] for title, report in reports.items()})
     return min(map(_status, reports.values()), key=GRAVEST_FIRST.index)
 
 
-def _status(report: Any) -> int:
+def _named_fits(paths: list[Path]) -> dict[str, Path]:
+    """One file is "the fit"; several go by their names."""
+    for path in paths:
+        if not path.is_file():
+            raise ValueError(f"there is no file {path}")
+    return {"fit": paths[0]} if len(paths) == 1 else {str(path): path for path in paths}
+
+
+def _are_quantities(candidate: Any) -> bool:
+    """A file may use that name for its data, too."""
+    return isinstance(candidate, dict) and all(map(callable, candidate.values()))
+
+
+def _status(report: "Report") -> int:
     return INTERRUPTED if report.interrupted else STATUS[report.outcome]
+
+
+def _status_of_claims(checked: Any) -> int:
+    if checked.ok:
+        return OK
+    return WRONG if checked.outcome == "wrong" else INCONCLUSIVE
+
+
+def _card(report: "Report") -> str:
+    return report.document(with_plots=True).as_html()
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -140,30 +196,29 @@ def _load(path: Path) -> dict[str, Any]:
         defined = runpy.run_path(str(path), run_name="__bayes_pp_model__")
     except SystemExit as stop:  # its status would pass for a verdict
         raise ValueError(f"{path} called exit({stop.code!r}) while loading") from None
-    import pymc as pm
+    if defined.get("model") is None:
+        raise ValueError(f"{path} must define `model`, a PyMC model")
+    from bayes_pp.bridge.bambi import as_pymc
 
-    if not isinstance(defined.get("model"), pm.model.core.BaseModel):
-        found = f"a {type(defined['model']).__name__}" if "model" in defined else "missing"
-        raise ValueError(f"{path} must define `model`, a PyMC model, but it is {found}")
+    as_pymc(defined["model"])  # refuses anything else
     return defined
 
 
-def _check_destinations(*paths: Path | None, source: Path | None = None) -> None:
+def _check_destinations(paths: Sequence[Path | None], sources: Sequence[Path] = ()) -> None:
     """Refuse before sampling what could not be saved after it."""
     targets = [path.expanduser().resolve() for path in paths if path]
     for target in targets:
         if target.is_dir() or not target.parent.is_dir():
             raise ValueError(f"cannot save to {target}: it must name a file in an existing folder")
-        if targets.count(target) > 1 or (source and target == source.resolve()):
+        if targets.count(target) > 1 or target in [source.resolve() for source in sources]:
             raise ValueError(f"cannot save to {target}: this command already uses that file")
 
 
 def _save_page(path: Path, sections: dict[str, list[str]]) -> None:
     from markupsafe import Markup
 
+    from bayes_pp.display import html
     from bayes_pp.display.files import replace_file
-
-    from .display import html
 
     parts = [part for title, cards in sections.items() for part in (html.heading(title), *map(Markup, cards))]
     replace_file(path, html.page("bayes_pp", *parts).encode())

@@ -19,10 +19,10 @@ from .density import (
     lowered,
     observed_data,
     outside_transform,
-    python_mode,
 )
+from .samplers.points import Point, to_plain
+from .samplers.starts import Starts
 
-Point = dict[str, np.ndarray]
 TRIAL_DRAWS = 2000  # a constraint that cuts off less of the prior than these can see cannot move a verdict
 
 
@@ -43,7 +43,8 @@ class Simulator:
     """Draws parameters and data from a model, with nothing compiled."""
 
     def __init__(self, model: pm.Model) -> None:
-        self._free, self._observed = list(model.free_RVs), list(model.observed_RVs)
+        self._free = list(model.free_RVs)
+        self._observed = list(model.observed_RVs)
         self._joint = _seeded([], self._free + self._observed)
         self._given_parameters: Callable[..., list[np.ndarray]] | None = None
 
@@ -71,27 +72,16 @@ def _named(rvs: Sequence[Any], arrays: Sequence[np.ndarray]) -> Point:
 
 def starting_point(model: pm.Model) -> Point:
     """Where PyMC would start, on the free variables' own scale."""
-    with python_mode():
-        point = model.initial_point(random_seed=0)
-    return untransformer(model)(point)
+    return to_plain(model, compiled=False)(Starts(model).centre)
 
 
 def tied_variables(model: pm.Model) -> list[str]:
     """The free variables whose elements are bound by an equation, as those of a simplex are."""
-    with python_mode():
-        point = model.initial_point(random_seed=0)
-    values = untransformer(model)(point)
+    point = Starts(model).centre
+    values = to_plain(model, compiled=False)(point)
     return [
         rv.name for rv in model.free_RVs if point[model.rvs_to_values[rv].name].size < values[rv.name].size
     ]
-
-
-def untransformer(model: pm.Model) -> Callable[[Values], Point]:
-    """The map from one of PyMC's points, which hold transformed values, to the free variables' own scale."""
-    inputs = [as_plain(value).type() for value in model.value_vars]
-    plain = {value: like(value, tensor) for value, tensor in zip(model.value_vars, inputs, strict=True)}
-    function = interpreted(inputs, lowered(clone_replace(model.replace_rvs_by_values(model.free_RVs), plain)))
-    return lambda point: _named(model.free_RVs, function(*(point[value.name] for value in model.value_vars)))
 
 
 def require_simulable(model: pm.Model) -> None:
@@ -105,7 +95,8 @@ def require_simulable(model: pm.Model) -> None:
             f"PyMC's simulator ignores the Potential {model.potentials[0].name!r}, so it would draw from a "
             "different model. Write that term as a prior or an observed variable."
         )
-    rng, data = np.random.default_rng(0), observed_data(model)
+    rng = np.random.default_rng(0)
+    data = observed_data(model)
     for rv in model.observed_RVs:
         if isinstance(rv.owner.op, MinibatchRandomVariable):
             raise CannotSimulate(

@@ -8,7 +8,7 @@ import pymc as pm
 from pymc.step_methods.compound import BlockedStep
 
 from bayes_pp.bridge.reading.read import read_model
-from bayes_pp.bridge.samplers.transformed import Points
+from bayes_pp.bridge.samplers.points import to_plain, to_transformed
 from bayes_pp.conjugacy.collapse import candidates
 
 from .transition import Transition
@@ -44,7 +44,8 @@ class GibbsStep(BlockedStep):
             )
         self.vars = [self.model.rvs_to_values[self.model[name]] for name in self.names]
         self.stats_dtypes: list[dict[str, Any]] = [{}]
-        self._points = Points(self.model, self.names)
+        self._to_plain = to_plain(self.model, compiled=True)
+        self._to_transformed = to_transformed(self.model, self.names)
         self.setup_chain(np.random.default_rng(), 0, 0)
 
     def __getnewargs_ex__(self) -> tuple[tuple[()], dict[str, Any]]:
@@ -61,7 +62,7 @@ class GibbsStep(BlockedStep):
         if self._transition is None:
             seed = np.random.SeedSequence(self.rng.integers(2**63, size=2).tolist())
             self._transition = Transition(read_model(self.model), self.names, self._tune, seed)
-        values = self._points.plain(point)
+        values = self._to_plain(point)
         new = self._transition({name: value.reshape(-1) for name, value in values.items()})
         values |= {name: x.reshape(values[name].shape).astype(values[name].dtype) for name, x in new.items()}
-        return point | self._points.transformed(values), [{}]
+        return point | self._to_transformed(values), [{}]

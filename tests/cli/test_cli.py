@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import arviz as az
+import numpy as np
 import pytest
 
 import bayes_pp as bp
@@ -52,6 +54,21 @@ def test_a_files_biased_step_is_a_disagreement(run):
     )
     status, out, _ = run(source, *QUICK)
     assert status == 1 and "custom disagrees" in out
+
+
+def test_fits_from_files(run, tmp_path):
+    for name, (a, b) in {"right": (8, 4), "wrong": (7, 3)}.items():
+        draws = np.random.default_rng(1).beta(a, b, size=(4, 1000))
+        az.from_dict({"posterior": {"theta": draws}}).to_netcdf(tmp_path / f"{name}.nc")
+    right, wrong = tmp_path / "right.nc", tmp_path / "wrong.nc"
+    status, out, _ = run(COIN, "--fit", right)
+    assert status == 0 and out.startswith("ok: the fit agrees")
+    status, out, _ = run(COIN, "--fit", right, "--fit", wrong)
+    assert status == 1 and "wrong.nc disagrees" in out
+    status, _, err = run(COIN, "--fit", right, "--netcdf", right)
+    assert status == 2 and "already uses" in err
+    status, _, err = run("import bayes_pp as bp\nmodel = bp.poisson_rate([1, 2])", "--fit", right)
+    assert status == 2 and "another model" in err
 
 
 def test_gibbs_alone_is_inconclusive(run):

@@ -1,60 +1,105 @@
 """What the checks need of a sampler."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
-import xarray as xr
+
+from .points import Conversion, Point, to_plain
+from .starts import Starts
+
+HELD_VALUES = 20_000_000  # in the draws of one sampler: 160 MB
 
 
 @dataclass(frozen=True)
 class Job:
-    """What the samplers of one report share."""
+    """What the samplers of one check share."""
 
     model: pm.Model
-    shapes: dict[str, tuple[int, ...]]  # of the variables to record
+    shapes: Mapping[str, tuple[int, ...]]  # of the variables to record
     chains: int
-    cores: int | None
-    kept: int  # most draws to hold for a chain; longer runs are thinned
-    status: Callable[[str], None]
+    kept: int  # most draws to keep of a chain; a longer run is thinned
+    cores: int | None = None
+    status: Callable[[str], None] = lambda detail: None
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.model)
+
+    @cached_property
+    def recorded(self) -> Conversion:
+        """From one of PyMC's points to the values to record."""
+        return to_plain(self.model, list(self.shapes), compiled=True)
+
+    def thinning(self, sweeps: int) -> int:
+        return math.ceil(sweeps / self.kept)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
-    """Draws, with how many sweeps each chain made after and during tuning."""
+    """Draws shaped (chain, draw, ...), with the sweeps that each chain made after and during tuning."""
 
-    draws: xr.DataTree
+    draws: Point
     sweeps: int
     tuned: int
     seconds_per_sweep: float
-    divergences: int | None = None
-    interrupted: bool = False
+    diverging: np.ndarray | None = None  # of each kept draw, for Hamiltonian samplers
+    divergences: int | None = None  # in all the sweeps after tuning
+    attrs: Mapping[str, Any] = field(default_factory=dict)
 
 
-class DoesNotApply(Exception):
-    """The sampler is not meant for this model. The message goes in the report."""
+class DoesNotApply(ValueError):
+    """The sampler is not meant for this model."""
+
+
+class OutOfTime(Exception):
+    """The deadline came before the first draw."""
 
 
 class Sampler(ABC):
-    """Building one compiles it; only what follows counts against the time limit."""
+    """A sampler that is built once for a model, and can then be run many times.
+
+    Attributes:
+        description: whose sampler it is, for a report.
+        tune: the tuning sweeps that it takes unless told otherwise.
+    """
 
     description: str
+    tune = 1000  # as in pm.sample
 
-    def __init__(self, job: Job, rng: np.random.Generator) -> None:
-        self.job, self.rng = job, rng
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def compile(self) -> None:  # noqa: B027
+        """Do now whatever compiling the first run would do, so that it counts against no deadline."""
 
     @abstractmethod
-    def start(self, tune: int, sweeps: int, deadline: float) -> Run:
-        """Run new chains from new starting points, until `time.monotonic()` reaches `deadline` at most.
+    def start(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+        """Run new chains from new starting points, until `time.monotonic()` reaches `deadline` at most."""
 
-        Raises TimeoutError if that comes before the first draw.
+    def extend(self, run: Run, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+        """The latest run made `sweeps` long.
+
+        A sampler that cannot go on starts again, with more tuning and half as many draws again, since one
+        more restart would cost more than that margin.
         """
+        return self.start(max(run.tuned, sweeps // 4), 3 * sweeps // 2, rng, deadline)
 
-    def extend(self, run: Run, sweeps: int, deadline: float) -> Run:
-        """The latest run made `sweeps` long, or else a new one, with a margin to save another."""
-        return self.start(max(run.tuned, sweeps // 4), 3 * sweeps // 2, deadline)
+    def draws_so_far(self) -> Run | None:
+        """What is left of a run that was interrupted, if anything."""
+        return None
 
-    def _seed(self) -> int:
-        return int(self.rng.integers(2**31))
+
+def held_draws(shapes: Mapping[str, tuple[int, ...]], chains: int) -> int:
+    """How many draws of each chain fit in HELD_VALUES."""
+    size = sum(map(math.prod, shapes.values()))
+    return HELD_VALUES // (chains * max(size, 1))
+
+
+def seed_from(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))

@@ -9,7 +9,11 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from bayes_pp.bridge.simulate import Point, Simulator, require_simulable
+from bayes_pp.bridge.interrupts import interruptible
+from bayes_pp.bridge.samplers.points import Point
+from bayes_pp.bridge.simulate import Simulator, require_simulable
+from bayes_pp.checks.options import entropy_of, require_count
+from bayes_pp.checks.verdict import Verdict
 
 from .quantities import (
     CUSTOM,
@@ -21,28 +25,44 @@ from .quantities import (
     Quantities,
     shares_of_alpha,
 )
-from .ranks import ALPHA, GRID, ecdf_band, ecdf_counts, fractional_ranks, replicates_needed, uniformity
-from .replicates import Job, Ranked, run_replicates
-from .report import SimulationReport, collect, entropy_of, judge, require_count
+from .ranks import (
+    ALPHA,
+    GRID,
+    TOLERANCE,
+    ecdf_band,
+    ecdf_counts,
+    fractional_ranks,
+    replicates_needed,
+    uniformity,
+)
+from .replicates import Experiment, Ranked, run_replicates
+from .report import FEWEST_JUDGED, ROWS_SHOWN, TOO_FEW, SimulationReport, collect, empty_table, judge
 from .samplers import sampler_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FEWEST_DRAWS = 7  # a rank among fewer says little about the posterior's width
+TELLING_Z = 3  # a shift or spread of the ranks must be this many standard errors to be named as the fault
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Calibration(SimulationReport):
     """The result of `calibrate`. `ranks` holds the truth's fractional rank, by replicate and quantity."""
 
     title = "Calibration"
+    legend = (
+        "A test quantity is a parameter, or a function of parameters and data. Its `p_value` allows for the "
+        f"number of tests, and one below {ALPHA} shows a fault. `bias` is how far off the draws are and "
+        "`width` how wide, both in posterior standard deviations, so 0 and 1 are right. `draws` is the "
+        "number of independent draws among which the true value was ranked."
+    )
     ranks: pd.DataFrame
-    _job: Job
+    _experiment: Experiment
 
     def simulation(self, replicate: int) -> tuple[Point, Point]:
         """The true parameters and the data of one replicate, such as one in `failures`."""
-        return Simulator(self._job.model).joint(self._job.generators(replicate)[0])
+        return Simulator(self._experiment.model).joint(self._experiment.generators(replicate)[0])
 
     def plot(self, quantities: Sequence[str] | None = None) -> "Figure":
         """The rank ECDF, less the uniform, in its simultaneous band; by default of the six worst."""
@@ -50,7 +70,8 @@ class Calibration(SimulationReport):
 
         if self.table.empty:
             raise ValueError("There are no ranks to plot: too few replicates ran. See .failures.")
-        names = [quantities] if isinstance(quantities, str) else list(quantities or self.table.index[:6])
+        worst = self.table.index[:ROWS_SHOWN]
+        names = [quantities] if isinstance(quantities, str) else list(quantities or worst)
         if unknown := [name for name in names if name not in self.table.index]:
             raise ValueError(f"{unknown[0]!r} is not a test quantity; they are the rows of .table.")
         alphas = pd.Series(ALPHA * shares_of_alpha(self.table.kind), index=self.table.index)
@@ -63,7 +84,7 @@ class Calibration(SimulationReport):
             )
             for name in names
         ]
-        return rank_ecdf_figure(GRID, panels, self.sampler, self._lines()[0])
+        return rank_ecdf_figure(GRID, panels, self.sampler, self.headline)
 
 
 def calibrate(
@@ -105,33 +126,47 @@ def calibrate(
         replicates finished so far.
     """
     name = sampler_name(sampler)
-    require_count("replicates", replicates, least=2)
+    require_count("replicates", replicates, least=FEWEST_JUDGED)
     require_count("tune", tune, least=0)
     if draws is not None:
         require_count("draws", draws, least=1)
-    require_simulable(model)
-    index = Quantities(model, var_names, quantities).index
-    job = Job(model, sampler, draws, tune, var_names, quantities, entropy_of(random_seed))
+    with interruptible():
+        require_simulable(model)
+        index = Quantities(model, var_names, quantities).index
+    experiment = Experiment(model, sampler, draws, tune, var_names, quantities, entropy_of(random_seed))
+    collected = collect(run_replicates(experiment, replicates, executor), replicates, progressbar)
+    ran: list[Ranked] = collected.ran
 
-    ran: list[Ranked]
-    ran, failures = collect(run_replicates(job, replicates, executor), replicates, progressbar)
-    if len(ran) < 2:
-        table, ranks = pd.DataFrame(columns=["kind", "p_value", "finding"]), pd.DataFrame()
-        return Calibration(
-            name, "inconclusive", "Too few replicates ran.", table, len(ran), failures, ranks, job
+    if len(ran) < FEWEST_JUDGED:
+        ranks = pd.DataFrame()
+        table = empty_table()
+        verdict, reason = Verdict.INCONCLUSIVE, TOO_FEW
+    else:
+        ranks, table = _rank_table(ran, index, np.random.default_rng(experiment.entropy))
+        doubt = _doubt(table, len(ran), has_data=bool(model.observed_RVs))
+        assurance = (
+            f"No error was found in any of the {len(table)} test quantities. This many replicates would have "
+            f"detected a bias of {TOLERANCE} posterior standard deviations."
         )
-
-    ranks, table = _rank_table(ran, index, np.random.default_rng(job.entropy))
-    assurance = (
-        f"The ranks of all {len(table)} test quantities are uniform; a bias of 0.2 sd would have shown."
+        verdict, reason = judge(table, collected.failures, doubt, assurance)
+        table = table.drop(columns="needed")
+    return Calibration(
+        sampler=name,
+        verdict=verdict,
+        reason=reason,
+        table=table,
+        replicates=len(ran),
+        failures=collected.failures,
+        interrupted=collected.interrupted,
+        ranks=ranks,
+        _experiment=experiment,
     )
-    verdict, reason = judge(table, failures, _doubts(table, len(ran), bool(model.observed_RVs)), assurance)
-    return Calibration(name, verdict, reason, table.drop(columns="needed"), len(ran), failures, ranks, job)
 
 
 def _rank_table(
     ran: list[Ranked], index: pd.DataFrame, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The fractional ranks, and the test of each quantity with the worst first."""
     evaluated = np.all([replicate.evaluated for replicate in ran], axis=0)
     ranks, kept = fractional_ranks(
         np.array([replicate.ladder[:, evaluated] for replicate in ran]),
@@ -140,7 +175,8 @@ def _rank_table(
         rng,
     )
     table = index[evaluated].set_index("quantity")[["kind"]]
-    shares, test = shares_of_alpha(table.kind), uniformity(ranks)
+    shares = shares_of_alpha(table.kind)
+    test = uniformity(ranks)
     p_value = test.p_value / shares
     findings = map(_finding, table.kind, p_value, test.shift_z, test.spread_z)
     table = table.assign(
@@ -161,7 +197,7 @@ def _finding(kind: str, p_value: float, shift_z: float, spread_z: float) -> str:
     """What the shape of the ranks says about the draws."""
     if p_value >= ALPHA:
         return "uniform"
-    if max(abs(shift_z), abs(spread_z)) < 3:
+    if max(abs(shift_z), abs(spread_z)) < TELLING_Z:
         return "draws have the wrong shape"
     if abs(spread_z) > abs(shift_z):
         return "draws are too narrow" if spread_z > 0 else "draws are too wide"
@@ -172,24 +208,24 @@ def _finding(kind: str, p_value: float, shift_z: float, spread_z: float) -> str:
     return "draws are too low" if shift_z > 0 else "draws are too high"
 
 
-def _doubts(table: pd.DataFrame, replicates: int, has_data: bool) -> list[str]:
+def _doubt(table: pd.DataFrame, replicates: int, has_data: bool) -> str | None:
     """Why uniform ranks would not yet show that the sampler is right."""
-    doubts = []
     main = table[table.kind.isin([PARAMETER, LIKELIHOOD, CUSTOM])]
     if main.empty:
-        return ["No parameter, likelihood or test quantity of your own was tested."]
+        return "No parameter, likelihood or test quantity of your own was tested."
     if main.draws.min() < FEWEST_DRAWS:
-        doubts.append(
-            f"The chains hold too few independent draws of {main.draws.idxmin()} to test its width. "
+        return (
+            f"The chains hold too few independent draws of `{main.draws.idxmin()}` to test its width. "
             "Run the sampler for longer."
         )
     if has_data and not table.kind.isin([LIKELIHOOD, CUSTOM]).any():
-        doubts.append(
+        return (
             "Without every free variable the likelihood is unknown, so a sampler that ignores the data would "
             "pass. Return them all, or give quantities that involve the data."
         )
     if replicates < main.needed.max():
-        doubts.append(
-            f"Nothing is wrong so far, but it takes {main.needed.max():,.0f} replicates to see 0.2 sd."
+        return (
+            f"Nothing is wrong so far, but it takes {main.needed.max():,.0f} replicates to detect a bias of "
+            f"{TOLERANCE} posterior standard deviations."
         )
-    return doubts
+    return None

@@ -4,33 +4,60 @@ Parameters alone are not enough. A sampler that ignores the data returns the pri
 a perfectly typical draw from the prior. The likelihood ties parameters to data, and sees it (Modrák et al.).
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 
 from bayes_pp.bridge.density import LogDensity
-from bayes_pp.bridge.simulate import Point, starting_point
+from bayes_pp.bridge.samplers.points import Point
+from bayes_pp.bridge.simulate import starting_point
+from bayes_pp.checks.compare.draws import evenly_spaced
 
-PARAMETER, LIKELIHOOD, PRIOR, OBSERVATION, CUSTOM = (
-    "parameter",
-    "likelihood",
-    "prior",
-    "observation",
-    "custom",
-)
+PARAMETER = "parameter"
+LIKELIHOOD = "likelihood"
+PRIOR = "prior"
+OBSERVATION = "observation"
+CUSTOM = "custom"
+
 OBSERVATIONS_TRIED = 100  # of each variable; among more, a single one hardly moves the posterior
-CustomQuantities = Mapping[str, Callable[[dict[str, np.ndarray]], Any]]
+
+# Generators underflow and round differently, so values beyond these limits are made to tie.
+SMALLEST = 1e-290
+SMALLEST_ON_A_SIMPLEX = 1e-13  # NumPy finds a Dirichlet's last element by subtraction, so 1e-16 is 0
+LARGEST_BELOW_ONE = 1 - 1e-14
+SIGNIFICANT_BITS = 40  # twelve digits
+LOG_DENSITY_DECIMALS = 9
+
+type CustomQuantities = Mapping[str, Callable[[dict[str, np.ndarray]], Any]]
 
 
 class BadSetup(ValueError):
     """A mistake in the call that every replicate would repeat, as opposed to a replicate's failure."""
 
 
-def _element(name: str, index: Sequence[int]) -> str:
-    return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
+class _Row(NamedTuple):
+    quantity: str
+    kind: str
+    variable: str = ""
+    continuous: bool = False
+
+
+def _labels(model: pm.Model, name: str, shape: tuple[int, ...], positions: np.ndarray) -> list[str]:
+    places = np.transpose(np.unravel_index(positions, shape)) if shape else [()]
+    return [f"{name}[{', '.join(map(str, index))}]" if len(index) else name for index in places]
+
+
+def _tested_names(free: list[str], var_names: Sequence[str] | str | None) -> list[str]:
+    if var_names is None:
+        return free
+    names = [var_names] if isinstance(var_names, str) else list(dict.fromkeys(var_names))
+    if unknown := [name for name in names if name not in free]:
+        raise ValueError(f"var_names: {unknown[0]!r} is not a free variable of the model.")
+    return names
 
 
 def _on_a_simplex(value: np.ndarray) -> bool:
@@ -41,14 +68,13 @@ def _away_from_the_edges(values: np.ndarray, floor: float) -> np.ndarray:
     """Draws that underflow to 0 or round to 1 do so differently in each generator: make them all tie."""
     if values.dtype.kind != "f":
         return values
-    values = np.where((values >= 0) & (values < floor), floor, values)
-    return np.where((values > 1 - 1e-14) & (values <= 1), 1 - 1e-14, values)
+    return np.where((values >= 0) & (values <= 1), np.clip(values, floor, LARGEST_BELOW_ONE), values)
 
 
 def _without_rounding_noise(values: np.ndarray) -> np.ndarray:
-    """Twelve digits, so that an element fixed by a constraint ties however it was computed."""
+    """Rounded, so that an element fixed by a constraint ties however it was computed."""
     mantissa, exponent = np.frexp(values)
-    return np.ldexp(np.round(mantissa * 2**40), exponent - 40)
+    return np.ldexp(np.round(mantissa * 2**SIGNIFICANT_BITS), exponent - SIGNIFICANT_BITS)
 
 
 class Quantities:
@@ -57,33 +83,38 @@ class Quantities:
     def __init__(
         self, model: pm.Model, var_names: Sequence[str] | None = None, custom: CustomQuantities | None = None
     ) -> None:
-        self.density, self.custom, start = LogDensity(model), dict(custom or {}), starting_point(model)
+        self.density = LogDensity(model)
+        self.custom = dict(custom or {})
+        start = starting_point(model)
         self.shapes = {name: value.shape for name, value in start.items()}
-        # NumPy finds the last element of a sparse Dirichlet draw by subtraction, so it is 0 below 1e-16.
-        self._floors = {name: 1e-13 if _on_a_simplex(value) else 1e-290 for name, value in start.items()}
-        var_names = [var_names] if isinstance(var_names, str) else var_names
-        self.names = list(self.shapes if var_names is None else dict.fromkeys(var_names))
-        if unknown := [name for name in self.names if name not in self.shapes]:
-            raise ValueError(f"var_names: {unknown[0]!r} is not a free variable of the model.")
-
-        rows = [
-            (_element(name, index), PARAMETER, name, self.density.dtypes[name].kind == "f")
-            for name in self.names
-            for index in np.ndindex(self.shapes[name])
-        ]
-        rows.append(("log prior", PRIOR, "", False))
-        rows += [(f"log likelihood of {name}", LIKELIHOOD, "", False) for name in self.density.observed]
-        self._observations = {}
+        self.names = _tested_names(list(self.shapes), var_names)
+        self._floors = {
+            name: SMALLEST_ON_A_SIMPLEX if _on_a_simplex(value) else SMALLEST for name, value in start.items()
+        }
         terms = self.density.pointwise(start)
+        term_shapes = {name: terms[name].shape for name in self.density.observed}
+        self._observations = {
+            name: evenly_spaced(terms[name].size, OBSERVATIONS_TRIED)
+            for name in self.density.observed
+            if terms[name].size > 1
+        }
+        self.index = pd.DataFrame(self._rows(model, term_shapes), columns=list(_Row._fields))
+
+    def _rows(self, model: pm.Model, term_shapes: Mapping[str, tuple[int, ...]]) -> Iterator[_Row]:
+        """In the order of the columns that a call returns."""
+        for name in self.names:
+            shape = self.shapes[name]
+            continuous = self.density.dtypes[name].kind == "f"
+            for label in _labels(model, name, shape, np.arange(math.prod(shape))):
+                yield _Row(label, PARAMETER, name, continuous)
+        yield _Row("log prior", PRIOR)
         for name in self.density.observed:
-            shape, size = terms[name].shape, terms[name].size
-            if size > 1:
-                flat = np.linspace(0, size - 1, min(size, OBSERVATIONS_TRIED)).round().astype(int)
-                self._observations[name] = flat
-                labels = [_element(name, index) for index in np.transpose(np.unravel_index(flat, shape))]
-                rows += [(f"log likelihood of {label}", OBSERVATION, "", False) for label in labels]
-        rows += [(str(name), CUSTOM, "", False) for name in self.custom]
-        self.index = pd.DataFrame(rows, columns=["quantity", "kind", "variable", "continuous"])
+            yield _Row(f"log likelihood of {name}", LIKELIHOOD)
+        for name, positions in self._observations.items():
+            for label in _labels(model, name, term_shapes[name], positions):
+                yield _Row(f"log likelihood of {label}", OBSERVATION)
+        for name in self.custom:
+            yield _Row(str(name), CUSTOM)
 
     def __call__(self, parameters: Point, data: Point, data_vary: bool = False) -> np.ndarray:
         """An array (point, quantity). Parameters have a leading axis of points, and the data if they vary.
@@ -114,7 +145,7 @@ class Quantities:
             columns = [sum(terms[name].sum(axis=1) for name in self.density.free)]
             columns += [terms[name].sum(axis=1) for name in self.density.observed]
             columns += [terms[name][:, flat] for name, flat in self._observations.items()]
-            table = np.column_stack(columns).round(9)
+            table = np.column_stack(columns).round(LOG_DENSITY_DECIMALS)
         return np.where(np.isnan(table), -np.inf, table)
 
     def _custom(self, name: str, points: list[Point]) -> np.ndarray:
@@ -132,7 +163,8 @@ class Quantities:
 
     def checked(self, name: str, returned: Any, leading_axes: int) -> np.ndarray:
         """What a user's function returned for a variable, as an array of the model's shape and type."""
-        values, shape = np.asarray(returned), self.shapes[name]
+        values = np.asarray(returned)
+        shape = self.shapes[name]
         if values.dtype.kind not in "biuf":
             raise BadSetup(f"The values of {name!r} are not numbers: they have type {values.dtype}.")
         if values.ndim != leading_axes + len(shape) or values.shape[leading_axes:] != shape:

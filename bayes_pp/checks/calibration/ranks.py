@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 from scipy import stats
 
-ALPHA = 0.01
+from bayes_pp.checks.compare.series import effective_size
+
+ALPHA = 0.01  # the chance of a false "disagrees", over all test quantities together
+TOLERANCE = 0.2  # the bias, in standard deviations, that a run must be able to detect before it agrees
+POWER = 0.8  # the chance with which it must detect that
 MOST_DRAWS = 256  # a longer chain is thinned to this before anything is evaluated
 
 # Ranks are uniform only among independent draws. Each replicate is ranked among KEPT[k] evenly spaced draws,
@@ -15,25 +18,18 @@ MOST_DRAWS = 256  # a longer chain is thinned to this before anything is evaluat
 # autocorrelation times apart. A small ESS is too uncertain to trust; one draw needs no independence at all.
 KEPT = np.array([1, 3, 7, 15, 31, 63])
 ESS_NEEDED = np.array([0, 12, 18, 32, 62, 126])
+CLEARLY_SLOWER = 2.5  # an ESS this many times below the typical one is not just a noisy estimate
 
 GRID = np.concatenate([[0.01, 0.025], np.linspace(0.05, 0.95, 19), [0.975, 0.99]])
 TESTS = 3  # of the ECDF, of the mean and of the spread, which share a quantity's false-alarm rate
 
 
 def effective_sizes(draws: np.ndarray) -> np.ndarray:
-    """The lesser of the bulk and folded ESS of each column of (draw, quantity); NaN where it is constant.
-
-    This is Geyer's estimator on ArviZ's autocovariance. `az.ess` loops over columns, and would cost more than
-    most samplers do.
-    """
-    n = len(draws)
+    """The lesser of the bulk and folded ESS of each column of (draw, quantity); NaN where it is constant."""
     ranks = stats.rankdata(draws.T, axis=-1)
-    covariance = array_stats.autocov(np.stack([ranks, np.abs(ranks - (n + 1) / 2)]), axis=-1)
-    varies = covariance[..., 0] > 1e-9
-    rho = covariance / np.where(varies, covariance[..., 0], 1)[..., None]
-    pairs = rho[..., : n // 2 * 2].reshape(*rho.shape[:2], -1, 2).sum(axis=-1)
-    time = 2 * np.minimum.accumulate(np.maximum(pairs, 0), axis=-1).sum(axis=-1) - 1
-    return np.where(varies[0], n / np.maximum(time.max(axis=0), 1), np.nan)
+    folded = np.abs(ranks - (len(draws) + 1) / 2)
+    bulk_ess, folded_ess = effective_size(np.stack([ranks, folded])[..., None, :])
+    return np.minimum(np.fmin(bulk_ess, folded_ess), len(draws))
 
 
 def rank_ladder(truth: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -53,7 +49,8 @@ def fractional_ranks(
     # correct draws look narrow. So all go by the lower quartile, except those clearly slower still.
     per_draw = pd.DataFrame(ess / lengths[:, None])
     typical = per_draw.quantile(0.25).fillna(1).to_numpy() * lengths[:, None]
-    k = np.searchsorted(ESS_NEEDED, np.where(ess < typical / 2.5, ess, typical), side="right") - 1
+    trusted = np.where(ess < typical / CLEARLY_SLOWER, ess, typical)
+    k = np.searchsorted(ESS_NEEDED, trusted, side="right") - 1
     ranks = np.take_along_axis(ladders, k[:, None, :], axis=1)[:, 0]
     return (ranks + rng.random(ranks.shape)) / (KEPT[k] + 1), KEPT[k]
 
@@ -65,7 +62,8 @@ def ecdf_counts(ranks: np.ndarray) -> np.ndarray:
 
 def ecdf_band(replicates: int, alpha: float) -> tuple[np.ndarray, np.ndarray]:
     """Bounds on the ECDF at GRID; uniform ranks cross one with probability under alpha / TESTS."""
-    counts, tail = stats.binom(replicates, GRID), alpha / (TESTS * 2 * len(GRID))
+    counts = stats.binom(replicates, GRID)
+    tail = alpha / (TESTS * 2 * len(GRID))
     return counts.ppf(tail) / replicates, counts.isf(tail) / replicates
 
 
@@ -83,25 +81,29 @@ class Uniformity:
 def uniformity(ranks: np.ndarray) -> Uniformity:
     """The ECDF sees any departure. The two score tests see a bias or a wrong width in half the replicates."""
     n = len(ranks)
-    counts, law = ecdf_counts(ranks), stats.binom(n, GRID[:, None])
+    counts = ecdf_counts(ranks)
+    law = stats.binom(n, GRID[:, None])
     p_ecdf = 2 * len(GRID) * np.minimum(law.cdf(counts), law.sf(counts - 1)).min(axis=0)
 
     scores = stats.norm.ppf(ranks)
-    shift, variance = scores.mean(axis=0), scores.var(axis=0, ddof=1)
+    shift = scores.mean(axis=0)
+    variance = scores.var(axis=0, ddof=1)
     p_shift = 2 * stats.norm.sf(np.abs(shift) * np.sqrt(n))
-    squares, chi2 = (n - 1) * variance, stats.chi2(n - 1)
+    squares = (n - 1) * variance
+    chi2 = stats.chi2(n - 1)
     p_spread = 2 * np.minimum(chi2.cdf(squares), chi2.sf(squares))
 
-    p_value = TESTS * np.minimum.reduce([p_ecdf, p_shift, p_spread])
     return Uniformity(
-        p_value, shift, np.sqrt(variance), shift * np.sqrt(n), np.log(variance) * np.sqrt(n / 2)
+        p_value=TESTS * np.minimum.reduce([p_ecdf, p_shift, p_spread]),
+        shift=shift,
+        spread=np.sqrt(variance),
+        shift_z=shift * np.sqrt(n),
+        spread_z=np.log(variance) * np.sqrt(n / 2),
     )
 
 
-def replicates_needed(
-    kept: np.ndarray, alpha: np.ndarray, bias: float = 0.2, power: float = 0.8
-) -> np.ndarray:
-    """How many replicates would show a bias of so many posterior sds, for each quantity."""
+def replicates_needed(kept: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """How many replicates would show a bias of TOLERANCE, for each quantity."""
     # A rank among L draws holds the share L / (L + 2) of the information in the exact quantile.
-    signal = bias * (kept / (kept + 2)).mean(axis=0)
-    return np.ceil(((stats.norm.isf(alpha / (2 * TESTS)) + stats.norm.ppf(power)) / signal) ** 2)
+    signal = TOLERANCE * (kept / (kept + 2)).mean(axis=0)
+    return np.ceil(((stats.norm.isf(alpha / (2 * TESTS)) + stats.norm.ppf(POWER)) / signal) ** 2)

@@ -1,11 +1,12 @@
 """Running replicates, here or on an executor. Each depends on the seed and on its own number alone."""
 
-import math
 import threading
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -13,16 +14,19 @@ import numpy as np
 import pymc as pm
 
 from bayes_pp.bridge.density import BUILDING
-from bayes_pp.bridge.samplers.refit import private_copy
-from bayes_pp.bridge.simulate import Point, Simulator
+from bayes_pp.bridge.interrupts import stop_if_interrupted
+from bayes_pp.bridge.samplers.copies import private_copy
+from bayes_pp.bridge.samplers.points import Point
+from bayes_pp.bridge.simulate import Simulator
+from bayes_pp.checks.compare.draws import evenly_spaced
+from bayes_pp.checks.errors import one_line
 
 from .quantities import PARAMETER, BadSetup, CustomQuantities, Quantities
 from .ranks import MOST_DRAWS, effective_sizes, rank_ladder
 from .samplers import build_refit
 
 BATCH = 10  # replicates in one task
-LENGTHS = (256, 1024, 4096, 16384)  # a named sampler is rerun at these until each parameter has ENOUGH_ESS
-ENOUGH_ESS = 50
+ENOUGH_ESS = 50  # of each parameter; enough to rank the truth among 15 independent draws
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,20 @@ class Failure:
     number: int
     error: str
 
-    @classmethod
-    def of(cls, number: int, error: BaseException) -> "Failure":
-        first_line = str(error).strip().partition("\n")[0]
-        return cls(number, f"{type(error).__name__}: {first_line}")
+
+def attempt[T](number: int, replicate: Callable[[], T]) -> T | Failure:
+    """Run one replicate. An error counts against that replicate alone, unless all would repeat it."""
+    try:
+        return replicate()
+    except BadSetup:
+        raise
+    except Exception as error:
+        stop_if_interrupted()
+        return Failure(number, one_line(error))
 
 
 @dataclass(frozen=True)
-class Job:
+class Experiment:
     """All that a worker needs."""
 
     model: pm.Model
@@ -71,56 +81,52 @@ class Job:
         return _unpack, (cloudpickle.dumps(vars(self)),)
 
 
-def _unpack(packed: bytes) -> Job:
-    return Job(**cloudpickle.loads(packed))
+def _unpack(packed: bytes) -> Experiment:
+    return Experiment(**cloudpickle.loads(packed))
 
 
 class Runner:
-    """The simulator, sampler and test quantities of a job, built once."""
+    """The simulator, sampler and test quantities of an experiment, built once."""
 
-    def __init__(self, job: Job, model: pm.Model) -> None:
-        self.job, self.simulator = job, Simulator(model)
-        self.quantities = Quantities(model, job.var_names, job.custom)
-        self.refit = build_refit(model, job.sampler, job.tune)
+    def __init__(self, experiment: Experiment, model: pm.Model) -> None:
+        self.experiment = experiment
+        self.simulator = Simulator(model)
+        self.quantities = Quantities(model, experiment.var_names, experiment.custom)
+        self.refit = build_refit(
+            model, self.quantities.shapes, experiment.sampler, experiment.draws, experiment.tune
+        )
         self._parameters = (self.quantities.index.kind == PARAMETER).to_numpy()
         self._continuous = self.quantities.index.continuous.to_numpy()
 
     def __call__(self, number: int) -> Ranked | Failure:
-        try:
-            return self._replicate(number)
-        except BadSetup:
-            raise
-        except Exception as error:
-            return Failure.of(number, error)
+        return attempt(number, partial(self._replicate, number))
 
     def _replicate(self, number: int) -> Ranked:
-        simulating, sampling, ranking = self.job.generators(number)
+        simulating, sampling, ranking = self.experiment.generators(number)
         truth, data = self.simulator.joint(simulating)
-        for name, values in {**truth, **data}.items():
+        for name, values in (truth | data).items():
             if not np.isfinite(values).all():
                 raise FloatingPointError(f"The prior is so wide that the simulated {name!r} is not finite.")
 
-        lengths = LENGTHS[1:] if self.job.sampler == "metropolis" else LENGTHS  # it seldom needs fewer
-        for length in [self.job.draws] if self.job.draws else lengths:
-            copied = {name: values.copy() for name, values in data.items()}
-            if self.refit:
-                thin = math.ceil(length / MOST_DRAWS)
-                draws = self._read(self.refit(copied, sampling, length // thin, thin))
-            else:
-                draws = self._read(self.job.sampler(copied, sampling))
-            table = self.quantities(
-                {name: np.concatenate([[truth[name]], draws[name]]) for name in draws}, data
-            )
-            at_truth, at_draws = table[0], np.nan_to_num(table[1:], posinf=np.inf, neginf=-np.inf)
-            ess = effective_sizes(at_draws)
-            # A discrete variable may rightly be constant. A continuous one is stuck, and worth one draw.
-            if np.any(np.isnan(ess) & self._continuous & (at_truth != at_draws[0])):
-                ess = np.nan_to_num(ess, nan=1)
-            if not (self.refit and np.any(ess[self._parameters] < ENOUGH_ESS)):
+        for returned in self.refit(deepcopy(data), sampling):
+            at_truth, at_draws = self._evaluate(truth, self._read(returned), data)
+            ess = self._effective_sizes(at_truth, at_draws)
+            if not np.any(ess[self._parameters] < ENOUGH_ESS):
                 break
-        return Ranked(
-            number, rank_ladder(at_truth, at_draws, ranking), ess, len(at_draws), ~np.isnan(at_truth)
-        )
+        ladder = rank_ladder(at_truth, at_draws, ranking)
+        return Ranked(number, ladder, ess, length=len(at_draws), evaluated=~np.isnan(at_truth))
+
+    def _evaluate(self, truth: Point, draws: Point, data: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The test quantities at the truth, and at each draw."""
+        points = {name: np.concatenate([[truth[name]], draws[name]]) for name in draws}
+        table = self.quantities(points, data)
+        return table[0], np.nan_to_num(table[1:], posinf=np.inf, neginf=-np.inf)
+
+    def _effective_sizes(self, at_truth: np.ndarray, at_draws: np.ndarray) -> np.ndarray:
+        ess = effective_sizes(at_draws)
+        # A discrete variable may rightly be constant. A continuous one is stuck, and worth one draw.
+        stuck = np.isnan(ess) & self._continuous & (at_truth != at_draws[0])
+        return np.nan_to_num(ess, nan=1) if stuck.any() else ess
 
     def _read(self, returned: Any) -> Point:
         """A sampler's draws, checked against the model and thinned to MOST_DRAWS."""
@@ -139,39 +145,42 @@ class Runner:
         length = lengths[names[0]]
         if length == 0:
             raise RuntimeError("The sampler returned no draws.")
-        kept = np.linspace(0, length - 1, min(length, MOST_DRAWS)).round().astype(int)
+        kept = evenly_spaced(length, MOST_DRAWS)
         return {name: values[kept] for name, values in draws.items()}
 
 
 _worker = threading.local()  # PyTensor's functions hold state, so each thread keeps a runner of its own
 
 
-def _run_batch(job: Job, numbers: range) -> list[Ranked | Failure]:
+def _run_batch(experiment: Experiment, numbers: range) -> list[Ranked | Failure]:
     runner = getattr(_worker, "runner", None)
-    if runner is None or runner.job.token != job.token:
+    if runner is None or runner.experiment.token != experiment.token:
         try:
             with BUILDING:
-                runner = _worker.runner = Runner(job, private_copy(job.model))
+                runner = Runner(experiment, private_copy(experiment.model))
         except ValueError as error:
             raise BadSetup(str(error)) from error
+        _worker.runner = runner
     return [runner(number) for number in numbers]
 
 
-def run_replicates(job: Job, replicates: int, executor: Executor | None) -> Iterator[Ranked | Failure]:
+def run_replicates(
+    experiment: Experiment, replicates: int, executor: Executor | None
+) -> Generator[Ranked | Failure]:
     """Every replicate, in order. A task lost with its worker counts as a failure of its replicates."""
     if executor is None:
-        yield from map(Runner(job, job.model), range(replicates))
+        yield from map(Runner(experiment, experiment.model), range(replicates))
         return
     batches = [range(start, min(start + BATCH, replicates)) for start in range(0, replicates, BATCH)]
-    futures = [executor.submit(_run_batch, job, batch) for batch in batches]
+    futures = []
     try:
+        for batch in batches:
+            futures.append(executor.submit(_run_batch, experiment, batch))
         for batch, future in zip(batches, futures, strict=True):
-            try:
-                yield from future.result()
-            except BadSetup:
-                raise
-            except Exception as error:
-                yield from (Failure.of(number, error) for number in batch)
+            outcomes = attempt(batch.start, future.result)
+            if isinstance(outcomes, Failure):
+                outcomes = [replace(outcomes, number=number) for number in batch]
+            yield from outcomes
     finally:
         for future in futures:
             future.cancel()

@@ -2,45 +2,76 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import xarray as xr
 
-from bayes_pp.bridge.samplers.sampler import DoesNotApply, Run, Sampler
-from bayes_pp.checks.compare.compare import TOLERANCE
-from bayes_pp.checks.compare.result import DISAGREES, INCONCLUSIVE, Comparison
+from bayes_pp.bridge.interrupts import stop_if_interrupted
+from bayes_pp.bridge.samplers.sampler import DoesNotApply, OutOfTime, Run, Sampler
+from bayes_pp.checks.compare.result import Comparison
+from bayes_pp.checks.errors import one_line
+from bayes_pp.checks.verdict import Verdict
 
-Judge = Callable[[xr.DataTree], Comparison]
+type Judge = Callable[[xr.DataTree], Comparison]
 
-UNSETTLED_R_HAT = 1.2
-CONCLUSIVE_ESS = 1000
-PATIENCE = 16  # a chain that has not moved in this many times the first run will not
+UNSETTLED_R_HAT = 1.2  # above this, chains are plainly still on their way
+STUCK_PATIENCE = 16  # a chain that has not moved in this many times the first run will not
+LONGEST_RUN = 1000  # times the first; reached only without a time limit, or by a very quick sampler
+LEAST_GROWTH = 1.4  # a smaller step would mean many looks, and each is a chance of a false alarm
+MOST_GROWTH = 4  # a longer step would rest on an estimate from too short a run
+OVERRUN = 1.5  # a run that seems to need up to this many times the time left is still tried
+UNCONFIRMED = "no fresh run has confirmed it"
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
-    """The state of one sampler's trial. A failure or an interrupt is recorded here, and never raised."""
+    """The state of one sampler's trial. An error of the sampler is recorded here, and not raised.
+
+    Attributes:
+        label: turns a run into a DataTree.
+        most_sweeps: how long a chain may be made, whatever time is left.
+        confirmed: whether a fresh run has borne out a rejection.
+        excuse: why the sampler does not apply to the model.
+        seconds: spent on compiling and sampling.
+        remarks: sentences for the report, about how the verdict came about.
+    """
 
     name: str
     custom: bool
-    tune: int
-    draws: int
-    time_limit: float
+    rng: np.random.Generator
+    label: Callable[[Run], xr.DataTree]
+    first_sweeps: int
+    wanted_tune: int | None = None
+    time_limit: float = math.inf
+    most_sweeps: float = math.inf
     sampler: Sampler | None = None
     run: Run | None = None
+    draws: xr.DataTree | None = None
     comparison: Comparison | None = None
+    confirmed: bool = False
     error: str = ""
-    excuse: str = ""  # why the sampler does not apply
-    interrupted: bool = False
-    seconds: float = 0.0  # compiling and sampling
-    seconds_needed: float = math.nan  # for a verdict, where the time limit was too short
+    excuse: str = ""
+    seconds: float = 0.0
     remarks: list[str] = field(default_factory=list)
 
     @property
-    def verdict(self) -> str:
-        return self.comparison.verdict if self.comparison and not self.error else INCONCLUSIVE
+    def verdict(self) -> Verdict:
+        if self.error:
+            return Verdict.FAILED
+        return self.comparison.verdict if self.comparison else Verdict.INCONCLUSIVE
+
+    @property
+    def tune(self) -> int:
+        if self.wanted_tune is not None:
+            return self.wanted_tune
+        return (self.sampler or Sampler).tune
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether it was given little work, because the outcome does not hang on it."""
+        return math.isfinite(self.most_sweeps)
 
     @property
     def unsettled(self) -> bool:
@@ -50,97 +81,95 @@ class Trial:
         # The user's own step has no such credit: drifting off is a common way for a wrong one to fail.
         return not self.custom and self.comparison.table["r_hat"].max() > UNSETTLED_R_HAT
 
+    @property
+    def sweeps_needed(self) -> float:
+        """How long each chain would have to be for a verdict, as far as the present run can tell."""
+        assert self.run and self.draws and self.comparison
+        sizes = self.draws["posterior"].sizes
+        growth = self.comparison.draws_needed / (sizes["chain"] * sizes["draw"])
+        return self.run.sweeps * (growth if np.isfinite(growth) else MOST_GROWTH)
+
     def build(self, make: Callable[[], Sampler]) -> None:
-        with self._guarded(), self._timed():
-            self.sampler = make()
+        self.sampler = self._attempt(make)
+        if self.sampler:
+            self._attempt(self.sampler.compile)
 
     def settle(self, judge: Judge) -> None:
-        """Sample until `judge` is conclusive, or cannot become so within the time limit."""
-        self._pursue(judge, self.tune, self.draws)
+        """Sample until `judge` is conclusive, or cannot become so within the limits."""
+        self._pursue(judge, self.tune, self.first_sweeps)
 
     def repeat(self, judge: Judge) -> None:
         """Settle again on new chains with a new time limit; a longer run makes a real fault plainer."""
-        assert self.run
-        tune, sweeps = max(2 * self.tune, self.run.sweeps // 2), 2 * self.run.sweeps
-        self.comparison = self.comparison and doubted(self.comparison, "no fresh run has confirmed it")
-        self._pursue(judge, tune, sweeps)
+        assert self.run and self.comparison
+        self.comparison = doubted(self.comparison, UNCONFIRMED)
+        self._pursue(judge, tune=max(2 * self.tune, self.run.sweeps // 2), sweeps=2 * self.run.sweeps)
+
+    def keep_unjudged_draws(self) -> None:
+        """After an interrupt, keep what the sampler had drawn, unless an earlier run was already judged."""
+        if self.sampler and not self.comparison and (run := self.sampler.draws_so_far()):
+            self.run = run
+            self.draws = self.label(run)
 
     def _pursue(self, judge: Judge, tune: int, sweeps: int) -> None:
-        if not self.sampler:
+        sampler = self.sampler
+        if not sampler or self.error:
             return
         deadline = time.monotonic() + self.time_limit
-        with self._guarded():
-            with self._timed():
-                run = self.sampler.start(tune, sweeps, deadline)
-            while True:
-                self._assess(run, judge)
-                if self.verdict != INCONCLUSIVE or self.interrupted:
-                    return
-                sweeps = self._next_length(run, deadline - time.monotonic())
-                if not sweeps:
-                    return
-                with self._timed():
-                    longer = self.sampler.extend(run, sweeps, deadline)
-                if longer.sweeps <= run.sweeps:
-                    self.interrupted = longer.interrupted
-                    return
-                run = longer
+        run = self._attempt(sampler.start, tune, sweeps, self.rng, deadline)
+        while run:
+            self._assess(run, judge)
+            if self.verdict != Verdict.INCONCLUSIVE or not (sweeps := self._next_length(deadline)):
+                return
+            longer = self._attempt(sampler.extend, run, sweeps, self.rng, deadline)
+            run = longer if longer and longer.sweeps > run.sweeps else None
 
     def _assess(self, run: Run, judge: Judge) -> None:
-        self.run, self.interrupted, self.seconds_needed = run, run.interrupted, math.nan
-        self.comparison = judge(run.draws)
-        if self.comparison.verdict == DISAGREES and self.unsettled:
+        draws = self.label(run)
+        self.comparison = judge(draws)
+        self.run = run
+        self.draws = draws
+        if self.unsettled:
             self.comparison = doubted(self.comparison, "the chains have not finished warming up")
 
-    def _next_length(self, run: Run, seconds_left: float) -> int:
+    def _next_length(self, deadline: float) -> int:
         """Sweeps for the next look at an inconclusive run, or 0 to give up."""
-        assert self.comparison
+        assert self.run and self.comparison
+        run = self.run
+        seconds_left = deadline - time.monotonic()
+        if seconds_left <= 0 or run.sweeps > LONGEST_RUN * self.first_sweeps:
+            return 0
         if self.comparison.cause == "unconfirmed" and run.tuned < self.tune:
             return 0  # the draws of an unfinished warm-up stay in the run, however long
-        if self.comparison.cause == "stuck":
-            return 4 * run.sweeps if run.sweeps < PATIENCE * self.draws and seconds_left > 0 else 0
-        # The detectable bias overstates the need at a very low ESS, where the error is itself uncertain.
-        by_ess = CONCLUSIVE_ESS / self.comparison.table["ess_bulk"].min()
-        by_bias = (self.comparison.detectable_bias / TOLERANCE) ** 2
-        growth = min(by_bias, by_ess if by_ess > 0 else 1e3) if by_bias > 25 else by_bias
-        pace = run.seconds_per_sweep
-        self.seconds_needed = pace * (self.tune + max(growth, 2) * run.sweeps)
-        if seconds_left <= 0 or pace * (growth - 1) * run.sweeps > 1.5 * seconds_left:
+        if self.comparison.cause == "stuck" and run.sweeps >= STUCK_PATIENCE * self.first_sweeps:
             return 0
-        if run.sweeps > 1000 * self.draws:  # only without a time limit, or for a very quick sampler
+        needed = self.sweeps_needed
+        if (
+            needed > self.most_sweeps
+            or (needed - run.sweeps) * run.seconds_per_sweep > OVERRUN * seconds_left
+        ):
             return 0
-        return math.ceil(min(max(1.15 * growth, 1.4), 4) * run.sweeps)
+        return math.ceil(np.clip(needed, LEAST_GROWTH * run.sweeps, MOST_GROWTH * run.sweeps))
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _attempt[T](self, call: Callable[..., T], *arguments: object) -> T | None:
+        """Time a call of the sampler. Whatever one sampler does, the others' results are kept."""
+        began = time.monotonic()
         try:
-            yield
-        except TimeoutError:  # before the first draw
+            return call(*arguments)
+        except OutOfTime:
             pass
         except DoesNotApply as reason:
             self.excuse = str(reason)
-        except KeyboardInterrupt:
-            self.interrupted = True
-        except Exception as error:  # whatever one sampler does, the others' results are kept
-            self.error = one_line(error)
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        began = time.monotonic()
-        try:
-            yield
+        except Exception as error:
+            stop_if_interrupted()
+            self.error = f"{one_line(error)}."
         finally:
             self.seconds += time.monotonic() - began
+        return None
 
 
 def doubted(comparison: Comparison, why: str) -> Comparison:
-    """A rejection that cannot be held against the sampler."""
-    if comparison.verdict != DISAGREES:
+    """The comparison, with any rejection turned into one that cannot be held against the sampler."""
+    if comparison.verdict != Verdict.DISAGREES:
         return comparison
     reason = f"{comparison.reason} But {why}."
-    return replace(comparison, verdict=INCONCLUSIVE, cause="unconfirmed", reason=reason)
-
-
-def one_line(error: BaseException) -> str:
-    first = str(error).strip().splitlines()[:1]
-    return ": ".join([type(error).__name__, *first]).rstrip(".:") + "."
+    return replace(comparison, verdict=Verdict.INCONCLUSIVE, cause="unconfirmed", reason=reason)

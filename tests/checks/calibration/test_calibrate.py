@@ -147,7 +147,8 @@ def test_an_interrupt_keeps_the_replicates_so_far(model):
             raise KeyboardInterrupt
         return conjugate()(observed, rng)
 
-    assert calibrate(model, interrupted).replicates == 30
+    result = calibrate(model, interrupted)
+    assert result.replicates == 30 and result.interrupted and "interrupted" in repr(result)
 
 
 @pytest.mark.parametrize(

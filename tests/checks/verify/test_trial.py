@@ -1,53 +1,55 @@
 """The rules of a trial, on samplers whose draws are simulated and whose faults are planted."""
 
-from functools import partial
+import math
+import re
+from types import SimpleNamespace
 
-import arviz as az
-import numpy as np
+import pymc as pm
 import pytest
 from checks.compare.simulated import gaussian
-from scipy import stats
 
 import bayes_pp as bp
-from bayes_pp.bridge.samplers.sampler import Run, Sampler
-from bayes_pp.checks.verify.advice import conclude
-from bayes_pp.checks.verify.pairs import judge_alone, judge_each_other
-from bayes_pp.checks.verify.report.report import Report
-from bayes_pp.checks.verify.trial import Trial
-from bayes_pp.checks.verify.verify import _doubts_about_exact, _run
-from bayes_pp.display.progress import StatusLine
+from bayes_pp.bridge.samplers.sampler import OutOfTime, Run, Sampler
+from bayes_pp.checks.compare.model_reference import ModelReference
+from bayes_pp.checks.verify import trial
+from bayes_pp.checks.verify.sampling import SamplingVerification
 
-EXACT = partial(bp.compare, reference={"x": stats.norm()})
+with pm.Model() as MODEL:
+    pm.Normal("x")
 
 
 class Simulated(Sampler):
+    """AR(1) chains for MODEL. Each sweep takes `pace` seconds on a clock that the test keeps."""
+
     description = "simulated"
+    now = 0.0
 
     def __init__(self, rho=0.0, shifts=(0,), pace=1e-6, tuned=None, error=None):
         self.rho, self.shifts, self.pace, self.tuned, self.error = rho, list(shifts), pace, tuned, error
         self.lengths = []
 
-    def start(self, tune, sweeps, deadline):
+    def start(self, tune, sweeps, rng, deadline=math.inf):
         if self.error:
             raise self.error
+        tuned = self.tuned or tune
+        sweeps = int(min(sweeps, (deadline - Simulated.now) / self.pace - tuned))
+        Simulated.now += self.pace * (tuned + sweeps)
+        if sweeps < 1:
+            raise OutOfTime
         shift = self.shifts[min(len(self.lengths), len(self.shifts) - 1)]
         self.lengths.append(sweeps)
-        tree = az.from_dict({"posterior": {"x": gaussian(self.rng, self.rho, sweeps) + shift}})
-        return Run(tree, sweeps, self.tuned or tune, self.pace)
+        return Run({"x": gaussian(rng, self.rho, sweeps) + shift}, sweeps, tuned, self.pace)
 
 
-def report_on(exact=True, **samplers):
-    for seed, sampler in enumerate(samplers.values()):
-        sampler.rng = np.random.default_rng(seed)
-    trials = [Trial(name, name == "custom", 1000, 1000, 600) for name in samplers]
-    judge = EXACT if exact else partial(judge_alone, names=["x"], level=0.003)
-    _run(trials, samplers.get, judge, StatusLine(False))
-    notes = _doubts_about_exact(trials, ["x"], 0.003, "quadrature") if exact else []
-    if not exact:
-        judge_each_other(trials, ["x"], 0.003, lambda name: None)
-    interrupted = any(trial.interrupted for trial in trials)
-    results = {trial.name: conclude(trial, interrupted) for trial in trials}
-    return Report(results, "quadrature" if exact else None, notes, interrupted)
+def report_on(exact=True, time_limit=3000, seed=0, **samplers):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trial, "time", SimpleNamespace(monotonic=lambda: Simulated.now))
+        patch.setattr(SamplingVerification, "_sampler", lambda self, name, job: samplers[name])
+        if not exact:
+            patch.setattr(ModelReference, "exact", None)
+        names = [name for name in samplers if name != "custom"]
+        step = [] if "custom" in samplers else None
+        return bp.verify(MODEL, samplers=names, step=step, time_limit=time_limit, random_seed=seed)
 
 
 def test_a_slow_chain_is_lengthened_until_it_agrees():
@@ -61,6 +63,24 @@ def test_a_hopeless_run_is_given_up_with_the_time_it_would_need():
     report = report_on(nuts=slow)
     assert report.outcome == "inconclusive" and slow.lengths == [1000]
     assert "time_limit=" in report.results["nuts"].advice
+
+
+@pytest.mark.parametrize("rho", [0.8, 0.95])
+def test_a_suggested_time_limit_is_enough_and_not_absurd(rho):
+    # A verdict takes an ESS near 1,000, and AR(1) chains need (1 + rho) / (1 - rho) draws for each.
+    ideal = 1000 + 1000 * (1 + rho) / (1 - rho) / 4
+    enough = []
+    for seed in range(10):
+        first = report_on(time_limit=1500, seed=seed, nuts=Simulated(rho, pace=1.0))
+        limit = float(re.search(r"time_limit=(\d+)", first.results["nuts"].advice)[1])
+        assert limit < 15 * ideal
+        enough.append(report_on(time_limit=limit, seed=100 + seed, nuts=Simulated(rho, pace=1.0)).ok)
+    assert sum(enough) >= 9
+
+
+def test_no_time_limit_is_made_up_from_a_run_that_cannot_tell():
+    advice = report_on(time_limit=1010, nuts=Simulated(0.9, pace=1.0)).results["nuts"].advice
+    assert not re.search(r"time_limit=\d", advice)
 
 
 def test_a_disagreement_needs_a_fresh_run():
@@ -97,9 +117,9 @@ def test_an_interrupt_keeps_what_is_done_and_is_not_ok(exact):
     assert "interrupted" in repr(report)
 
 
-def test_samplers_that_agree_against_a_quadrature_put_it_in_doubt():
+def test_samplers_that_agree_against_the_exact_posterior_put_it_in_doubt():
     assert (
-        "quadrature in doubt" in report_on(gibbs=Simulated(shifts=[1]), nuts=Simulated(shifts=[1])).notes[0]
+        "closed form in doubt" in report_on(gibbs=Simulated(shifts=[1]), nuts=Simulated(shifts=[1])).notes[0]
     )
     assert not report_on(gibbs=Simulated(shifts=[1]), nuts=Simulated(shifts=[-1])).notes
 

@@ -16,6 +16,7 @@ from pymc.step_methods.compound import BlockedStep
 from scipy import stats
 
 import bayes_pp as bp
+from bayes_pp.posterior.exact import Posterior
 
 BOOK = sorted((Path(__file__).parents[3] / "models" / "book").glob("*.py"))
 verify = partial(bp.verify, random_seed=1, time_limit=None)  # no verdict here may depend on the clock
@@ -58,7 +59,7 @@ def test_the_coin_quietly_and_without_side_effects(capfd, caplog, recwarn):
     assert global_state(model) == before
     assert capfd.readouterr() == ("", "") and not caplog.records and not recwarn.list
     assert report.ok and report.verdicts == {"gibbs": "agrees", "nuts": "agrees", "metropolis": "agrees"}
-    assert f"PyMC {pm.__version__}'s NUTS" in repr(report)
+    assert "nutpie" in report.results["nuts"].description
     for name, draws in report.draws.items():
         assert bp.compare(draws, {"theta": stats.beta(8, 4)}).ok
         row = report.table.loc[name, "theta"]
@@ -91,7 +92,7 @@ def test_several_steps_one_of_which_fails(normal):
         }
     report = verify(normal, samplers=[], step=steps)
     assert list(report.verdicts.values()) == ["agrees", "disagrees", "failed"]
-    assert report.results["variance for sd"].comparison.statistic == "spread"
+    assert "too wide" in report.results["variance for sd"].reason
     assert steps["right"].sweeps == 0  # each chain had its own copy
 
     again = verify(normal, samplers=[], step={"right": steps["right"]})
@@ -110,8 +111,9 @@ def test_an_interrupt_returns_the_draws_so_far(normal):
 def test_the_time_limit_ends_a_run_that_would_never_finish(normal):
     with normal:
         step = Direct([normal["mu"]], (2, 1))
-    report = verify(normal, samplers=[], step=step, tune=10**12, draws=10**12, time_limit=0.2)
-    assert report.verdicts["custom"] in ("agrees", "inconclusive") and not report.interrupted
+    report = verify(normal, samplers=[], step=step, tune=10**12, time_limit=0.2, tolerance=1e-6)
+    assert "of 1,000,000,000,000 steps" in report.results["custom"].advice
+    assert report.verdicts["custom"] == "inconclusive" and not report.interrupted
 
 
 def test_without_an_exact_answer():
@@ -121,7 +123,7 @@ def test_without_an_exact_answer():
         pm.Normal("y", pm.math.sin(x).sum() + x.prod(), 5, observed=0.3)
     report = verify(model, samplers=["gibbs", "nuts"], tune=300)
     assert report.ok and report.method is None
-    assert "consistent with each other" in repr(report) and "No exact posterior" in repr(report)
+    assert "consistent with each other" in repr(report) and "no exact posterior" in repr(report)
     posterior = report.draws["nuts"].posterior
     np.testing.assert_allclose(posterior["total"], posterior["x"].sum(axis=-1))
 
@@ -135,9 +137,30 @@ def test_labelled_dimensions_leave_out_the_sampler_that_pymc_cannot_build():
     assert "failed" not in report.verdicts.values() and "x[b]" in repr(report)
 
 
-def test_nutpie(normal):
-    report = verify(normal, samplers=["nuts"], nuts_sampler="nutpie", target_accept=0.9)
-    assert report.ok and "nutpie" in report.results["nuts"].description
+@pytest.mark.parametrize("nuts_sampler", [None, "pymc"])
+def test_nuts_is_what_pm_sample_would_run(normal, nuts_sampler):
+    theirs = pm.sample(20, chains=1, model=normal, nuts_sampler=nuts_sampler, quiet=True)
+    attrs = theirs["posterior"].attrs | theirs["sample_stats"].attrs
+    report = verify(normal, samplers=["nuts"], nuts_sampler=nuts_sampler, target_accept=0.9)
+    assert report.ok
+    assert report.results["nuts"].description.lower().startswith(attrs["inference_library"])
+    assert report.draws["nuts"]["posterior"].attrs["tuning_steps"] == attrs["tuning_steps"]
+
+
+def test_metropolis_gets_little_work_once_the_outcome_is_settled():
+    with pm.Model() as model:
+        pm.Normal("x", shape=40)
+    report = verify(model)
+    assert report.ok and report.verdicts["metropolis"] == "inconclusive"
+    assert (
+        "metropolis" not in report.draws and 'samplers=["metropolis"]' in report.results["metropolis"].advice
+    )
+
+
+def test_a_bug_in_the_exact_posterior_is_raised(normal, monkeypatch):
+    monkeypatch.setattr(Posterior, "__init__", lambda *arguments: [][0])
+    with pytest.raises(IndexError):
+        verify(normal)
 
 
 def test_a_probability_row_in_the_users_own_table():

@@ -1,41 +1,47 @@
-"""A report as NetCDF: a group for each sampler, which ArviZ can read, and the wording as JSON."""
+"""A report as NetCDF: a group for each sampler, which ArviZ can read, and the wording as JSON.
+
+Format 2 added fields and groups to format 1 and changed none, so one reader serves both.
+"""
 
 import json
 import os
-from dataclasses import fields
+from dataclasses import asdict, fields
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from bayes_pp.checks.compare.fit import opened
 from bayes_pp.checks.compare.result import Comparison
+from bayes_pp.checks.verdict import Verdict
+from bayes_pp.graph.finding import Finding
 
-from .sampler import SamplerResult
+from .about import About
+from .result import SamplerResult
 
 if TYPE_CHECKING:
     from .report import Report
 
-FORMAT = 1
+FORMAT = 2
+SAVED_GROUPS = ("posterior", "sample_stats", "observed_data", "constant_data")
+TABLE_GROUPS = {"table": "comparison", "joint": "joint_comparison"}  # by field of a Comparison
+REFERENCE_GROUP = "reference draws"  # no sampler's group has a space in its name
 
 
 def encode(report: "Report") -> memoryview:
-    groups, samplers = {}, {}
+    groups = {}
     for name, result in report.results.items():
-        samplers[name] = _plain(result, "draws", "comparison")
-        for group, node in ({} if result.draws is None else result.draws.children).items():
-            groups[f"{_group(name)}/{group}"] = _storable(node.to_dataset())
-        if result.comparison:
-            samplers[name]["comparison"] = _plain(result.comparison, "table")
-            table = result.comparison.table.reset_index().rename_axis("row")
-            groups[f"{_group(name)}/comparison"] = xr.Dataset(
-                {key: ("row", _array(table[key])) for key in table}
-            )
-    wording = _plain(report, "results", "exact", "curves") | {
-        "results": samplers,
-        "curves": [
-            [name, int(position), curve.tolist()] for (name, position), curve in report.curves.items()
-        ],
+        groups |= {f"{_group(name)}/{key}": data for key, data in _datasets(result).items()}
+    if report.reference_draws is not None:
+        groups[f"{REFERENCE_GROUP}/posterior"] = _storable(report.reference_draws["posterior"].to_dataset())
+    wording = _plain(report, "exact", "reference_draws") | {
+        "results": {name: _wording(result) for name, result in report.results.items()},
+        "findings": [asdict(finding) for finding in report.findings],
+        "about": report.about and asdict(report.about),
+        "curves": [[name, int(place), curve.tolist()] for (name, place), curve in report.curves.items()],
     }
     groups["/"] = xr.Dataset(attrs={"bayes_pp_report_format": FORMAT, "report": json.dumps(wording)})
     return xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
@@ -43,30 +49,24 @@ def encode(report: "Report") -> memoryview:
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The fields of the saved report."""
-    try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
-    except (FileNotFoundError, PermissionError):
-        raise
-    except OSError as error:
-        raise ValueError(f"{path} is not a NetCDF file, or is damaged") from error
+    tree = opened(path)
     version = tree.attrs.get("bayes_pp_report_format")
     if version is None:
         raise ValueError(f"{path} is not a bayes_pp report")
-    if version != FORMAT:
-        raise ValueError(f"{path} has report format {version}, and this bayes_pp reads format {FORMAT}")
+    if version not in range(1, FORMAT + 1):
+        raise ValueError(
+            f"{path} has report format {version}, and this bayes_pp reads formats up to {FORMAT}"
+        )
 
     saved = json.loads(tree.attrs["report"])
-    for name, entry in saved["results"].items():
-        node = tree.children.get(_group(name), xr.DataTree())
-        groups = {group: child.to_dataset() for group, child in node.children.items()}
-        comparison = entry.pop("comparison", None)
-        if comparison:
-            table = groups.pop("comparison").to_dataframe().set_index("element")
-            comparison = Comparison(**comparison, table=table)
-        draws = xr.DataTree.from_dict(groups) if groups else None
-        saved["results"][name] = SamplerResult(**entry, comparison=comparison, draws=draws)
     return saved | {
-        "curves": {(name, position): np.array(curve) for name, position, curve in saved["curves"]}
+        "results": {
+            name: _result(entry, _groups(tree, _group(name))) for name, entry in saved["results"].items()
+        },
+        "findings": tuple(map(_finding, saved.get("findings", ()))),
+        "about": About(**saved["about"]) if saved.get("about") else None,
+        "reference_draws": _tree(_groups(tree, REFERENCE_GROUP)),
+        "curves": {(name, position): np.array(curve) for name, position, curve in saved["curves"]},
     }
 
 
@@ -74,16 +74,69 @@ def _plain(record: Any, *left_out: str) -> dict[str, Any]:
     return {entry.name: getattr(record, entry.name) for entry in fields(record) if entry.name not in left_out}
 
 
+def _wording(result: SamplerResult) -> dict[str, Any]:
+    comparison = result.comparison and _plain(result.comparison, *TABLE_GROUPS)
+    return _plain(result, "draws") | {"comparison": comparison}
+
+
+def _datasets(result: SamplerResult) -> dict[str, xr.Dataset]:
+    children = {} if result.draws is None else result.draws.children
+    datasets = {key: _storable(children[key].to_dataset()) for key in SAVED_GROUPS if key in children}
+    for field, key in TABLE_GROUPS.items():
+        if (table := getattr(result.comparison, field, None)) is not None:
+            columns = table.reset_index().items()
+            datasets[key] = xr.Dataset({heading: ("row", _array(column)) for heading, column in columns})
+    return datasets
+
+
+def _result(entry: dict[str, Any], groups: dict[str, xr.Dataset]) -> SamplerResult:
+    comparison = entry.get("comparison")
+    if comparison:
+        tables = {
+            field: groups.pop(key).to_dataframe().set_index("element")
+            for field, key in TABLE_GROUPS.items()
+            if key in groups
+        }
+        comparison = Comparison(**comparison | tables | {"verdict": Verdict(comparison["verdict"])})
+    restored = {"verdict": Verdict(entry["verdict"]), "comparison": comparison, "draws": _tree(groups)}
+    return SamplerResult(**entry | restored)
+
+
+def _finding(entry: dict[str, Any]) -> Finding:
+    return Finding(**entry | {"variables": tuple(entry["variables"])})
+
+
 def _group(sampler: str) -> str:
-    return quote(sampler, safe="")
+    """A name that is a single step of a path."""
+    return sampler.replace(".", "%2E") if sampler in (".", "..") else quote(sampler, safe="")
 
 
-def _array(column: Any) -> np.ndarray:
+def _groups(tree: xr.DataTree, name: str) -> dict[str, xr.Dataset]:
+    node = tree.children.get(name, xr.DataTree())
+    return {key: child.to_dataset() for key, child in node.children.items()}
+
+
+def _tree(groups: dict[str, xr.Dataset]) -> xr.DataTree | None:
+    return xr.DataTree.from_dict(groups) if groups else None
+
+
+def _array(column: pd.Series | pd.Index) -> np.ndarray:
     """NetCDF holds numbers, times and text, so any other label is stored as its text."""
     values = column.to_numpy()
     return np.array([str(value) for value in values], object) if values.dtype == object else values
 
 
 def _storable(data: xr.Dataset) -> xr.Dataset:
+    """The numbers, labels and attributes, without what NetCDF cannot hold or a file of origin left behind."""
     labels = {dim: _array(data.indexes[dim]) for dim in data.dims if dim in data.indexes}
-    return data.drop_vars(list(data.coords)).assign_coords(labels)
+    variables = {
+        name: (variable.dims, variable.to_numpy())
+        for name, variable in data.variables.items()
+        if name not in data.indexes and variable.dtype.kind in "biuf"
+    }
+    attrs = {key: value if _is_number(value) else str(value) for key, value in data.attrs.items()}
+    return xr.Dataset(variables, labels, attrs)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

@@ -11,42 +11,58 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_pp.checks.compare.result import AGREES, DISAGREES, INCONCLUSIVE
+from bayes_pp.checks.compare.draws import as_arrays, element_draws
+from bayes_pp.checks.compare.references import LEVEL
+from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display import html
+from bayes_pp.display.document import Displayed, Document
 from bayes_pp.display.files import replace_file
+from bayes_pp.graph.finding import Finding
 
-from . import netcdf as report_netcdf
-from . import views as report_views
-from .sampler import FAILED, SamplerResult
+from . import netcdf, views
+from .about import About
+from .result import SamplerResult
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bayes_pp.display.plots.chains import Panel
 
+REFERENCE = "reference"
 PLOTTED = 3
+CURVE_POINTS = 200
 SUMMARY = ["verdict", "draws", "r_hat", "ess_bulk", "ess_tail", "mcse/sd", "divergences", "seconds"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report:
-    """The verdicts on one model's samplers.
+class Report(Displayed):
+    """The verdicts on one model's samplers or fits, and what was found about the model itself.
 
     Attributes:
-        results: for each sampler, its verdict with the reason, advice, comparison and draws.
+        results: for each sampler or fit, its verdict with the reason, advice, comparison and draws.
         method: how the exact posterior was found, or None if there is none.
-        exact: that posterior. It is not saved; the curves of the default plot are.
+        findings: what `review` has to say about the model.
+        misreading: how our reading of the model differs from PyMC's density; empty unless bayes_pp is wrong.
+        about: the date, seed, versions and a summary of the model; None in a report of the first format.
+        of_fits: whether the draws are the user's, and not those of samplers that `verify` ran.
+        reference_draws: some of our own sampler's, where fits were held against it.
+        exact: the exact posterior. It is not saved; the curves of the default plot are.
     """
 
     results: dict[str, SamplerResult]
     method: str | None
     notes: list[str]
     interrupted: bool = False
+    findings: tuple[Finding, ...] = ()
+    misreading: str = ""
+    about: About | None = None
+    of_fits: bool = False
+    reference_draws: xr.DataTree | None = None
     exact: Any = None
     curves: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
 
     @property
-    def verdicts(self) -> dict[str, str]:
+    def verdicts(self) -> dict[str, Verdict]:
         return {name: result.verdict for name, result in self.results.items()}
 
     @property
@@ -55,18 +71,23 @@ class Report:
 
     @property
     def outcome(self) -> str:
-        """One of "ok", "disagrees", "failed" and "inconclusive"."""
-        for verdict in (DISAGREES, FAILED):
+        """One of "ok", "invalid" (the model has an error), "disagrees", "failed" and "inconclusive"."""
+        if self.misreading:
+            return Verdict.INCONCLUSIVE
+        if any(finding.severity == "error" for finding in self.findings):
+            return "invalid"
+        for verdict in (Verdict.DISAGREES, Verdict.FAILED):
             if verdict in self.verdicts.values():
                 return verdict
+        agreeing = {name for name, verdict in self.verdicts.items() if verdict == Verdict.AGREES}
+        users_own = {name for name, result in self.results.items() if result.custom}
         # Gibbs shares its formulas with the exact posterior, so the two cannot vouch for each other.
-        witnessed = any(verdict == AGREES for name, verdict in self.verdicts.items() if name != "gibbs")
-        own_steps_agree = all(result.verdict == AGREES for result in self.results.values() if result.custom)
-        return "ok" if witnessed and own_steps_agree and not self.interrupted else INCONCLUSIVE
+        witnessed = bool(users_own or agreeing - {"gibbs"})
+        return "ok" if witnessed and users_own <= agreeing and not self.interrupted else Verdict.INCONCLUSIVE
 
     @property
     def ok(self) -> bool:
-        """One of PyMC's samplers agrees, as does any step passed in, and none disagrees or failed."""
+        """Every fit and step passed in agrees, or else one of PyMC's samplers does, and nothing is wrong."""
         return self.outcome == "ok"
 
     def __bool__(self) -> bool:
@@ -94,11 +115,12 @@ class Report:
         tables = [result.comparison.table for result in self.results.values() if result.comparison]
         if not tables:
             return pd.Series(dtype=str)
-        rows = pd.concat(tables).reset_index().assign(size=lambda t: -t["z"].abs())
-        rows = rows.sort_values(["p_value", "size"], kind="stable").drop_duplicates(["variable", "position"])
-        rejected = (rows["p_value"] < 0.01) & (self.outcome == DISAGREES)
-        rows["group"] = np.select([rejected, ~rows["variable"].duplicated()], [0, 1], 2)
-        return rows.sort_values("group", kind="stable").set_index(["variable", "position"])["element"]
+        rows = pd.concat(tables).reset_index()
+        rows = rows.iloc[np.lexsort([-rows["z"].abs(), rows["p_value"]])]
+        rows = rows.drop_duplicates(["variable", "position"])
+        rejected = (rows["p_value"] < LEVEL) & (Verdict.DISAGREES in self.verdicts.values())
+        group = np.select([rejected, ~rows["variable"].duplicated()], [0, 1], 2)
+        return rows.iloc[np.argsort(group, kind="stable")].set_index(["variable", "position"])["element"]
 
     def plot(self, elements: str | Sequence[str] | None = None) -> "Figure":
         """The draws over the exact density, beside ArviZ's trace and rank plots.
@@ -109,33 +131,30 @@ class Report:
         from bayes_pp.display.plots.chains import plot_chains  # ArviZ's plots take a second to import
 
         if self.elements.empty:
-            raise ValueError("no sampler made any draws, so there is nothing to plot")
+            raise ValueError("no draws were judged, so there is nothing to plot")
         chosen = self.elements.head(PLOTTED)
         if elements is not None:
             chosen = pd.concat(map(self._find, [elements] if isinstance(elements, str) else elements))
         return plot_chains([self._panel(place, label) for place, label in chosen.items()])
 
+    def panels(self) -> list["Panel"]:
+        """What the default plot shows."""
+        return [self._panel(place, label) for place, label in self.elements.head(PLOTTED).items()]
+
+    def document(self, with_plots: bool = False) -> Document:
+        return views.document(self, with_plots)
+
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The report and its plot as one self-contained page, also written to `path` if given."""
-        page = str(html.page(f"bayes_pp: {self.outcome}", self.html_with_plot()))
+        """The report and its plots as one self-contained page, also written to `path` if given."""
+        page = str(html.page(f"bayes_pp: {self.outcome}", self.document(with_plots=True).as_html()))
         if path is not None:
             replace_file(path, page.encode())
         return page
 
-    def html_with_plot(self) -> str:
-        """The report and its plot, as a fragment for a larger page."""
-        from bayes_pp.display.plots.figures import data_uri
-
-        if self.elements.empty:
-            return report_views.as_html(self)
-        description = "Draws, traces and ranks of " + ", ".join(self.elements.head(PLOTTED))
-        return report_views.as_html(self, html.image(data_uri(self.plot()), description))
-
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
         """Save the report with its draws, for `load_report`."""
-        for place, label in self.elements.head(PLOTTED).items():
-            self._panel(place, label)
-        replace_file(path, report_netcdf.encode(self))
+        self.panels()  # fills in the curves
+        replace_file(path, netcdf.encode(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save as HTML or NetCDF, by the suffix. If that fails, an earlier file is untouched."""
@@ -147,12 +166,6 @@ class Report:
         else:
             raise ValueError(f"a report is saved as .html or .nc, not as {Path(path).name}")
 
-    def __repr__(self) -> str:
-        return report_views.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return report_views.as_html(self)
-
     def _find(self, name: str) -> pd.Series:
         found = self.elements[(self.elements == name) | self.elements.index.isin([name], level="variable")]
         if found.empty:
@@ -162,25 +175,33 @@ class Report:
     def _panel(self, place: tuple[str, int], label: str) -> "Panel":
         from bayes_pp.display.plots.chains import Panel
 
-        draws = {name: result.element(*place) for name, result in self.results.items() if result.comparison}
-        if self.exact is not None and place not in self.curves:
-            self.curves[place] = _exact_curve(self.exact[place[0]], place[1], draws)
+        variable, position = place
+        trees = {name: result.draws for name, result in self.results.items() if result.comparison}
+        if self.reference_draws is not None:
+            trees[REFERENCE] = self.reference_draws
+        arrays = {name: as_arrays(tree) for name, tree in trees.items()}
+        draws = {
+            name: element_draws(own[variable], position) for name, own in arrays.items() if variable in own
+        }
+        # A Deterministic's exact density can be costly, or out of reach.
+        if self.exact is not None and variable in list(self.exact) and place not in self.curves:
+            self.curves[place] = _exact_curve(self.exact[variable], position, draws)
         return Panel(label, draws, self.curves.get(place))
 
 
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Read a report that was saved as NetCDF."""
-    return Report(**report_netcdf.read(path))
+    return Report(**netcdf.read(path))
 
 
 def _exact_curve(marginal: Any, position: int, draws: dict[str, np.ndarray]) -> np.ndarray:
     """One element's density over the bulk of the posterior and of the draws."""
-    from bayes_pp.display.plots.chains import plot_range
+    from bayes_pp.display.plots.chains import PLOTTED_QUANTILES, plot_range
 
     if marginal.shape:
         marginal = marginal[tuple(map(int, np.unravel_index(position, marginal.shape)))]
-    ends = [*plot_range(draws), *marginal.ppf([0.003, 0.997])]
-    x = np.linspace(min(ends), max(ends), 200)
+    ends = [*plot_range(draws), *marginal.ppf(PLOTTED_QUANTILES)]
+    x = np.linspace(min(ends), max(ends), CURVE_POINTS)
     if marginal.discrete:
         x = np.unique(x.round())
     with np.errstate(all="ignore"):

@@ -1,129 +1,193 @@
-"""A report in words and tables, for a terminal and for a browser."""
+"""A report in words and tables."""
 
-import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
+from markupsafe import Markup
 
-from bayes_pp.checks.compare.result import AGREES, DISAGREES, INCONCLUSIVE, TONES
+from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display import html, text
+from bayes_pp.display.document import Badge, Bullets, Document, Folded, Paragraph, Part, Plot, Table
+from bayes_pp.display.html import Tone
 
-from .sampler import FAILED
+from .about import About
+from .estimates import computed_estimates, element_estimates
 
 if TYPE_CHECKING:
     from .report import Report
 
-LISTED = 6
-WIDTH = 100
-ALL_TONES = TONES | {"ok": "good", FAILED: "bad"}
+STATEMENTS_SHOWN = 40
+WRITTEN_OUT_BELOW = 1e9
+HEADINGS = {"r_hat": "R-hat", "ess_bulk": "ESS", "ess_tail": "tail ESS", "mcse/sd": "error of mean"}
+LEGEND = (
+    "ESS is the number of independent draws that a run is worth. R-hat is near 1 when its chains match each "
+    "other. The error of a mean is in posterior standard deviations. Each is shown at its worst."
+)
 GLOSSARY = (
-    "Diagnostics are ArviZ's, each at its worst element. R-hat near 1 means that the chains agree with each "
-    "other, not that they are right. ESS is the worth of the run in independent draws, for the bulk and for "
-    "the tails. MCSE/sd is the error of the mean, in posterior sds. A divergence is a failed NUTS trajectory."
+    "The posterior is what the model and the data together say about the unknowns. A sampler describes it by "
+    "random draws, in several separate runs called chains.",
+    '"agrees" means that no error was found in a run that was long enough to show a small one. "disagrees" '
+    'means that an error was found. "inconclusive" means that the run cannot tell.',
+    "R-hat shows only that the chains match each other. They can all be wrong in the same way.",
+    "ESS is short for effective sample size. Draws that follow each other are alike, so a run is worth fewer "
+    "independent draws than it has. Tail ESS is the same for the most extreme values.",
+    "A divergence is a step in which the sampler NUTS lost its way. Many suggest a region that it avoids.",
+    "An element is one number of a variable, such as one player's rate.",
 )
 
 
 def _fixed(pattern: str) -> Callable[[Any], str]:
-    return lambda value: format(value, pattern) if abs(value) < 1e9 else text.number(value, 2)
+    return lambda value: format(value, pattern) if abs(value) < WRITTEN_OUT_BELOW else text.number(value, 2)
 
 
 FORMATS = {
-    **dict.fromkeys(["draws", "ess_bulk", "ess_tail", "divergences"], _fixed(",.0f")),
-    **dict.fromkeys(["r_hat", "mcse/sd"], _fixed(".3f")),
+    "verdict": lambda verdict: Badge(str(verdict), Verdict(verdict).tone),
+    **dict.fromkeys(["draws", "ESS", "tail ESS", "divergences"], _fixed(",.0f")),
+    **dict.fromkeys(["R-hat", "error of mean"], _fixed(".3f")),
     "seconds": _fixed(".1f"),
 }
 
 
-def as_text(report: "Report") -> str:
-    def wrap(sentences: str, indent: str = "") -> str:
-        return textwrap.fill(
-            text.printable(sentences), WIDTH, subsequent_indent=indent, break_on_hyphens=False
-        )
+@dataclass(frozen=True)
+class _SideBySide:
+    """Plots in a row, which wraps on a narrow page."""
 
-    blocks = ["\n".join(map(wrap, [_headline(report), *report.notes]))]
-    if report.results:
-        blocks.append(text.table(report.summary.reset_index(), FORMATS))
-        blocks.append("\n".join(wrap(f"{who}: {what}", "  ") for who, what in _explanations(report)))
-    if not report.elements.empty:
-        blocks.append(f"{_caption(report)}\n{text.table(_estimates(report))}")
-    return "\n\n".join(blocks)
+    plots: Sequence[Plot]
 
+    def as_text(self) -> str:
+        return ""
 
-def as_html(report: "Report", picture: str = "") -> str:
-    formats = FORMATS | {"verdict": lambda verdict: html.badge(verdict, ALL_TONES[verdict])}
-    parts = [*map(html.paragraph, report.notes), html.table(report.summary.reset_index(), formats)]
-    parts += [html.paragraph(html.strong(who), ": ", what) for who, what in _explanations(report)]
-    if not report.elements.empty:
-        parts += [html.paragraph(_caption(report)), html.table(_estimates(report))]
-    glossary = html.paragraph(html.small(GLOSSARY))
-    return html.card(_headline(report), *parts, picture, glossary, tone=ALL_TONES[report.outcome])
+    def as_html(self) -> Markup:
+        row = Markup('<div style="display:flex;flex-wrap:wrap;gap:.5em">{}</div>')
+        cell = Markup('<div style="flex:1 1 17em;min-width:0">{}</div>')
+        return row.format(html.join(cell.format(plot.as_html()) for plot in self.plots))
 
 
-def _headline(report: "Report") -> str:
-    def those(verdict: str, one: str, several: str) -> str:
-        names = [name for name, found in report.verdicts.items() if found == verdict]
-        if len(names) == 1:
-            return f"{names[0]} {one}"
-        return f"{', '.join(names[:-1])} and {names[-1]} {several}"
+def document(report: "Report", with_plots: bool) -> Document:
+    parts = [*_warnings(report), *map(Paragraph, report.notes), *_verdicts(report), *_estimates(report)]
+    if with_plots:
+        parts += _plots(report)
+    parts.append(Folded("What the words mean", [Bullets(GLOSSARY)], in_text=False))
+    if report.about:
+        parts.append(_about(report.about))
+    return Document(headline(report), parts, _tone(report))
 
-    exact = f"the exact posterior ({report.method})"
-    if report.outcome == DISAGREES and report.method:
-        return f"not ok: {those(DISAGREES, 'disagrees', 'disagree')} with {exact}."
-    if report.outcome == DISAGREES:
-        return f"not ok: {those(DISAGREES, 'disagrees with the other samplers', 'disagree with each other')}."
-    if report.outcome == FAILED:
-        return f"not ok: {those(FAILED, 'failed', 'failed')}."
-    if report.ok and report.method:
-        return f"ok: {those(AGREES, 'agrees', 'agree')} with {exact}."
+
+def headline(report: "Report") -> str:
+    sentence = _outcome(report)
+    if report.interrupted and "interrupted" not in sentence:
+        return f"{sentence} The run was interrupted."
+    if report.ok and _needs_a_look(report):
+        subject = "The draws are" if report.of_fits else "The samplers are"
+        return f"{sentence} {subject} right about the model as written, but the model needs a look."
+    return sentence
+
+
+def _outcome(report: "Report") -> str:
+    those = partial(_those, report)
+    reference = _reference(report)
+    if report.misreading:
+        return "inconclusive: bayes_pp has misread this model, so the fault is ours and no sampler is blamed."
+    if report.outcome == "invalid":
+        return "not ok: the model has an error."
+    if report.outcome == Verdict.DISAGREES and reference:
+        return f"not ok: {those(Verdict.DISAGREES, 'disagrees', 'disagree')} with {reference}."
+    if report.outcome == Verdict.DISAGREES:
+        finding = those(Verdict.DISAGREES, "disagrees with the other samplers", "disagree with each other")
+        return f"not ok: {finding}."
+    if report.outcome == Verdict.FAILED:
+        return f"not ok: {those(Verdict.FAILED, 'failed', 'failed')}."
+    if report.ok and reference:
+        return f"ok: {those(Verdict.AGREES, 'agrees', 'agree')} with {reference}."
     if report.ok:
-        return f"ok: {those(AGREES, 'is consistent with another sampler', 'are consistent with each other')}."
+        finding = those(
+            Verdict.AGREES, "is consistent with another sampler", "are consistent with each other"
+        )
+        return f"ok: {finding}."
     if report.interrupted:
         return "inconclusive: the run was interrupted."
-    agreeing = [name for name, verdict in report.verdicts.items() if verdict == AGREES]
-    if agreeing == ["gibbs"]:
-        return f"inconclusive: only gibbs agrees with {exact}, and they share formulas."
-    if INCONCLUSIVE in report.verdicts.values():
-        return f"inconclusive: no verdict on {those(INCONCLUSIVE, 'yet', 'yet')}."
+    if _named(report, Verdict.AGREES) == ["gibbs"] and not report.of_fits:
+        return f"inconclusive: only gibbs agrees with {reference}, and they share formulas."
+    if _named(report, Verdict.INCONCLUSIVE):
+        return f"inconclusive: no verdict on {those(Verdict.INCONCLUSIVE, 'yet', 'yet')}."
     return "inconclusive: no sampler applies."
 
 
-def _explanations(report: "Report") -> list[tuple[str, str]]:
-    return [
-        (f"{name} ({r.description})" if r.description else name, f"{r.reason} {r.advice}".strip())
-        for name, r in report.results.items()
-    ]
+def _reference(report: "Report") -> str:
+    """What the draws were held against; empty where samplers were held against each other."""
+    if report.method:
+        return f"the exact posterior ({report.method})"
+    return "a long run of bayes_pp's own sampler" if report.of_fits else ""
 
 
-def _caption(report: "Report") -> str:
-    count = len(report.elements)
-    return "Mean ± sd" + (f", worst first ({LISTED} of {count:,} elements):" if count > LISTED else ":")
+def _named(report: "Report", verdict: Verdict) -> list[str]:
+    return [name for name, found in report.verdicts.items() if found == verdict]
 
 
-def _estimates(report: "Report") -> pd.DataFrame:
-    shown = report.elements.head(LISTED)
-    moments = {}
+def _those(report: "Report", verdict: Verdict, one: str, several: str) -> str:
+    """The samplers with this verdict, followed by the verb that suits their number."""
+    *others, last = _named(report, verdict)
+    if others:
+        return f"{', '.join(others)} and {last} {several}"
+    return f"the fit {one}" if report.of_fits and last == "fit" else f"{last} {one}"
+
+
+def _needs_a_look(report: "Report") -> bool:
+    return any(finding.severity == "warning" for finding in report.findings)
+
+
+def _tone(report: "Report") -> Tone:
+    if report.ok:
+        return "unsure" if _needs_a_look(report) else "good"
+    return "unsure" if report.outcome == Verdict.INCONCLUSIVE else "bad"
+
+
+def _warnings(report: "Report") -> Sequence[Part]:
+    if report.misreading:
+        return [Paragraph(f"{report.misreading} Please report this as a bug in bayes_pp.")]
+    return [Paragraph(str(found), label=f"{found.severity} ({found.code})") for found in report.findings]
+
+
+def _verdicts(report: "Report") -> Sequence[Part]:
+    parts: list[Part] = []
+    if not report.elements.empty:
+        summary = report.summary.dropna(axis="columns", how="all").rename(columns=HEADINGS)
+        rows = summary.reset_index(names="fit" if report.of_fits else "sampler")
+        parts += [Table(rows, FORMATS), Paragraph(LEGEND, small=True)]
     for name, result in report.results.items():
-        if result.comparison:
-            table = result.comparison.table.set_index(["variable", "position"]).loc[shown.index]
-            if report.method:
-                moments["exact"] = table[["reference_mean", "reference_sd"]].to_numpy()
-            moments[name] = table[["mean", "sd"]].to_numpy()
-    rows = [[label, *_in_common_format(row)] for label, *row in zip(shown, *moments.values(), strict=True)]
-    return pd.DataFrame(rows, columns=["element", *moments])
+        label = f"{name} ({result.description})" if result.description else name
+        parts.append(Paragraph(f"{result.reason} {result.advice}".strip(), label=label))
+    return parts
 
 
-def _in_common_format(moments: list[np.ndarray]) -> list[str]:
-    """Each (mean, sd) to the place of the third figure of the first sd that has one."""
-    unit = next((sd for _, sd in moments if 0 < sd < np.inf), 1.0)
-    places = 2 - int(np.floor(np.log10(unit)))
+def _estimates(report: "Report") -> Sequence[Part]:
+    if report.elements.empty:
+        return []
+    elements = element_estimates(report)
+    caption = "Mean ± standard deviation"
+    if len(elements) < len(report.elements):
+        caption += f", worst first ({len(elements)} of {len(report.elements):,} elements)"
+    parts: list[Part] = [Paragraph(f"{caption}:"), Table(elements)]
+    computed = computed_estimates(report)
+    if not computed.empty:
+        parts += [Paragraph("The same for numbers computed from the draws:"), Table(computed)]
+    return parts
 
-    def write(value: float) -> str:
-        if not np.isfinite(value):
-            return text.number(value)
-        if -6 <= places <= 7 and abs(value) < 1e15:
-            return f"{value:z.{max(places, 0)}f}"
-        return f"{value:.{min(3 + int(np.log10(1 + abs(value) / unit)), 15)}g}"
 
-    return [f"{write(mean)} ± {write(sd)}" for mean, sd in moments]
+def _plots(report: "Report") -> Sequence[Part]:
+    """A narrow figure for each element, which a phone can show whole and a wide page sets side by side."""
+    from bayes_pp.display.plots.chains import plot_element  # ArviZ's plots take a second to import
+
+    plots = [Plot(partial(plot_element, panel), f"The draws of {panel.label}") for panel in report.panels()]
+    return [_SideBySide(plots)]
+
+
+def _about(about: About) -> Part:
+    versions = ", ".join(f"{name} {version}" for name, version in about.versions.items())
+    parts: list[Part] = [Paragraph(f"Made on {about.date} with random_seed={about.seed}, by {versions}.")]
+    parts.append(Table(about.model.head(STATEMENTS_SHOWN)))
+    if len(about.model) > STATEMENTS_SHOWN:
+        parts.append(Paragraph(f"These are the first {STATEMENTS_SHOWN} of {len(about.model):,} statements."))
+    return Folded("The model, date, seed and versions", parts, in_text=False)

@@ -9,34 +9,29 @@ import xarray as xr
 
 from bayes_pp.checks.compare import draws as chains
 from bayes_pp.checks.compare.result import Comparison
-
-FAILED = "failed"
+from bayes_pp.checks.verdict import Verdict
 
 
 @dataclass(frozen=True, eq=False)
 class SamplerResult:
-    """A verdict, or "failed" if the sampler raised an error, with the draws that it rests on."""
+    """The verdict on one sampler or fit, with the draws that it rests on."""
 
     description: str
-    custom: bool
-    verdict: str
+    custom: bool  # the user's own step or fit, which has to agree for the report to be ok
+    verdict: Verdict
     reason: str
     advice: str
     divergences: int | None
-    seconds: float  # compiling and sampling, over all its runs
+    seconds: float  # compiling and sampling, over all its runs; NaN for a fit
     comparison: Comparison | None
     draws: xr.DataTree | None
-
-    def element(self, variable: str, position: int) -> np.ndarray:
-        """The (chain, draw) values of one element."""
-        assert self.draws is not None
-        return chains.element_draws(self.draws["posterior"].dataset[variable], position)
 
     def summary(self) -> dict[str, Any]:
         """Each diagnostic at its worst over the elements that `compare` had ArviZ examine."""
         row: dict[str, Any] = {"verdict": self.verdict}
         if self.comparison and self.draws is not None:
-            table, sizes = self.comparison.table, self.draws["posterior"].sizes
+            table = self.comparison.table
+            sizes = self.draws["posterior"].sizes
             row |= {
                 "draws": sizes["chain"] * sizes["draw"],
                 "r_hat": table["r_hat"].max(),

@@ -1,0 +1,111 @@
+"""What every call of `verify` does, whoever makes the draws."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import xarray as xr
+
+from bayes_pp.bridge.bambi import as_pymc, centred_intercepts
+from bayes_pp.checks.compare.derived import Quantities
+from bayes_pp.checks.compare.model_reference import ModelReference
+from bayes_pp.checks.verdict import Verdict
+from bayes_pp.display.progress import StatusLine
+from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.finding import Finding
+from bayes_pp.posterior.exact import Posterior
+
+from .report.about import About
+from .report.report import Report
+from .report.result import SamplerResult
+
+CHECKED_STATES = 40  # from each set of draws, at which our reading of the model is held against PyMC's
+NO_POSTERIOR = "Not judged, because the model has no posterior for draws to follow."
+INTERRUPTED = "Interrupted before a verdict."
+OUR_FAULT = "Not judged, because bayes_pp has misread the model. This says nothing against these draws."
+
+
+@dataclass(frozen=True)
+class Settings:
+    quantities: Quantities | None
+    tolerance: float
+    time_limit: float
+    cores: int | None
+    seed: int
+
+
+class Verification(ABC):
+    """All that has been found so far, from which a report can be made at any moment."""
+
+    def __init__(self, model: Any, settings: Settings) -> None:
+        self.model = as_pymc(model)
+        self.settings = settings
+        self.graph: Graph | None = None
+        self.exact: Posterior | None = None
+        self.findings: list[Finding] = []
+        self.improper = False
+        self.misreading = ""
+        self.notes = [
+            f"`{name}` is shown as Bambi samples it: for predictors at their means, and not at zero."
+            for name in centred_intercepts(model)
+        ]
+
+    def run(self, status: StatusLine) -> None:
+        settings = self.settings
+        status.stage("reading the model")
+        reference = ModelReference(
+            self.model,
+            random_seed=settings.seed,
+            time_limit=settings.time_limit,
+            cores=settings.cores,
+            status=status.stage,
+        )
+        self.graph = reference.graph
+        self._prepare(reference)
+        self.exact = reference.exact
+        if reference.refusal:
+            self.notes.append(f"There is no exact posterior: {str(reference.refusal).rstrip('.')}.")
+        self._judge(reference, status)
+
+    def report(self, interrupted: bool) -> Report:
+        results = self._results(interrupted)
+        if self.misreading:
+            results = {name: _without_blame(result) for name, result in results.items()}
+        comparisons = [result.comparison for result in results.values() if result.comparison]
+        notes = [*self.notes, *(note for comparison in comparisons for note in comparison.notes)]
+        return Report(
+            results=results,
+            method=None if self.exact is None else self.exact.method,
+            notes=list(dict.fromkeys(notes)),
+            interrupted=interrupted,
+            findings=tuple(self.findings),
+            misreading=self.misreading,
+            about=About.now(self.settings.seed, self.graph),
+            exact=self.exact,
+        )
+
+    def _why_unjudged(self) -> str:
+        return NO_POSTERIOR if self.improper else INTERRUPTED
+
+    def _prepare(self, reference: ModelReference) -> None:  # noqa: B027
+        """Refuse bad input that only the model's graph can show, before any long work."""
+
+    @abstractmethod
+    def _judge(self, reference: ModelReference, status: StatusLine) -> None: ...
+
+    @abstractmethod
+    def _all_draws(self) -> list[xr.DataTree]: ...
+
+    @abstractmethod
+    def _best_draws(self) -> xr.DataTree | None:
+        """The draws that can best stand for the posterior, if any can."""
+
+    @abstractmethod
+    def _results(self, interrupted: bool) -> dict[str, SamplerResult]: ...
+
+
+def _without_blame(result: SamplerResult) -> SamplerResult:
+    comparison = result.comparison and replace(
+        result.comparison, verdict=Verdict.INCONCLUSIVE, cause="reference", reason=OUR_FAULT
+    )
+    return replace(result, verdict=Verdict.INCONCLUSIVE, reason=OUR_FAULT, advice="", comparison=comparison)
