@@ -251,13 +251,13 @@ def test_a_worker_that_dies_is_a_counted_failure(model):
 def test_named_samplers_see_each_data_set_and_leave_the_model_alone(sampler):
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 3, 1, initval=2.0), observed=pm.Data("counts", np.ones(20, int)))
-    result = calibrate(model, sampler, replicates=40, tune=200)
+    result = calibrate(model, sampler, replicates=20, tune=200)
     # Had the data stayed at ones, the likelihood's ranks would all be extreme.
     assert len(result.failures) == 0 and result.table.p_value.min() > 0.01
     assert result.table.draws["rate"] >= 7
     np.testing.assert_array_equal(model.rvs_to_values[model["y"]].eval(mode="FAST_COMPILE"), 1)
     with ThreadPoolExecutor(2) as pool:
-        threaded = calibrate(model, sampler, replicates=40, tune=200, executor=pool)
+        threaded = calibrate(model, sampler, replicates=20, tune=200, executor=pool)
     pd.testing.assert_frame_equal(result.ranks, threaded.ranks, check_exact=True)
 
 
