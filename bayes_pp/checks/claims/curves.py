@@ -1,64 +1,73 @@
 """The claim and the truth along one element, normalised on a grid, for a picture."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import special
 
 from bayes_pp.display.plots.claims import Curves
 
-from .laws import Elementwise, Stated
-from .probes import Density, Ratio
+from .distributions import Elementwise
+from .judgement import Judgement
 
 GRID = 201
 DEPTH = 7.0  # how far below its peak, in the log, a curve is followed
-
-
-def worst_element(claim: Stated, density: Density, found: Ratio) -> int:
-    """The element whose claim lies furthest from our own answer, or else one that a failed probe moved."""
-    if isinstance(claim, Elementwise) and isinstance(ours := density.reference, Elementwise):
-        points = ours.at([0.1, 0.5, 0.9])
-        return int(np.nan_to_num(np.abs(claim.log_each(points) - ours.log_each(points))).sum(axis=0).argmax())
-    return 0 if found.constant else int((found.points[found.offending[0]] != found.points[0]).argmax())
+CLAIM_LEVELS = [0.002, 0.5, 0.998]  # the ends and the middle of the claim's curve
+LADDER = 2.0 ** np.arange(-12, 40, 0.5)  # distances from the claim, in its widths, at which the truth may lie
+MOST_ZOOMS = 6
 
 
 @np.errstate(all="ignore")
-def curves(claim: Stated, density: Density, found: Ratio, i: int, label: str) -> Curves | None:
+def curves(judgement: Judgement) -> Curves | None:
+    """None if the true density is nowhere to be found."""
+    claim, density, found = judgement.stated, judgement.density, judgement.found
     if not isinstance(claim, Elementwise):
+        if not found.bulk.size:
+            return None
         claimed, true = found.claimed[found.bulk], found.true[found.bulk]
-        return (
-            Curves("joint", label, found.bulk, claimed, true + np.median(claimed - true))
-            if true.size
-            else None
-        )
-    own, ours = claim.element(i), density.reference
-    anchor = ours.at([0.5]) if isinstance(ours, Elementwise) else found.points[:1]
+        return Curves("joint", density.variable.name, found.bulk, claimed, true + np.median(claimed - true))
+
+    i = judgement.worst_element
+    own = claim.element(i)
+    anchor = density.derived.at([0.5]) if isinstance(density.derived, Elementwise) else found.points[:1]
 
     def log_true(x: np.ndarray) -> np.ndarray:
-        return density.values(
-            np.vstack([anchor, np.where(np.arange(claim.size) == i, x[:, None], anchor)])
-        ).total[1:]
+        points = np.where(np.arange(claim.size) == i, x[:, None], anchor)
+        return density.log_ratios(np.vstack([anchor, points])).total[1:]
 
-    def grid(low: float, high: float) -> np.ndarray:
-        x = np.linspace(low, high, GRID)
-        return np.unique(x.round()) if claim.discrete else (x[1:] + x[:-1]) / 2
+    low, middle, high = own.at(CLAIM_LEVELS)[:, 0]
+    distances = LADDER * max(high - low, 1.0 if claim.discrete else 0.0)
+    start = np.concatenate([middle - distances, middle + distances, [middle, anchor[0, i]]])
+    x = _grid_over_bulk(log_true, np.unique(start.round() if claim.discrete else start), claim.discrete)
+    if x is None:
+        return None
+    log_total = special.logsumexp(log_true(x)) + (np.log(x[1] - x[0]) if len(x) > 1 else 0.0)
 
-    # Find the truth's bulk on a ladder of scales, then close in on it.
-    low, middle, high = own.at([0.002, 0.5, 0.998])[:, 0]
-    ladder = max(high - low, float(claim.discrete)) * 2.0 ** np.arange(-12, 40, 0.5)
-    x = np.concatenate([middle - ladder, middle + ladder, [middle, anchor[0, i]]])
-    x = np.unique(x.round() if claim.discrete else x)
-    for _ in range(6):
-        mass = log_true(x) + (np.log(np.gradient(x)) if len(x) > 1 else 0.0)
+    x = np.union1d(x, _grid(low, high, claim.discrete))
+    true = np.exp(log_true(x) - log_total)
+    claimed = np.exp(own.log_each(x[:, None])[:, 0])
+    if not claim.discrete:
+        return Curves("density", judgement.name_of(i), x, claimed, true)
+    possible = true + claimed > 0
+    return Curves("probability", judgement.name_of(i), x[possible], claimed[possible], true[possible])
+
+
+def _grid(low: float, high: float, discrete: bool) -> np.ndarray:
+    x = np.linspace(low, high, GRID)
+    return np.unique(x.round()) if discrete else (x[1:] + x[:-1]) / 2
+
+
+def _grid_over_bulk(
+    log_density: Callable[[np.ndarray], np.ndarray], x: np.ndarray, discrete: bool
+) -> np.ndarray | None:
+    """Close in from the points `x` on where the density has its mass."""
+    for _ in range(MOST_ZOOMS):
+        mass = log_density(x) + (np.log(np.gradient(x)) if len(x) > 1 else 0.0)
         mass[np.isposinf(mass)] = -np.inf  # a pole at an end of the support
         if not np.isfinite(mass.max()):
             return None
         near = np.flatnonzero(mass >= mass.max() - DEPTH)
-        x = grid(x[max(near[0] - 1, 0)], x[min(near[-1] + 1, len(x) - 1)])
+        x = _grid(x[max(near[0] - 1, 0)], x[min(near[-1] + 1, len(x) - 1)], discrete)
         if len(near) > GRID / 4:
             break
-    y = log_true(x)
-    log_total = y.max() + np.log(np.exp(y - y.max()).sum() * (x[1] - x[0] if len(x) > 1 else 1))
-    x = np.unique(np.concatenate([x, grid(low, high)]))
-    true, claimed = np.exp(log_true(x) - log_total), np.exp(own.log_each(x[:, None])[:, 0])
-    shown = (true + claimed > 0) | (not claim.discrete)
-    return Curves(
-        "probability" if claim.discrete else "density", label, x[shown], claimed[shown], true[shown]
-    )
+    return x

@@ -1,12 +1,11 @@
 """What `check` returns."""
 
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from bayes_pp.display import html
-from bayes_pp.display.text import printable
+from bayes_pp.display.document import Displayed, Document, Paragraph, Plot
+from bayes_pp.display.html import Tone
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 type Outcome = Literal["right", "rounded", "undecided", "wrong"]
 
 # From best to worst, each with its wording and tone.
-OUTCOMES: dict[Outcome, tuple[str, str]] = {
+OUTCOMES: dict[Outcome, tuple[str, Tone]] = {
     "right": ("right", "good"),
     "rounded": ("right up to rounding", "good"),
     "undecided": ("undecided", "unsure"),
@@ -24,16 +23,16 @@ OUTCOMES: dict[Outcome, tuple[str, str]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
-    """The verdict on one claim. `slips` says what differs and why; `notes` how it was judged."""
+@dataclass(frozen=True, eq=False, repr=False)
+class ClaimResult(Displayed):
+    """The outcome of one claim. `slips` says what differs and why; `notes` how it was judged."""
 
     variable: str
     given: tuple[str, ...]
     outcome: Outcome
     slips: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    curves: "Callable[[], Curves | None] | None" = field(default=None, repr=False)
+    curves: "Callable[[], Curves | None] | None" = None
 
     @property
     def ok(self) -> bool:
@@ -41,29 +40,28 @@ class Finding:
 
     @property
     def title(self) -> str:
-        return self.variable + (f" given {', '.join(self.given)}" if self.given else "")
+        return f"{self.variable} given {', '.join(self.given)}" if self.given else self.variable
 
-    def __repr__(self) -> str:
-        lines = [f"{printable(self.title)}: {OUTCOMES[self.outcome][0]}"]
-        for text in (*self.slips, *self.notes):
-            lines += textwrap.wrap(printable(text), 110, initial_indent="  ", subsequent_indent="    ")
-        return "\n".join(lines)
+    def document(self) -> Document:
+        words, tone = OUTCOMES[self.outcome]
+        parts = [Paragraph(" ".join(self.slips)), Paragraph(" ".join(self.notes), small=True)]
+        return Document(f"{self.title}: {words}", [part for part in parts if part.content], tone)
 
 
-class CheckResult(Mapping[str, Finding]):
-    """A `Finding` for each claim, by variable. True only if `ok`, so that it can be asserted."""
+class CheckResult(Displayed, Mapping[str, ClaimResult]):
+    """The result of each claim, by variable. True only if `ok`, so that it can be asserted."""
 
-    def __init__(self, findings: list[Finding]) -> None:
-        self._findings = {finding.variable: finding for finding in findings}
+    def __init__(self, results: list[ClaimResult]) -> None:
+        self._results = {result.variable: result for result in results}
 
-    def __getitem__(self, name: str) -> Finding:
-        return self._findings[name]
+    def __getitem__(self, name: str) -> ClaimResult:
+        return self._results[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._findings)
+        return iter(self._results)
 
     def __len__(self) -> int:
-        return len(self._findings)
+        return len(self._results)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -71,34 +69,28 @@ class CheckResult(Mapping[str, Finding]):
     @property
     def ok(self) -> bool:
         """Whether every claim is right, or right up to the rounding of its typed numbers."""
-        return all(finding.ok for finding in self.values())
+        return all(result.ok for result in self.values())
 
     @property
     def outcome(self) -> Outcome:
         """The worst among the claims: "wrong", "undecided", "rounded" or "right"."""
-        return max((finding.outcome for finding in self.values()), key=list(OUTCOMES).index)
+        return max((result.outcome for result in self.values()), key=list(OUTCOMES).index)
 
     def plot(self) -> "Figure":
         """Each claim against the model's density, at the element and state where they differ."""
-        from bayes_pp.display.plots.claims import claims_figure
+        from bayes_pp.display.plots.claims import claims_figure  # matplotlib is slow to import
 
-        panels = [(f"{f.title}: {OUTCOMES[f.outcome][0]}", f.curves and f.curves()) for f in self.values()]
-        return claims_figure(panels)
+        return claims_figure(
+            [
+                (result.document().title, result.curves() if result.curves else None)
+                for result in self.values()
+            ]
+        )
 
-    def __repr__(self) -> str:
-        return "\n".join(map(repr, self.values()))
-
-    def _repr_html_(self) -> str:
-        parts = []
-        for finding in self.values():
-            parts.append(
-                html.paragraph(html.badge(*OUTCOMES[finding.outcome]), " ", html.strong(finding.title))
-            )
-            parts += [html.paragraph(text) for text in finding.slips]
-            parts += [html.paragraph(html.small(text)) for text in finding.notes]
-        if self.outcome == "wrong":
-            from bayes_pp.display.plots.figures import data_uri
-
-            parts.append(html.image(data_uri(self.plot()), "The claims against the model's density"))
+    def document(self) -> Document:
+        claims = [result.document() for result in self.values()]
         words, tone = OUTCOMES[self.outcome]
-        return html.card(f"Claims: {words}", *parts, tone=tone)
+        whole = claims[0] if len(claims) == 1 else Document(f"Claims: {words}", claims, tone)
+        if self.outcome != "wrong":
+            return whole
+        return replace(whole, parts=[*whole.parts, Plot(self.plot, "The claims against the model's density")])

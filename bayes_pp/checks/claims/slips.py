@@ -1,16 +1,26 @@
-"""What went wrong in a claim: the parameters that it should have had, and the slip that explains them."""
+"""The common slip that would give a wrong claim's very numbers. One that explains only some is not named."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, stats
 
-from .laws import Elementwise, Parameters, Stated
-from .probes import Density, Ratio, Unusable, ratio
+from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.expr.evaluate import State
 
-MOST_FITTED = 24
-LOCATIONS = ("loc", "mean")
+from .correction import LOCATIONS, Difference, in_family_of, starts_at_loc
+from .distributions import Distribution
+from .ratio import NOISE_MARGIN, Ratio
+from .truth import derived
+
+MATCH = 2e-3  # relative; loose enough for numbers that were also rounded
+UNEXPLAINED = 0.05  # the share of a parameter's error that a slip may leave
+COUNT_MATCH = 1e-5
+EXACT_MATCH = 1e-12
+# A factor explains a claim if it leaves no more than this of the log density's error: as a share of it, and
+# also outright, since a very narrow prior dwarfs whatever else is wrong.
+UNEXPLAINED_SHARE = 1e-4
+UNEXPLAINED_LOG = 0.05
+FEWEST_POINTS = 3  # any factor can be made to fit two
 
 # What a textbook calls SciPy's parameters, with the power of SciPy's value that it means.
 _TEXTBOOK: dict[str, dict[str, tuple[str, int]]] = {
@@ -23,182 +33,130 @@ _TEXTBOOK: dict[str, dict[str, tuple[str, int]]] = {
     "t": {"loc": ("centre", 1), "df": ("degrees of freedom", 1)},
     "multivariate_normal": {"cov": ("covariance", 1)},
 }
-_OTHER_POWERS = {
-    -1.0: "you passed the rate where the scale, 1 / rate, belongs, or the reverse",
+# The families whose scale is often written as a rate; for the others it is like an sd.
+_WITH_RATE = ("gamma", "expon", "invgamma", "erlang", "laplace", "weibull_min")
+_RATE_POWERS = {-1.0: "you passed the rate where the scale, 1 / rate, belongs, or the reverse"}
+_SD_POWERS = {
     2.0: "you passed the variance, the square of the scale, where the sd or scale belongs",
-    -2.0: "you passed the precision where the sd belongs",
+    -2.0: "you passed the precision, 1 / variance, where the sd belongs",
+    -1.0: "you passed 1 / sd where the sd belongs",
     0.5: "you took a square root too many",
 }
+_EXPONENTS = ("a", "b", "alpha")  # each stands in the density as x ** (parameter - 1), or the like
+_COUNTS = (*_EXPONENTS, "df", "n")
 
 
-def corrected(claim: Stated, density: Density, found: Ratio) -> Stated | None:
-    """The member of the claim's family that the model's density confirms, if there is one."""
-    for parameters in _proposals(claim, density, found):
-        assert claim.rebuilt is not None
-        try:
-            candidate = claim.rebuilt(parameters)
-            if ratio(candidate, density, found.thorough).constant and _mends(candidate, found):
-                return candidate
-        except (Unusable, ValueError):
-            continue
-    return None
+def textbook_name(family: str, name: str) -> tuple[str, int]:
+    """The usual word for one of SciPy's parameters, and the power of SciPy's value that it means."""
+    return _TEXTBOOK.get(family, {}).get(name, (name, 1))
 
 
-def _mends(candidate: Stated, found: Ratio) -> bool:
-    """Whether it also does better at the probe that told most against the claim."""
-    k = found.offending[0]
-    first, there = candidate.log_density(found.points[[0, k]])
-    if not np.isfinite([first, found.true[0]]).all():
-        return bool(np.isneginf(first) == np.isneginf(found.true[0]))
-    true = found.true[k] - found.true[0] + first
-    return bool(there == true or abs(there - true) < abs(found.true[k] - found.claimed[k]))
+def explanations(claim: Distribution, found: list[Difference]) -> list[str]:
+    """Sentences on the slips that together give every wrong parameter."""
+    if len(found) == 2 and _swapped(*found):
+        return ["It looks as if the two parameters are swapped."]
+    if hint := _scipy_convention(claim, found):
+        return [hint]
+    slips = [list(_slips_in(difference)) for difference in found]
+    if not all(slips):
+        return []
+    sentences = [f"It looks as if {', or '.join(own)}." for own in slips]
+    if _is_jacobian(claim, found):
+        sentences.append("The Jacobian of a log or logit transform, if it is left in, does that too.")
+    return sentences
 
 
-def _proposals(claim: Stated, density: Density, found: Ratio) -> Iterator[Parameters]:
-    if claim.rebuilt is None:
-        return
-    if (ours := in_family_of(claim, density.reference)) is not None:
-        yield ours
-    if isinstance(claim, Elementwise) and claim.family != "table":
-        yield from _fitted(claim, found)
+def _gives(guess: np.ndarray, given: np.ndarray, true: np.ndarray) -> bool:
+    """Whether a guess matches what was given, and does so far better than the truth does."""
+    left = np.abs(guess - given)
+    matches = (left <= MATCH * np.abs(guess)).all()
+    return bool(matches and left.max() <= UNEXPLAINED * np.abs(true - given).max())
 
 
-def in_family_of(claim: Stated, other: Stated | None) -> Parameters | None:
-    """The parameters of `other`, if it belongs to the claim's family."""
-    if other is None:
+def _swapped(first: Difference, second: Difference) -> bool:
+    if first.given.shape != second.given.shape:
+        return False
+    return _gives(second.true, first.given, first.true) and _gives(first.true, second.given, second.true)
+
+
+def _scipy_convention(claim: Distribution, found: list[Difference]) -> str | None:
+    """Where SciPy's arguments are not the textbook's."""
+    by_name = {difference.name: difference for difference in found}
+    if claim.family == "uniform" and list(by_name) == ["scale"]:
+        width = by_name["scale"]
+        if _gives(claim.parameters["loc"] + width.true, width.given, width.true):
+            return "SciPy's second argument is the width of the interval, not its upper end."
+    shift = by_name.get("loc")
+    scale_was_left_out = (claim.parameters.get("scale", np.zeros(1)) == 1).all()
+    if shift is None or shift.true.any() or not scale_was_left_out or not starts_at_loc(claim):
         return None
-    shapes = [{name: value.shape for name, value in law.parameters.items()} for law in (claim, other)]
-    if other.family == claim.family and shapes[0] == shapes[1]:
-        return other.parameters
-    if claim.family == "bernoulli" and isinstance(other, Elementwise):
-        return claim.parameters | {"p": np.exp(other.log_each(np.ones((1, other.size))))[0]}
-    if claim.family == "multivariate_normal" and other.family == "norm":
-        return {"mean": other.parameters["loc"], "cov": np.diag(other.parameters["scale"] ** 2)}
-    return None
-
-
-def _fitted(claim: Elementwise, found: Ratio) -> Iterator[Parameters]:
-    """Least squares on the log-density, for the parameters that do not move the ends of the support."""
-    if (family := getattr(stats, claim.family, None)) is None or claim.rebuilt is None:
-        return
-    start, rebuilt = claim.parameters, claim.rebuilt
-    ends = family.support(**start)
-    free = [
-        name
-        for name, value in start.items()
-        if np.allclose(family.support(**start | {name: value * 0.99 + 0.001}), ends, rtol=1e-9, atol=0)
-    ]
-    points, true = found.points[found.bulk], found.true[found.bulk]
-    if not 0 < len(free) * claim.size <= min(MOST_FITTED, len(np.unique(points, axis=0)) - 1):
-        return
-
-    def parameters(step: np.ndarray) -> Parameters:
-        moves = zip(free, step.reshape(len(free), -1), strict=True)
-        return start | {
-            n: start[n] + x * start["scale"] if n == "loc" else start[n] * np.exp(x) for n, x in moves
-        }
-
-    def residuals(step: np.ndarray) -> np.ndarray:
-        gap = rebuilt(parameters(step)).log_density(points) - true
-        return np.nan_to_num(gap - gap.mean(), nan=1e100, posinf=1e100, neginf=-1e100)
-
-    tight = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15)
-    fit = optimize.least_squares(
-        residuals, np.zeros(len(free) * claim.size), jac="3-point", max_nfev=60, **tight
+    place = list(claim.parameters).index("loc")
+    ordinal = ("first", "second", "third", "fourth", "fifth")[place]
+    advice = "scale=1 / rate" if textbook_name(claim.family, "scale")[1] == -1 else "scale=..."
+    return (
+        f"SciPy takes the {ordinal} argument of `stats.{claim.family}` as `loc`, a shift of the whole "
+        f"distribution, and not as a rate or scale. Give the scale by name, as `{advice}`."
     )
-    yield parameters(fit.x)
 
 
-@dataclass(frozen=True, eq=False)
-class Difference:
-    """One parameter, by SciPy's name, as the user gave it and as it should be."""
-
-    family: str
-    name: str
-    given: np.ndarray
-    true: np.ndarray
-    digits: int = 6
-
-    @property
-    def wrong(self) -> np.ndarray:
-        return ~np.isclose(self.given, self.true, rtol=1e-9, atol=0)
-
-    def text(self, label: str = "") -> str:
-        """Such as "rate should be 6.125, you gave 3.0625"; `label` says of which element."""
-        word, power = _TEXTBOOK.get(self.family, {}).get(self.name, (self.name, 1))
-        true, given = (float(x.flat[self.worst]) ** power for x in (self.true, self.given))
-        digits = next((d for d in range(self.digits, 16) if f"{true:.{d}g}" != f"{given:.{d}g}"), 16)
-        digits += 2 * (digits > self.digits)
-        count = int(self.wrong.sum())
-        others = f" ({count:,} of {self.given.size:,} differ)" if self.given.size > 1 else ""
-        return f"{word}{label} should be {true:.{digits}g}, you gave {given:.{digits}g}{others}"
-
-    @property
-    def worst(self) -> int:
-        gap = np.abs(self.given - self.true) / (1 if self.name in LOCATIONS else np.abs(self.true))
-        return int(np.where(self.wrong, gap, -1).argmax())
-
-
-def differences(claim: Stated, right: Stated) -> list[Difference]:
-    """The parameters that differ by more than rounding error."""
-    every = [Difference(claim.family, n, claim.parameters[n], right.parameters[n]) for n in claim.parameters]
-    spread = np.abs(right.parameters.get("scale", 0.0))
-
-    def matters(d: Difference) -> bool:
-        if d.name == "loc" and d.given.shape == np.shape(spread):
-            return bool((np.abs(d.given - d.true) > 1e-8 * spread + 1e-14 * np.abs(d.true)).any())
-        return bool((d.wrong & (np.abs(d.given - d.true) > 1e-12 * np.abs(d.true).max())).any())
-
-    return [d for d in every if matters(d)]
-
-
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    """Loose enough for numbers that were also rounded."""
-    return bool(np.allclose(a, b, rtol=2e-3, atol=0))
-
-
-def explanations(found: list[Difference]) -> Iterator[str]:
-    """The common slips that would give these very parameters."""
-    alike = len(found) == 2 and found[0].given.shape == found[1].given.shape
-    if alike and _swapped(*found):
-        yield "the two parameters are swapped"
+def _slips_in(difference: Difference) -> Iterator[str]:
+    name, given, true = difference.name, difference.given, difference.true
+    if name in LOCATIONS:
         return
-    for d in found:
-        word, power = _TEXTBOOK.get(d.family, {}).get(d.name, (d.name, 1))
-        given, true = d.given[d.wrong] ** power, d.true[d.wrong] ** power
-        if d.name in LOCATIONS or not given.size:
-            continue
-        guesses = {
-            f"your {word} is twice what it should be": _same(given, 2 * true),
-            f"your {word} is half what it should be": _same(given, true / 2),
-        }
-        if d.name == "scale" and d.given.ndim == 1:
-            guesses |= {text: _same(d.given, d.true**k) for k, text in _OTHER_POWERS.items()}
-        if d.name in ("cov", "scale", "shape") and d.given.ndim == 2:
-            inverse = np.allclose(d.given @ d.true, np.eye(len(d.given)), atol=2e-3)
-            guesses[f"you passed the inverse of the {word} matrix"] = inverse
-        yield from (text for text, holds in guesses.items() if holds and not _same(given, true))
-        if np.allclose(given, true + 1, rtol=0, atol=1e-5):
-            jacobian = ", or the Jacobian of a transform left in" * (
-                d.family in ("beta", "gamma", "dirichlet")
-            )
-            yield f"{word} is one too large: a miscount{jacobian}"
-        if np.allclose(given, true - 1, rtol=0, atol=1e-5):
-            yield f"{word} is one too small: a miscount, or an exponent read as the parameter"
+    word, power = textbook_name(difference.family, name)
+    if name == "scale" and given.ndim == 1:
+        powers = _RATE_POWERS if difference.family in _WITH_RATE else _SD_POWERS
+        yield from (slip for k, slip in powers.items() if _gives(true**k, given, true))
+    if name in ("cov", "scale", "shape") and given.ndim == 2:
+        identity = np.eye(len(given))
+        left = np.abs(given @ true - identity).max()
+        if left <= min(MATCH, UNEXPLAINED * np.abs(np.linalg.solve(true, given) - identity).max()):
+            yield f"you passed the inverse of the {word} matrix"
+
+    given = given[difference.wrong] ** power
+    true = true[difference.wrong] ** power
+    if _gives(2 * true, given, true):
+        yield f"your {word} is twice what it should be"
+    if _gives(true / 2, given, true):
+        yield f"your {word} is half what it should be"
+    if name in _COUNTS or word == "rate":
+        if _off_by(1, given, true):
+            yield f"a miscount made your {word} one too large"
+        if _off_by(-1, given, true):
+            yield f"a miscount made your {word} one too small"
+            if name in _EXPONENTS and difference.family != "invgamma":
+                yield "you read the exponent in the density as the parameter"
 
 
-def _swapped(a: Difference, b: Difference) -> bool:
-    return _same(a.given, b.true) and _same(b.given, a.true) and not _same(a.given, a.true)
+def _off_by(count: int, given: np.ndarray, true: np.ndarray) -> bool:
+    return np.allclose(given, true + count, rtol=0, atol=COUNT_MATCH)
+
+
+def _is_jacobian(claim: Distribution, found: list[Difference]) -> bool:
+    """Whether every exponent is one too large, and nothing else is wrong."""
+    exponents = [name for name in claim.parameters if name in _EXPONENTS]
+    if claim.family not in ("beta", "gamma", "dirichlet") or [d.name for d in found] != exponents:
+        return False
+    return all(_off_by(1, difference.given, difference.true) for difference in found)
 
 
 def miscounted_factor(found: Ratio, name: str) -> str | None:
     """Whether the claim is the model's density with one factor left out, or counted twice."""
     gap = (found.true - found.claimed)[found.bulk]
-    if len(np.unique(gap)) < 3 or np.ptp(gap) < 10 * found.noise:
+    if len(np.unique(gap)) < FEWEST_POINTS or np.ptp(gap) < NOISE_MARGIN * found.noise:
         return None
+    allowed = min(UNEXPLAINED_SHARE * np.ptp(gap), UNEXPLAINED_LOG)
     for factor, values in found.factors.items():
-        which = "the prior" if factor == name else f"the factor of {factor}"
+        which = "the prior" if factor == name else f"the factor of `{factor}`"
         for sign, how in ((1, "was left out"), (-1, "was counted twice")):
-            if factor and np.ptp(gap - sign * values[found.bulk]) < 1e-4 * np.ptp(gap):
-                return f"{which} {how}"
+            if factor and np.ptp(gap - sign * values[found.bulk]) < allowed:
+                return f"Your distribution is what results if {which} {how}."
+    return None
+
+
+def only_the_data(claim: Distribution, law: Conditional | None, state: State) -> str | None:
+    """Whether the parameters are what the data alone add to the prior's."""
+    parameters = in_family_of(claim, derived(law.without_prior(), state)) if law else None
+    if parameters and all(np.allclose(x, claim.parameters[n], EXACT_MATCH, 0) for n, x in parameters.items()):
+        return "Your parameters are what the data alone contribute, as if the prior was left out."
     return None

@@ -11,25 +11,31 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.conjugacy.collapse import candidates
-from bayes_pp.conjugacy.conditional import Conditional
-from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.rows import full
 from bayes_pp.graph.factors import Graph, Variable, log_density
 from bayes_pp.graph.points import random_point
 
-from .laws import Elementwise, Joint
-from .truth import reference
+MOST_COMBINATIONS = 256  # of the values of the discrete variables that a claim is given
+SPREADS = (1.0, 3.0, 0.3, 2.0)  # of random states, in free coordinates
+WARM_UP_SWEEPS = 4
+TRIES_FOR_A_VALUE = 30
+TRIES_FOR_A_STATE = 10
+TRIES_FOR_A_COMBINATION = 4  # which the model may rule out
+WIDENING = 1 / 6  # of the spread, with each failed try
+LARGEST_LOG10 = 30  # a vague prior's draw can be more extreme, and would make a useless state
+OFF_DIAGONAL = 0.3  # so that a random matrix is not diagonal
 
-MOST_LISTED = 256
-TRIES = 30
-LEAP_CELLS = 20_000
-_SCALES = 2.0 ** np.arange(-20, 44)
+JUMPS_A_SWEEP = 4
+JUMP_SCALES = 2.0 ** np.arange(-20, 44)
+FEWEST_JUMP_SCALES = 4
+JUMP_CELLS = 20_000  # numbers computed for one jump
 
 
-class Trial(NamedTuple):
+class TrialState(NamedTuple):
     state: State
-    typical: bool
+    typical: bool  # of the posterior
 
 
 class States:
@@ -37,59 +43,58 @@ class States:
         self.graph = graph
 
     @cached_property
-    def laws(self) -> list[Conditional]:
+    def _laws(self) -> list[Conditional]:
         return list(candidates(self.graph))
 
-    def possible(self, state: State) -> bool:
-        return bool(np.isfinite(self.graph.log_density(state)))
-
     def any(self) -> State | None:
+        """A state that the model allows."""
         rng = np.random.default_rng(0)
-        return self._random(rng, 1.0) or self._completed({}, rng)
+        return self._random(rng, SPREADS[0]) or self._completed({}, rng)
 
-    def spread(self, given: Sequence[str], count: int) -> Iterator[Trial]:
+    def spread(self, given: Sequence[str], count: int) -> Iterator[TrialState]:
         """`count` states, and then every other combination of the given variables if they have few."""
-        rng, seen = np.random.default_rng(1), set()
-        hinted = {name: v.initial for name, v in self.graph.variables.items() if v.initial is not None}
-        chain = self._completed({}, rng, self._forwards(rng, 1.0, None, hinted), sweeps=4)
-        state: State | None
+        rng = np.random.default_rng(1)
+        initial = {name: v.initial for name, v in self.graph.variables.items() if v.initial is not None}
+        chain = self._completed({}, rng, self._forwards(rng, fixed=initial), WARM_UP_SWEEPS)
+        seen = set()
+        # In turn: the next state of a Gibbs chain, one near it, and one anywhere.
         for k in range(count):
             typical = k % 3 == 0
+            state: State | None
             if typical and chain is not None:
-                state = chain = (self._completed({}, rng, chain) if k else None) or chain
+                state = chain = self._completed({}, rng, chain) or chain
             else:
-                state = self._random(rng, (1.0, 3.0, 0.3, 2.0)[k % 4], chain if k % 3 == 1 else None)
-                state = state or self._completed({}, rng)
+                near = chain if k % 3 == 1 else None
+                state = self._random(rng, SPREADS[k % len(SPREADS)], near) or self._completed({}, rng)
             if state is not None:
-                seen.add(tuple(state[name].tobytes() for name in given))
-                yield Trial(state, typical)
-        variables = [v for name in given if (v := self.graph.variables[name]).states < np.inf]
-        if not variables or sum(v.size * np.log(v.states) for v in variables) > np.log(MOST_LISTED + 0.5):
-            return
-        for values in itertools.product(*map(_all_values, variables)):
-            fixed = {v.name: value for v, value in zip(variables, values, strict=True)}
+                seen.add(_key(state, given))
+                yield TrialState(state, typical)
+        for fixed in _combinations([self.graph.variables[name] for name in given]):
             state = {**(chain or {}), **fixed}
-            if chain is None or not self.possible(state):
-                state = self._completed(fixed, rng, tries=4)
-            if state is not None and tuple(state[name].tobytes() for name in given) not in seen:
-                yield Trial(state, False)
+            if chain is None or not self._possible(state):
+                state = self._completed(fixed, rng, tries=TRIES_FOR_A_COMBINATION)
+            if state is not None and _key(state, given) not in seen:
+                yield TrialState(state, typical=False)
+
+    def _possible(self, state: State) -> bool:
+        return bool(np.isfinite(self.graph.log_density(state)))
 
     def _random(self, rng: np.random.Generator, spread: float, near: State | None = None) -> State | None:
-        state = self._forwards(rng, spread, near, {})
-        return state if self.possible(state) else None
+        state = self._forwards(rng, {}, spread, near)
+        return state if self._possible(state) else None
 
-    def _forwards(self, rng: np.random.Generator, spread: float, near: State | None, fixed: State) -> State:
+    def _forwards(
+        self, rng: np.random.Generator, fixed: State, spread: float = SPREADS[0], near: State | None = None
+    ) -> State:
         """Each variable in turn, drawn again while it contradicts those before it."""
         state = dict(fixed)
         for name, variable in self.graph.variables.items():
             if name in fixed:
                 continue
-            terms = [t for t in self.graph.touching([name]) if t.expr.variables <= {*state, name}]
-            for attempt in range(TRIES):
-                x = _point(variable, rng, spread * (1 + attempt / 6), near[name] if near else 0.0)
-                if attempt % 3 == 1 and variable.shape and variable.space == "real":
-                    x = np.sort(x.reshape(variable.shape))[..., :: 1 if attempt % 2 else -1].reshape(-1)
-                state[name] = variable.initial if attempt == TRIES - 1 and variable.initial is not None else x
+            terms = [term for term in self.graph.touching([name]) if term.expr.variables <= {*state, name}]
+            centre = near[name] if near else 0.0
+            for value in _values_to_try(variable, rng, spread, centre):
+                state[name] = value
                 if np.isfinite(log_density(terms, state)):
                     break
         return state
@@ -100,42 +105,83 @@ class States:
         rng: np.random.Generator,
         start: State | None = None,
         sweeps: int = 1,
-        tries: int = 10,
+        tries: int = TRIES_FOR_A_STATE,
     ) -> State | None:
+        """A possible state with the fixed values, some Gibbs sweeps on from `start` or from a random one."""
         for _ in range(tries):
-            state = start = start or self._forwards(rng, 1.0, None, fixed)
+            start = start or self._forwards(rng, fixed)
+            state = start
             for _ in range(sweeps):
                 state = self._swept(state, fixed, rng)
-            if found := next(filter(self.possible, (state, start)), None):
+            if found := next(filter(self._possible, (state, start)), None):
                 return found
             start = None
         return None
 
     def _swept(self, start: State, fixed: State, rng: np.random.Generator) -> State:
-        state, drawn = dict(start), set(fixed)
-        for law in self.laws:
-            if fixed.keys().isdisjoint(names := [v.name for v in law.variables]):
-                drawn.update(names)
-                new = _draw(law, state, rng)
-                state |= {name: x for name, x in new.items() if np.isfinite(x).all()}
+        state = dict(start)
+        done = set(fixed)
+        for law in self._laws:
+            if fixed.keys().isdisjoint(law.names):
+                done.update(law.names)
+                state |= self._drawn(law, state, rng)
         for name, variable in self.graph.variables.items():
-            if name not in drawn and variable.size == 1 and not variable.discrete:
-                for _ in range(4):
-                    state[name] = self._leap(variable, state, rng)
+            if name not in done and variable.size == 1 and not variable.discrete:
+                for _ in range(JUMPS_A_SWEEP):
+                    state[name] = self._jump(variable, state, rng)
         return state
 
-    def _leap(self, variable: Variable, state: State, rng: np.random.Generator) -> np.ndarray:
+    def _drawn(self, law: Conditional, state: State, rng: np.random.Generator) -> State:
+        """A draw from a conditional, in which values that are of no use stay as they were."""
+        try:
+            draws = law.draw(state, 1, rng)
+        except ValueError:  # it is improper at this state
+            return {}
+        result = {}
+        for variable in law.variables:
+            [x] = draws[variable.name].astype(float)
+            usable = np.isfinite(x) if variable.discrete else np.abs(np.log10(np.abs(x))) < LARGEST_LOG10
+            if variable.space == "real":
+                usable &= (variable.lower < x) & (x < variable.upper)
+            separate = law.independent and variable.space in ("real", "integer")
+            result[variable.name] = np.where(usable if separate else usable.all(), x, state[variable.name])
+        return result
+
+    def _jump(self, variable: Variable, state: State, rng: np.random.Generator) -> np.ndarray:
         """A move at any scale, chosen by probability, for a number that has no known conditional."""
-        here, terms = state[variable.name], self.graph.touching([variable.name])
-        most = max(4, LEAP_CELLS // (1 + sum(term.rows for term in terms)))
-        steps = rng.permutation(_SCALES)[:most] * rng.uniform(0.7, 1.4)
-        shrunk = [end + (here - end) / (1 + steps[steps > 1]) for end in (variable.lower, variable.upper)]
-        x = np.unique(np.concatenate([here, here + steps, here - steps, *shrunk]))
+        here = state[variable.name]
+        terms = self.graph.touching([variable.name])
+        affordable = max(FEWEST_JUMP_SCALES, JUMP_CELLS // (1 + sum(term.rows for term in terms)))
+        steps = rng.permutation(JUMP_SCALES)[:affordable] * 2 ** rng.uniform(-0.5, 0.5)
+        towards_ends = [
+            end + (here - end) / (1 + steps[steps > 1]) for end in (variable.lower, variable.upper)
+        ]
+        x = np.unique(np.concatenate([here, here + steps, here - steps, *towards_ends]))
         x = x[(variable.lower < x) & (x < variable.upper)]
         if len(x) < 2:
             return here
         mass = log_density(terms, {**state, variable.name: x[:, None]}) + np.log(np.gradient(x))
-        return x[[(mass + rng.gumbel(size=len(x))).argmax()]] if np.isfinite(mass.max()) else here
+        if not np.isfinite(mass.max()):
+            return here
+        return x[[(mass + rng.gumbel(size=len(x))).argmax()]]
+
+
+def _key(state: State, names: Sequence[str]) -> tuple[bytes, ...]:
+    return tuple(state[name].tobytes() for name in names)
+
+
+def _values_to_try(
+    variable: Variable, rng: np.random.Generator, spread: float, centre: np.ndarray | float
+) -> Iterator[np.ndarray]:
+    """Ever more scattered values, some of them sorted in case they must be; last the model's own start."""
+    for attempt in range(TRIES_FOR_A_VALUE):
+        x = _point(variable, rng, spread * (1 + WIDENING * attempt), centre)
+        if attempt % 3 == 1 and variable.shape and variable.space == "real":
+            rising = np.sort(x.reshape(variable.shape))
+            x = (rising if attempt % 2 else rising[..., ::-1]).reshape(-1)
+        yield x
+    if variable.initial is not None:
+        yield variable.initial
 
 
 def _point(
@@ -144,35 +190,21 @@ def _point(
     x = random_point(variable, rng, spread, centre)
     if variable.space != "definite":
         return x
-    mixing = np.eye(variable.shape[-1]) + 0.3 * rng.uniform(
-        -1, 1, variable.shape
-    )  # so that it is not diagonal
-    matrix = mixing @ x.reshape(variable.shape) @ mixing.swapaxes(-1, -2)
-    return ((matrix + matrix.swapaxes(-1, -2)) / 2).reshape(-1)
+    mixing = np.eye(variable.shape[-1]) + rng.uniform(-OFF_DIAGONAL, OFF_DIAGONAL, variable.shape)
+    matrix = mixing @ x.reshape(variable.shape) @ mixing.mT
+    return ((matrix + matrix.mT) / 2).reshape(-1)
+
+
+def _combinations(variables: list[Variable]) -> Iterator[State]:
+    """Of the values of those that have finitely many, if there are few in all."""
+    finite = [variable for variable in variables if variable.states < np.inf]
+    log_count = sum(variable.size * np.log(variable.states) for variable in finite)
+    if not finite or log_count > np.log(MOST_COMBINATIONS + 0.5):
+        return
+    for values in itertools.product(*map(_all_values, finite)):
+        yield {variable.name: value for variable, value in zip(finite, values, strict=True)}
 
 
 def _all_values(variable: Variable) -> list[np.ndarray]:
     ends = zip(full(variable.lower, variable.size), full(variable.upper, variable.size), strict=True)
     return [np.array(values) for values in itertools.product(*[np.arange(a, b + 1) for a, b in ends])]
-
-
-def _draw(law: Conditional, state: State, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Roughly a draw, kept out of the far tails."""
-    if isinstance(law, Gaussian):
-        factorisation, shift = law.factorised(state)
-        x = factorisation.solve(shift) + np.sqrt(factorisation.variances()) * rng.normal(size=len(shift))
-        return {name: x[span] for name, span in law.spans.items()}
-    known = reference(law, state)
-    if isinstance(known, Joint):
-        x = known.draws(2, rng)[0]
-    elif isinstance(known, Elementwise):
-        x = known.quantile(rng.uniform(0.05, 0.5, (1, known.size)), rng.random((1, known.size)) < 0.5)[0]
-    else:
-        return {}
-    # A vague prior's draw may underflow, and would make a useless state.
-    fine = (np.abs(np.log10(np.abs(x))) < 30) | known.discrete
-    return {
-        law.variable.name: np.where(
-            fine.all() if isinstance(known, Joint) else fine, x, state[law.variable.name]
-        )
-    }

@@ -1,50 +1,71 @@
 """The model's own density of one variable given some others, with the rest integrated out."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from bayes_pp.bridge.density import LogDensity
-from bayes_pp.conjugacy.collapse import candidates, collapse
-from bayes_pp.conjugacy.conditional import Conditional, Conjugate, Finite, conditional
+from bayes_pp.conjugacy.collapse import candidates
+from bayes_pp.conjugacy.conditional import conditional
+from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
+from bayes_pp.conjugacy.conditionals.finite import Finite
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
 from bayes_pp.conjugacy.conditionals.tables import scopes
+from bayes_pp.conjugacy.order import Order, greedy_order
 from bayes_pp.conjugacy.statistics import Declined
-from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.incidence import TooLarge
-from bayes_pp.graph.charts import in_coordinates, user_name
-from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.factors import Graph, Variable, pointwise_log_density, user_name
+from bayes_pp.posterior.joint import Joint
 
-from .laws import Stated, table
-from .probes import Density, Values
-from .reading import by_event, stated
+from .density import LogRatios, Pointwise, TrueDensity, log_ratios
+from .distributions import Distribution, Elementwise, by_methods, table
+from .reading import by_event, distribution
 
 CELLS_AT_ONCE = 2_000_000
-LARGEST_DENSE = 300
+SINGLE_ACCURACY = 1e-4  # as `ACCURACY` and `NEGLIGIBLE`, for a model in float32
+SINGLE_NEGLIGIBLE = 1e-6
+MARGINAL_ACCURACY = 1e-7  # of a log density that is summed or mixed exactly
+QUADRATURE_TOLERANCE = 1e-4  # of a probability, besides a multiple of the quadrature's own error estimate
+QUADRATURE_MARGIN = 4
+COMPARED_LEVELS = np.array([0.001, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.999])
+SUPPORT = ""  # the name of the factor that rules out points beyond the variable's range
 
-type Pointwise = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
-
-def reference(law: Conditional | None, state: State) -> Stated | None:
-    """One of our own conditionals at a state, as a distribution."""
-    if isinstance(law, Finite):
-        logits = Evaluator(state).rows(law.logits, law.variable.size * len(law.support))
-        logits = np.where(np.isnan(logits), -np.inf, logits).reshape(law.variable.size, -1)
-        return table(law.support, special.softmax(logits, axis=1))
+def derived(law: Conditional | None, state: State) -> Distribution | None:
+    """One of our own conditionals at a state, as a distribution; None if it is not to be had."""
     try:
-        if isinstance(law, Conjugate):
-            shape, events = law.variable.shape, law.family.event_ndim
-            return stated(by_event(law.family.distribution, law.values(state), shape[:-events]), shape)
-        if law is not None and law.pattern.size <= LARGEST_DENSE:
-            factorisation, shift = law.factorised(state)
-            covariance = factorisation.solve(np.eye(len(shift)))
-            return stated(stats.multivariate_normal(factorisation.solve(shift), covariance), shift.shape)
+        return _as_distribution(law, state)
     except ValueError:  # SciPy refuses the parameters of an improper conditional
-        pass
+        return None
+
+
+@singledispatch
+def _as_distribution(law: Conditional | None, state: State) -> Distribution | None:
     return None
+
+
+@_as_distribution.register
+def _finite(law: Finite, state: State) -> Distribution:
+    return table(law.support, law.probabilities(state))
+
+
+@_as_distribution.register
+def _conjugate(law: Conjugate, state: State) -> Distribution:
+    shape = law.variable.shape
+    batch = shape[: -law.family.event_ndim]  # empty for a family of scalars, which SciPy broadcasts
+    return distribution(by_event(law.family.distribution, law.values(state), batch), shape)
+
+
+@_as_distribution.register
+def _gaussian(law: Gaussian, state: State) -> Distribution | None:
+    parameters = law.notation(state)
+    return distribution(stats.multivariate_normal(**parameters), (law.size,)) if parameters else None
 
 
 def cells(graph: Graph) -> int:
@@ -52,51 +73,31 @@ def cells(graph: Graph) -> int:
     return sum(factor.value.size for factor in graph.factors.values() if factor.value is not None)
 
 
-def in_the_way(graph: Graph, name: str, given: Iterable[str]) -> list[str]:
-    """The variables that have to be integrated out: those linked to `name` other than through `given`."""
-    found, closed = {name}, set(given)
-    while new := set(graph.blanket(found)) - closed:
-        found |= new
-    return [other for other in graph.variables if other in found and other != name]
+def integrated(graph: Graph, name: str, given: Sequence[str]) -> Graph:
+    """The graph with as many collapsed as can be of the variables that are linked to `name` and not given."""
+    while removable := set(graph.removable()) & set(graph.linked_to(name, given)):
+        graph = graph.without(removable)
+    tied = [other for other in graph.linked_to(name, given) if graph.variables[other].space == "manifold"]
 
+    def choices(order: Order) -> Iterator[Conditional]:
+        hidden = {other: order.rest.variables[other] for other in order.rest.linked_to(name, given)}
+        return candidates(replace(order.rest, variables=hidden))
 
-def integrated(graph: Graph, name: str, given: Iterable[str]) -> Graph:
-    """The graph with as much of what is in the way collapsed as can be."""
-    given = tuple(given)
-    curved = [other for other in in_the_way(graph, name, given) if graph.variables[other].space == "manifold"]
-    graph = in_coordinates(graph, curved)[0]
-    while (hidden := in_the_way(graph, name, given)) and (smaller := _one_less(graph, hidden)):
-        graph = smaller
-    return graph
-
-
-def _one_less(graph: Graph, hidden: list[str]) -> Graph | None:
-    for name in hidden:  # a variable on which nothing depends integrates to one, whatever its family
-        factor = graph.factors.get(name)
-        if factor and factor.normalised and all(term.origin == name for term in graph.touching([name])):
-            rest = {other: variable for other, variable in graph.variables.items() if other != name}
-            return replace(graph, variables=rest, terms=tuple(t for t in graph.terms if t.origin != name))
-    for law in candidates(replace(graph, variables={name: graph.variables[name] for name in hidden})):
-        try:
-            return collapse(graph, law)
-        except (Declined, TooLarge):
-            continue
-    return None
+    return greedy_order(in_coordinates(graph, tied)[0], choices).rest
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """PyMC's density of `variable` given the rest; or, if variables were `removed`, the collapsed graph's."""
+    """PyMC's density of `variable` given the rest; or, if `graph` is less than the `whole`, that graph's."""
 
     variable: Variable
     graph: Graph
     whole: Graph
     pymc: Callable[[], LogDensity]
 
-    @property
-    def removed(self) -> list[str]:
-        left = set(map(user_name, self.graph.variables))
-        return [name for name in self.whole.variables if name not in left]
+    @cached_property
+    def collapsed(self) -> bool:
+        return set(map(user_name, self.graph.variables)) != set(self.whole.variables)
 
     @cached_property
     def law(self) -> Conditional | None:
@@ -111,7 +112,7 @@ class Truth:
         variable = self.variable
         if variable.space not in ("real", "integer"):
             return False
-        if variable.size == 1 or isinstance(self.law, Conjugate | Finite):
+        if variable.size == 1 or (self.law is not None and self.law.independent):
             return True
         try:
             starts = [scopes(term, [variable])[0] for term in self.graph.touching([variable.name])]
@@ -119,103 +120,101 @@ class Truth:
             return False
         return all((np.diff(own) <= 1).all() for own in starts)
 
-    def at(self, state: State) -> Density:
-        pointwise = (self._collapsed if self.removed else self._direct)(state)
-        rows = max(1, CELLS_AT_ONCE // cells(self.whole))
-        single = not self.removed and np.dtype("float32") in self.pymc().dtypes.values()
-        return Density(
+    def at(self, state: State) -> TrueDensity:
+        pointwise = self._by_graph(state) if self.collapsed else self._by_pymc(state)
+        batch_size = max(1, CELLS_AT_ONCE // cells(self.whole))
+        density = TrueDensity(
             self.variable,
-            lambda points: differences(pointwise, points, rows),
-            accuracy=1e-4 if single else 1e-8,
-            negligible=1e-6 if single else 1e-11,
-            reference=reference(self.law, state),
+            lambda points: log_ratios(pointwise, points, batch_size),
+            derived=derived(self.law, state),
         )
+        if not self.collapsed and np.dtype("float32") in self.pymc().dtypes.values():
+            return replace(density, accuracy=SINGLE_ACCURACY, negligible=SINGLE_NEGLIGIBLE)
+        return density
 
-    def _direct(self, state: State) -> Pointwise:
-        variable, density = self.variable, self.pymc()
+    def _by_pymc(self, state: State) -> Pointwise:
+        variable = self.variable
 
         def pointwise(points: np.ndarray) -> Mapping[str, np.ndarray]:
             # A label outside its range would be an IndexError further on.
             inside = self._inside(points) if variable.discrete else np.ones(len(points), bool)
             own = np.where(inside[:, None], points, state[variable.name])
             values = {
-                name: np.broadcast_to(state[name].reshape(v.shape), (len(points), *v.shape))
-                for name, v in self.whole.variables.items()
+                name: np.broadcast_to(state[name].reshape(other.shape), (len(points), *other.shape))
+                for name, other in self.whole.variables.items()
             }
             try:
-                terms = density.pointwise_many(values | {variable.name: own.reshape(-1, *variable.shape)})
+                terms = self.pymc().pointwise_many(values | {variable.name: own.reshape(-1, *variable.shape)})
             except (IndexError, np.linalg.LinAlgError):
                 if len(points) == 1:
-                    return {"": np.array([-np.inf])}
+                    return {SUPPORT: np.array([-np.inf])}
                 return _stacked([pointwise(half) for half in np.array_split(points, 2)])
-            return terms | {"": np.where(inside, 0.0, -np.inf)}
+            return terms | {SUPPORT: np.where(inside, 0.0, -np.inf)}
 
         return pointwise
 
-    def _collapsed(self, state: State) -> Pointwise:
-        variable, terms = self.variable, self.graph.touching([self.variable.name])
+    def _by_graph(self, state: State) -> Pointwise:
+        name = self.variable.name
+        terms = self.graph.touching([name])
 
         def pointwise(points: np.ndarray) -> Mapping[str, np.ndarray]:
             inside = self._inside(points)
-            if variable.space not in ("real", "integer"):  # only its own prior knows the constraint
-                own = self._direct(state)(points).get(variable.name, np.full(len(points), -np.inf))
-                inside &= np.isfinite(own).reshape(len(points), -1).all(axis=1)
-            value = Evaluator(
-                {**state, variable.name: np.where(inside[:, None], points, state[variable.name])}
-            )
-            by_origin: dict[str, list[np.ndarray]] = {"": [np.where(inside, 0.0, -np.inf)[:, None]]}
-            for term in terms:
-                rows = value(term.expr) * term.weight
-                by_origin.setdefault(term.origin, []).append(
-                    np.broadcast_to(rows, (len(points), rows.shape[-1]))
-                )
-            return {origin: np.hstack(parts) for origin, parts in by_origin.items()}
+            if self.variable.space not in ("real", "integer"):  # only its own prior knows the constraint
+                prior = self._by_pymc(state)(points).get(name, np.full(len(points), -np.inf))
+                inside &= np.isfinite(prior).reshape(len(points), -1).all(axis=1)
+            at_points = {**state, name: np.where(inside[:, None], points, state[name])}
+            return pointwise_log_density(terms, at_points) | {SUPPORT: np.where(inside, 0.0, -np.inf)}
 
         return pointwise
 
     def _inside(self, points: np.ndarray) -> np.ndarray:
-        variable = self.variable
-        inside = (variable.lower <= points) & (points <= variable.upper)
-        return (inside & (points == np.floor(points)) if variable.discrete else inside).all(axis=1)
+        inside = (self.variable.lower <= points) & (points <= self.variable.upper)
+        if self.variable.discrete:
+            inside &= points == np.floor(points)
+        return inside.all(axis=1)
 
 
 def _stacked(parts: list[Mapping[str, np.ndarray]]) -> Mapping[str, np.ndarray]:
     """Batches end to end; one that failed altogether is impossible in every factor."""
+
+    def terms(part: Mapping[str, np.ndarray], name: str, like: np.ndarray) -> np.ndarray:
+        return part.get(name, np.full((len(part[SUPPORT]), *like.shape[1:]), -np.inf))
+
     fullest = max(parts, key=len)
     return {
-        name: np.concatenate(
-            [part.get(name, np.full((len(part[""]), *like.shape[1:]), -np.inf)) for part in parts]
-        )
-        for name, like in fullest.items()
+        name: np.concatenate([terms(part, name, like) for part in parts]) for name, like in fullest.items()
     }
 
 
-def differences(pointwise: Pointwise, points: np.ndarray, rows: int) -> Values:
-    """Subtracting term by term keeps what does not depend on the variable out of the rounding error."""
-    factors: dict[str, np.ndarray] = {}
-    first: dict[str, np.ndarray] = {}
-    magnitude = np.zeros(len(points))
-    for start in range(0, len(points), rows):
-        batch = slice(start, start + rows)
-        for name, terms in pointwise(points[batch]).items():
-            if start == 0:
-                first[name] = np.where(np.isfinite(terms[0]), terms[0], 0.0).reshape(-1)
-            if terms.strides[0] == 0 and len(terms) > 1 and np.isfinite(terms[0]).all():
-                continue  # one value, broadcast over the points
-            change = terms.reshape(len(terms), math.prod(terms.shape[1:])) - first.get(name, 0.0)
-            factors.setdefault(name, np.zeros(len(points)))[batch] = change.sum(axis=1)
-            magnitude[batch] += (np.abs(change) + (change != 0) * np.abs(first.get(name, 0.0))).sum(axis=1)
-    return Values(factors, np.where(np.isfinite(magnitude), magnitude, 0.0))
+def exact_marginal(graph: Graph, name: str, given: State) -> tuple[TrueDensity, float]:
+    """The product of the elements' marginals, and how far its distribution function may be off.
 
+    This is the work of `exact`, for where collapsing alone does not reach. It raises NoExactPosterior too.
+    """
+    variable = graph.variables[name]
+    part = [name, *graph.linked_to(name, given)]
+    fixed = graph.given(given)
+    outputs = {other: fixed.outputs[other] for other in part}
+    marginal = Joint.of(replace(fixed.restricted(part), outputs=outputs)).marginals[name]
+    elementwise = by_methods(marginal, variable.shape)
 
-def of_element(density: Density, state: State, i: int) -> Density:
-    """The density of one element, with the others as they are in the state."""
-    variable, here = density.variable, state[density.variable.name]
-    lower, upper = (np.broadcast_to(end, here.shape)[i : i + 1] for end in (variable.lower, variable.upper))
-    alone = replace(variable, unknown=replace(variable.unknown, size=1), shape=(), lower=lower, upper=upper)
-    return replace(
-        density,
-        variable=alone,
-        values=lambda x: density.values(np.where(np.arange(len(here)) == i, x, here)),
-        reference=None,
-    )
+    def ratios(points: np.ndarray) -> LogRatios:
+        return log_ratios(lambda x: {SUPPORT: elementwise.log_each(x)}, points, len(points))
+
+    density = TrueDensity(variable, ratios, accuracy=MARGINAL_ACCURACY, derived=elementwise)
+    if not marginal.error:
+        return density, 0.0
+    tolerance = QUADRATURE_TOLERANCE + QUADRATURE_MARGIN * marginal.error
+
+    def confirms(claim: Distribution) -> bool:
+        """Quadrature vouches for probabilities, and less well for densities."""
+        assert isinstance(claim, Elementwise)
+        points = claim.at(COMPARED_LEVELS)
+        below = marginal.cdf(points.reshape(-1, *variable.shape)).reshape(points.shape)
+        excess = below - COMPARED_LEVELS[:, None]
+        if not variable.discrete:
+            return bool((np.abs(excess) <= tolerance).all())
+        gap = np.exp(elementwise.log_each(points)) - np.exp(claim.log_each(points))
+        return bool((np.abs(gap) <= tolerance).all() and (excess >= -tolerance).all())
+
+    return replace(density, confirms=confirms), tolerance

@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import special, stats
@@ -102,7 +103,7 @@ def test_potentials_and_transforms_count():
         x = pm.Normal("x")
         pm.Potential("tilt", 2 * x)
         pm.Normal("half", default_transform=pm.distributions.transforms.log, initval=1)
-    assert "tilt was left out" in judge(model, "x", stats.norm(2), stats.norm())
+    assert "`tilt` was left out" in judge(model, "x", stats.norm(2), stats.norm())
     judge(model, "half", stats.halfnorm(), stats.norm())
 
 
@@ -127,7 +128,7 @@ def test_one_state_among_many():
     defined = runpy.run_path(str(MODELS / "classics" / "coal.py"))
     years, disasters, rate = defined["years"], defined["disasters"], defined["rate"]
     claim = {"early": lambda change: rate(disasters[years <= change + (change == 1900)])}
-    assert "at change = 1900" in str(bp.check(defined["model"], claim))
+    assert "at `change` = 1900" in str(bp.check(defined["model"], claim))
 
 
 def test_mixture_labels_and_weights():
@@ -281,7 +282,7 @@ def test_a_marginal_out_of_reach_is_undecided_unless_its_support_is_impossible()
     assert (
         result.outcome == "undecided"
         and not result.ok
-        and "a function of effects" in " ".join(str(result).split())
+        and "a function of `effects`" in " ".join(str(result).split())
     )
     assert bp.check(model, {"s": stats.norm(1, 1)}).outcome == "wrong"
 
@@ -328,7 +329,7 @@ def test_invalid_parameters_and_improper_posteriors_are_wrong():
         ({"beta": stats.norm}, "needs its parameters"),
         ({"beta": stats.norm(np.zeros(3))}, r"shape \(3,\), the variable \(2,\)"),
         ({"beta": lambda sgma: stats.norm()}, "did you mean 'sigma'"),
-        ({"beta": lambda sigma: {}[sigma]}, r"at sigma = .*KeyError"),
+        ({"beta": lambda sigma: {}[sigma]}, r"at `sigma` = .*KeyError"),
         ({"sigma": lambda sigma: stats.norm()}, "itself"),
     ],
 )
@@ -352,7 +353,7 @@ def test_a_marginal_from_exact_is_a_claim_too():
     model = runpy.run_path(str(MODELS / "classics" / "eight_schools.py"))["model"]
     post = bp.exact(model)
     judge(model, "tau", post["tau"], post["mu"])
-    assert "95% points of theta[" in judge(model, "theta", post["theta"], stats.norm(5, 5))
+    assert "95% points of `theta[" in judge(model, "theta", post["theta"], stats.norm(5, 5))
 
 
 def test_what_cannot_be_integrated_may_not_matter():
@@ -363,5 +364,52 @@ def test_what_cannot_be_integrated_may_not_matter():
     result = bp.check(
         model, {"early": lambda change: stats.gamma(1 + y[:change].sum(), scale=1 / (1 + change))}
     )
-    assert result.outcome == "right" and "does not depend on late" in str(result)
+    assert result.outcome == "right" and "does not depend on `late`" in str(result)
     assert not bp.check(model, {"early": lambda change: stats.gamma(1 + y.sum(), scale=1 / (1 + change))}).ok
+
+
+@pytest.mark.parametrize(("centre", "kappa"), [(0, 3), (3, 3), (-2, 0.2), (3.1, 400)])
+def test_a_periodic_density(centre, kappa):
+    with pm.Model() as model:
+        pm.VonMises("angle", centre, kappa)
+        turn = pm.Uniform("turn", 0, 2 * np.pi)
+        pm.Potential("pull", kappa * pm.math.cos(turn - centre))
+        pm.Normal("line")
+    right = stats.vonmises(kappa, loc=centre)
+    for name in ("angle", "turn"):
+        judge(model, name, stats.vonmises(kappa, loc=centre + 2 * np.pi), stats.vonmises(kappa, centre + 0.3))
+        said = judge(model, name, right, stats.vonmises(1.5 * kappa, loc=centre))
+        assert f"kappa should be {kappa}," in said
+    judge(model, "line", stats.norm(), right)
+
+
+def test_a_rare_state_beside_an_unbounded_count():
+    with pm.Model() as model:
+        outbreak = pm.Bernoulli("outbreak", 0.5)
+        pm.Binomial("y", pm.Poisson("n", pm.math.switch(outbreak, 200, 3)), 0.01, observed=1)
+    with_it, without = stats.poisson.pmf(1, [2.0, 0.03])  # a thinned Poisson count is Poisson
+    judge(model, "outbreak", stats.bernoulli(with_it / (with_it + without)), stats.bernoulli(0.0))
+
+
+def test_labelled_claims_are_matched_by_label():
+    hits = pd.Series([9, 2, 5], index=["Ann", "Bo", "Cy"])
+    with pm.Model(coords={"player": hits.index}) as model:
+        pm.Binomial("y", 10, pm.Beta("p", 1, 1, dims="player"), observed=hits, dims="player")
+    ranked = hits.sort_values()
+    by_place = stats.beta(1 + ranked.to_numpy(), 11 - ranked.to_numpy())
+    judge(model, "p", stats.beta(1 + ranked, b=11 - hits), by_place)
+    judge(model, "p", lambda: stats.beta((1 + ranked).to_xarray(), 11 - ranked))
+    each = {name: stats.beta(1 + count, 11 - count) for name, count in ranked.items()}
+    judge(model, "p", each, list(each.values()))
+    judge(model, "p", pd.Series(each))
+    with pytest.raises(ValueError, match="missing: 'Bo'"):
+        bp.check(model, {"p": stats.beta(1 + hits.rename({"Bo": "Bob"}), 5)})
+
+
+def test_a_model_that_pymc_refuses_is_refused_with_both_shapes():
+    x = np.linspace(0, 1, 40)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b") * x, 1, observed=2 * x[:, None])
+    with pytest.raises(ValueError, match=r"y.*\(40, 1\)") as refusal:
+        bp.check(model, {"b": stats.norm()})
+    assert "(40,)" in str(refusal.value)

@@ -50,7 +50,57 @@ def test_rate_read_as_scale():
 
 
 def test_rate_passed_as_scipys_location():
-    assert "loc should be 0, you gave 3.5" in slip(precision_model(), tau=stats.gamma(2.5, 3.5))
+    said = slip(precision_model(), tau=stats.gamma(2.5, 3.5))
+    assert "loc should be 0, you gave 3.5" in said
+    assert "second argument of `stats.gamma` as `loc`, a shift" in said and "scale=1 / rate" in said
+
+
+def test_scipys_other_conventions_where_we_know_no_conjugacy():
+    with pm.Model() as model:
+        pm.Exponential("wait", 4)
+        pm.Weibull("life", 2, 3)
+        pm.Uniform("angle", 2, 5)
+    assert "first argument of `stats.expon` as `loc`" in slip(model, wait=stats.expon(4))
+    assert "second argument of `stats.weibull_min`" in slip(model, life=stats.weibull_min(2, 3))
+    assert outcome(model, angle=stats.uniform(2, 3)) == "right"
+    assert "width of the interval" in slip(model, angle=stats.uniform(2, 5))
+
+
+def named_slips(model, **claims):
+    [result] = bp.check(model, claims).values()
+    assert result.outcome == "wrong"
+    return [sentence for sentence in result.slips if not sentence.startswith("Where the")]
+
+
+def test_a_very_narrow_prior_is_not_blamed_for_any_wrong_claim():
+    y = 12 + np.arange(8.0) - 3.5
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 0.001), 4, observed=y)
+    assert named_slips(model, mu=stats.norm(50, 0.3)) == []
+    assert named_slips(model, mu=stats.norm(12, 1)) == []
+    assert "the prior was left out" in slip(model, mu=stats.norm(12, 4 / 8**0.5))
+
+
+def test_a_slip_has_to_explain_every_wrong_parameter_and_fit_the_family():
+    with pm.Model() as model:
+        pm.Normal("x", 1, 3)
+        pm.Normal("near_one", 0, 1.003)
+        pm.Gamma("g", 4, 1 / 3)
+    assert named_slips(model, x=stats.norm(7.3, 9)) == []  # a variance, but also another mean
+    assert named_slips(model, x=stats.norm(1, 4)) == []  # an sd is no count
+    assert named_slips(model, near_one=stats.norm(0, 1.0045)) == []  # near the variance, but as near the sd
+    assert named_slips(model, g=stats.gamma(4, scale=9)) == []  # nobody squares a gamma's scale
+    assert named_slips(model, g=stats.gamma(5, scale=1.7)) == []  # a Jacobian leaves the rate alone
+    assert "Jacobian" in slip(model, g=stats.gamma(5, scale=3))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_slip_is_named_for_random_numbers(seed):
+    rng = np.random.default_rng(seed)
+    prior_sd, noise = 10 ** rng.uniform(-4, 4, 2)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, prior_sd), noise, observed=noise * rng.normal(3, 1, 8))
+    assert named_slips(model, mu=stats.norm(noise * rng.uniform(5, 50), noise * rng.uniform(0.01, 0.2))) == []
 
 
 def test_half_a_rate():
@@ -80,7 +130,8 @@ def test_normal_inverse_gamma_update():
     scale = (0.45 * 5 / 7) ** 0.5
     assert outcome(model, s2=stats.invgamma(3.5, scale=4.5), mu=stats.t(7, 1.5, scale)) == "right"
     assert "shape should be 3.5, you gave 4" in slip(model, s2=stats.invgamma(4, scale=4.5))
-    assert "log-density changes" in slip(model, mu=stats.norm(1.5, 0.45**0.5))
+    said = slip(model, mu=stats.norm(1.5, 0.45**0.5))
+    assert "heavier tails than your normal" in said and f"stats.t(df=7, loc=1.5, scale={scale:.6g})" in said
     assert "degrees of freedom should be 7, you gave 6" in slip(model, mu=stats.t(6, 1.5, scale))
 
 
@@ -99,7 +150,7 @@ def test_repeated_observations_not_pooled():
 def test_coefficient_exactly_one():
     model = two_coefficients()
     assert outcome(model, b=stats.norm(1.5, 6**-0.5)) == "right"
-    assert "the factor of first was left out" in slip(model, b=stats.norm(8 / 5, 5**-0.5))
+    assert "the factor of `first` was left out" in slip(model, b=stats.norm(8 / 5, 5**-0.5))
 
 
 def test_jacobian_left_in():
@@ -162,6 +213,28 @@ def test_rounding_inside_a_function():
         pm.Normal("y", pm.Normal("mu", 0, tau=tau), tau=tau, observed=[1, 4])
     assert outcome(model, mu=lambda tau: stats.norm(1.667, (0.3333 / tau) ** 0.5)) == "rounded"
     slip(model, mu=lambda tau: stats.norm(1.667, (0.3343 / tau) ** 0.5))
+
+
+def test_a_function_is_only_ever_called_as_it_was_written():
+    with pm.Model() as model:
+        tau = pm.Gamma("tau", 2, 2)
+        pm.Normal("y", pm.Normal("mu", 0, tau=tau), tau=tau, observed=[1, 4])
+    means = set()
+
+    def claim(tau):
+        means.add(1.667)
+        return stats.norm(1.667, (0.3333 / tau) ** 0.5)
+
+    assert outcome(model, mu=claim) == "rounded"
+    assert means == {1.667}
+
+
+def test_the_models_own_decimals_excuse_no_error():
+    with pm.Model() as model:
+        tau = pm.Gamma("tau", 2, 2)
+        pm.Normal("y", pm.Normal("mu", 0, tau=10.3), tau=tau, observed=np.zeros(2000))
+    assert outcome(model, mu=lambda tau: stats.norm(0, (10.3 + 2000 * tau) ** -0.5)) == "right"
+    slip(model, mu=lambda tau: stats.norm(0, (10.3 + 1999 * tau) ** -0.5))
 
 
 def test_assertion_names_the_slip():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,21 +11,27 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from bayes_pp.graph.factors import Variable
+
 type Parameters = dict[str, np.ndarray]
 
-# SciPy's multivariate families, each with its parameters and whether it wants points along the last axis.
-_JOINT = {
-    "multivariate_normal": (("mean", "cov"), False),
-    "multivariate_t": (("loc", "shape", "df"), False),
-    "multinomial": (("n", "p"), False),
-    "dirichlet": (("alpha",), True),
-    "wishart": (("df", "scale"), True),
-    "invwishart": (("df", "scale"), True),
+# SciPy's multivariate families, each with its parameters.
+_MULTIVARIATE = {
+    "multivariate_normal": ("mean", "cov"),
+    "multivariate_t": ("loc", "shape", "df"),
+    "multinomial": ("n", "p"),
+    "dirichlet": ("alpha",),
+    "wishart": ("df", "scale"),
+    "invwishart": ("df", "scale"),
 }
+_POINTS_LAST = ("dirichlet", "wishart", "invwishart")  # these want their points along the last axis
+
+# SciPy's families of angles, each with the same distribution on a single turn.
+PERIODIC = {"vonmises": stats.vonmises_line, "wrapcauchy": stats.wrapcauchy}
 
 
 @dataclass(frozen=True, eq=False)
-class Stated:
+class Distribution(ABC):
     """`family` is SciPy's name where there is one, and then `rebuilt` takes other `parameters`."""
 
     family: str
@@ -32,12 +39,12 @@ class Stated:
     parameters: Parameters = field(default_factory=dict, kw_only=True)
     rebuilt: Callable[[Parameters], Any] | None = field(default=None, kw_only=True)
 
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+    @abstractmethod
+    def log_density(self, points: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Elementwise(Stated):
+class Elementwise(Distribution):
     """A distribution for each element. `quantile(p, upper)` has probability p beyond it on that side."""
 
     size: int
@@ -48,13 +55,13 @@ class Elementwise(Stated):
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return self.log_each(points).sum(axis=-1)
 
-    def at(self, levels: Sequence[float]) -> np.ndarray:
+    def at(self, levels: Sequence[float] | np.ndarray) -> np.ndarray:
         """A row of quantiles for each level."""
         p = np.broadcast_to(np.asarray(levels, float)[:, None], (len(levels), self.size))
         return self.quantile(np.minimum(p, 1 - p), p > 0.5)
 
     def element(self, i: int) -> Elementwise:
-        if self.rebuilt is not None and self.family != "table":
+        if self.rebuilt is not None and self.family not in ("table", *PERIODIC):
             return self.rebuilt({name: value[i : i + 1] for name, value in self.parameters.items()})
         middle = self.at([0.5])
 
@@ -68,7 +75,7 @@ class Elementwise(Stated):
 
 
 @dataclass(frozen=True, eq=False)
-class Joint(Stated):
+class Multivariate(Distribution):
     """A distribution of vectors or matrices."""
 
     log_joint: Callable[[np.ndarray], np.ndarray]
@@ -111,18 +118,51 @@ def univariate(family: Any, parameters: Parameters) -> Elementwise:
     )
 
 
+def on_one_turn(family: str, parameters: Parameters, variable: Variable) -> Elementwise:
+    """A distribution of angles over the variable's range, if that is a full turn; otherwise over its own.
+
+    SciPy repeats such a density along the whole line, or cuts the circle where the model does not.
+    """
+    single = PERIODIC[family]
+    own = univariate(single, parameters)
+    own_start, own_end = single.support(**parameters)
+    turn = own_end - own_start
+    start = np.where(np.isclose(variable.upper - variable.lower, turn), variable.lower, own_start)
+
+    def wrapped(x: np.ndarray, first: np.ndarray) -> np.ndarray:
+        return np.where((first <= x) & (x <= first + turn), x, first + (x - first) % turn)
+
+    def log_each(x: np.ndarray) -> np.ndarray:
+        return np.where(wrapped(x, start) == x, own.log_each(wrapped(x, own_start)), -np.inf)
+
+    def quantile(p: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        level = (single.cdf(wrapped(start, own_start), **parameters) + np.where(upper, -p, p)) % 1
+        return wrapped(own.quantile(level, np.zeros_like(upper)), start)
+
+    return Elementwise(
+        family,
+        False,
+        own.size,
+        log_each,
+        quantile,
+        parameters=parameters,
+        rebuilt=lambda new: on_one_turn(family, new, variable),
+    )
+
+
 def table(states: np.ndarray, probabilities: np.ndarray) -> Elementwise:
     """Finite distributions over rising `states`, with a row of probabilities for each element."""
     rows = np.arange(len(probabilities))
+    last = len(states) - 1
 
     def log_each(x: np.ndarray) -> np.ndarray:
-        k = np.searchsorted(states, x).clip(max=len(states) - 1)
+        k = np.searchsorted(states, x).clip(max=last)
         return np.where(states[k] == x, np.log(probabilities[rows, k]), -np.inf)
 
     def quantile(p: np.ndarray, upper: np.ndarray) -> np.ndarray:
         from_below = (probabilities.cumsum(axis=1) < p[..., None]).sum(axis=-1)
         from_above = (probabilities[:, ::-1].cumsum(axis=1) < p[..., None]).sum(axis=-1)
-        return states[np.where(upper, len(states) - 1 - from_above, from_below).clip(0, len(states) - 1)]
+        return states[np.where(upper, last - from_above, from_below).clip(0, last)]
 
     return Elementwise(
         "table",
@@ -135,19 +175,19 @@ def table(states: np.ndarray, probabilities: np.ndarray) -> Elementwise:
     )
 
 
-def by_methods(law: Any, shape: tuple[int, ...]) -> Elementwise:
+def by_methods(source: Any, shape: tuple[int, ...]) -> Elementwise:
     """Anything with a density and quantiles, such as SciPy's newer classes or a marginal from `exact`."""
-    discrete = getattr(law, "discrete", any("Discrete" in kind.__name__ for kind in type(law).__mro__))
+    discrete = getattr(source, "discrete", any("Discrete" in kind.__name__ for kind in type(source).__mro__))
     name = "pmf" if discrete else "pdf"
-    log_density = getattr(law, f"log{name}", lambda x: np.log(getattr(law, name)(x)))
-    inverse = getattr(law, "ppf", None) or law.icdf
-    flattened(inverse(0.5), shape)
+    log_density = getattr(source, f"log{name}", lambda x: np.log(getattr(source, name)(x)))
+    inverse = getattr(source, "ppf", None) or source.icdf
+    flattened(inverse(0.5), shape)  # refuses another shape
 
     def over_rows(function: Callable[[np.ndarray], Any], x: np.ndarray) -> np.ndarray:
         return np.asarray(function(x.reshape(-1, *shape)), float).reshape(x.shape)
 
     return Elementwise(
-        type(law).__name__,
+        type(source).__name__,
         bool(discrete),
         math.prod(shape),
         lambda x: over_rows(log_density, x),
@@ -155,68 +195,69 @@ def by_methods(law: Any, shape: tuple[int, ...]) -> Elementwise:
     )
 
 
-def multivariate(law: Any, shape: tuple[int, ...]) -> Joint:
+def multivariate(frozen: Any, shape: tuple[int, ...]) -> Multivariate:
     """One of SciPy's multivariate distributions, for the whole variable or for each of its rows."""
-    family = type(law).__name__.removesuffix("_frozen")
-    names, points_last = _JOINT.get(family, ((), False))
-    discrete = hasattr(law, "logpmf")
-    method = law.logpmf if discrete else law.logpdf
-    event = np.shape(law.rvs(size=2, random_state=0))[1:]
-    size, width = math.prod(shape), math.prod(event)
-    if width != size and event != shape[len(shape) - len(event) :]:
+    family = type(frozen).__name__.removesuffix("_frozen")
+    discrete = hasattr(frozen, "logpmf")
+    log_density = frozen.logpmf if discrete else frozen.logpdf
+    event = np.shape(frozen.rvs(size=2, random_state=0))[1:]
+    size = math.prod(shape)
+    events = size // math.prod(event)
+    if math.prod(event) != size and event != shape[len(shape) - len(event) :]:
         raise ValueError(f"the distribution has shape {event}, the variable {shape}")
 
-    def of_events(events: np.ndarray) -> np.ndarray:
+    def of_events(values: np.ndarray) -> np.ndarray:
         try:
-            values = method(np.moveaxis(events, 0, -1) if points_last else events)
-            return np.reshape(values, (len(events), -1)).sum(axis=1)
+            each = log_density(np.moveaxis(values, 0, -1) if family in _POINTS_LAST else values)
+            return np.reshape(each, (len(values), -1)).sum(axis=1)
         except ValueError:  # SciPy refuses a whole batch for one point outside the support
-            halves = np.array_split(events, 2)
-            return np.concatenate([*map(of_events, halves)]) if len(events) > 1 else np.array([-np.inf])
+            if len(values) == 1:
+                return np.array([-np.inf])
+            return np.concatenate([of_events(half) for half in np.array_split(values, 2)])
 
-    return Joint(
+    def rebuilt(new: Parameters) -> Multivariate:
+        return multivariate(getattr(stats, family)(**{name: x[()] for name, x in new.items()}), shape)
+
+    return Multivariate(
         family,
         discrete,
         lambda x: of_events(x.reshape(-1, *event)).reshape(len(x), -1).sum(axis=1),
-        lambda count, rng: np.reshape(law.rvs(size=count * size // width, random_state=rng), (count, size)),
-        parameters={name: np.asarray(getattr(law, name), float) for name in names},
-        rebuilt=(
-            lambda new: multivariate(getattr(stats, family)(**{n: x[()] for n, x in new.items()}), shape)
-        )
-        if names
-        else None,
+        lambda count, rng: np.reshape(frozen.rvs(size=count * events, random_state=rng), (count, size)),
+        parameters={name: np.asarray(getattr(frozen, name), float) for name in _MULTIVARIATE.get(family, ())},
+        rebuilt=rebuilt if family in _MULTIVARIATE else None,
     )
 
 
-def side_by_side(parts: Sequence[Stated], width: int) -> Stated:
+def side_by_side(parts: Sequence[Any], width: int) -> Distribution:
     """Independent distributions for consecutive runs of `width` elements."""
     first = parts[0]
     if any((type(part), part.discrete) != (type(first), first.discrete) for part in parts):
         raise ValueError("the list mixes distributions of different kinds")
     spans = [(part, slice(k * width, (k + 1) * width)) for k, part in enumerate(parts)]
-    alike = first.rebuilt is not None and all(part.family == first.family for part in parts)
-    stacked = {name: np.stack([p.parameters[name] for p in parts]) for name in first.parameters if alike}
+    one_family = first.rebuilt is not None and all(part.family == first.family for part in parts)
+
+    def stacked() -> Parameters:
+        return {name: np.stack([part.parameters[name] for part in parts]) for name in first.parameters}
 
     if isinstance(first, Elementwise):
-        if alike and first.rebuilt is not None and first.family != "table":
-            return first.rebuilt({name: value.reshape(-1) for name, value in stacked.items()})
-        each = [(part, span) for part, span in spans if isinstance(part, Elementwise)]
+        if one_family and first.rebuilt is not None and first.family != "table":
+            return first.rebuilt({name: value.reshape(-1) for name, value in stacked().items()})
         return Elementwise(
             "list",
             first.discrete,
             width * len(parts),
-            lambda x: np.hstack([part.log_each(x[:, span]) for part, span in each]),
-            lambda p, upper: np.hstack([part.quantile(p[:, span], upper[:, span]) for part, span in each]),
+            lambda x: np.hstack([part.log_each(x[:, span]) for part, span in spans]),
+            lambda p, upper: np.hstack([part.quantile(p[:, span], upper[:, span]) for part, span in spans]),
         )
 
-    def rebuilt(new: Parameters) -> Stated:
+    def rebuilt(new: Parameters) -> Distribution:
         rows = [{name: value[k] for name, value in new.items()} for k in range(len(parts))]
-        return side_by_side([p.rebuilt(row) for p, row in zip(parts, rows, strict=True) if p.rebuilt], width)
+        return side_by_side([part.rebuilt(row) for part, row in zip(parts, rows, strict=True)], width)
 
-    joint = Joint(
+    joint = Multivariate(
         first.family,
         first.discrete,
         lambda x: np.sum([part.log_density(x[:, span]) for part, span in spans], axis=0),
-        lambda count, rng: np.hstack([part.draws(count, rng) for part in parts if isinstance(part, Joint)]),
+        lambda count, rng: np.hstack([part.draws(count, rng) for part in parts]),
     )
-    return replace(joint, parameters=stacked, rebuilt=rebuilt) if alike else joint
+    return replace(joint, parameters=stacked(), rebuilt=rebuilt) if one_family else joint
