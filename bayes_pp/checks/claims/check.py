@@ -120,15 +120,15 @@ class _ClaimCheck:
         return Truth(self.claim.variable, collapsed, self.graph, self.pymc)
 
     @cached_property
-    def collapses_fully(self) -> bool:
-        return not self.truth.graph.linked_to(self.name, self.claim.given)
+    def uncollapsed(self) -> Truth:
+        return Truth(self.claim.variable, self.graph, self.graph, self.pymc)
 
     def result(self) -> ClaimResult:
         taken = [name for name in self.claim.arguments if name in self.graph.outputs]
         given = tuple("its other elements" if name == self.name else name for name in taken)
         result = partial(ClaimResult, self.name, given)
         try:
-            judgement = self._if_independent() or self._worst()
+            judgement = self._worst()
         except _Settled as settled:
             where = self._state_note() if settled.outcome == "wrong" else ()
             return result(settled.outcome, (settled.reason,), where)
@@ -141,20 +141,14 @@ class _ClaimCheck:
         self.state = judgement.trial.state
         return result(judgement.outcome, tuple(sentences(judgement)), (*self._state_note(), *notes), picture)
 
-    def _if_independent(self) -> Judgement | None:
-        """What cannot be collapsed need not be, if the claim holds whatever values it takes."""
-        if self.collapses_fully:
-            return None
-        claim = replace(self.claim, given=(*self.claim.given, *self.hidden))
-        given_all = _ClaimCheck(claim, self.graph, self.states, self.pymc)
-        try:
-            judgement = given_all._worst()
-        except _Settled:
-            return None
-        if judgement.outcome != "right":
-            return None
-        self.notes = [*given_all.notes, f"It does not depend on {named(self.hidden)}."]
-        return judgement
+    def _truth_at(self, state: State) -> Truth | None:
+        """None if some variable that matters at this state can be neither collapsed nor ignored."""
+        if not self.truth.graph.linked_to(self.name, self.claim.given):
+            return self.truth
+        # The given values may cut a link, as a change point does between the rates before and after it.
+        if not self.graph.given({name: state[name] for name in self.claim.given}).linked_to(self.name):
+            return self.uncollapsed
+        return None
 
     def _worst(self) -> Judgement:
         """The first wrong judgement; or else the first that is rounded, or right."""
@@ -189,14 +183,17 @@ class _ClaimCheck:
         if stated is None:
             return
         judge = partial(self._judge, trial, THOROUGH if self.is_small and rank < THOROUGH_STATES else QUICK)
-        if self.hidden:
+        truth = self._truth_at(trial.state)
+        if truth is self.uncollapsed:
+            self.notes.append(f"It does not depend on {named(self.hidden)}.")
+        elif self.hidden:
             verb = "was" if len(self.hidden) == 1 else "were"
             self.notes.append(f"{named(self.hidden)} {verb} integrated out.")
-        if not self.collapses_fully:
+        if truth is None:
             yield judge(stated, self._marginal(stated, trial.state))
             return
 
-        density = self.truth.at(trial.state)
+        density = truth.at(trial.state)
         if getattr(self.claim.source, "error", 0):
             density = replace(density, accuracy=QUADRATURE_ACCURACY, negligible=QUADRATURE_NEGLIGIBLE)
         if self.claim.one_at_a_time:
@@ -208,10 +205,10 @@ class _ClaimCheck:
                 yield judge(stated.element(i), density.of_element(trial.state, i), first_element=i)
             return
 
-        judgement = judge(stated, density, self.truth.law)
-        if judgement.found.constant or not isinstance(stated, Elementwise) or self.truth.independent:
+        judgement = judge(stated, density, truth.law)
+        if judgement.found.constant or not isinstance(stated, Elementwise) or truth.independent:
             yield judgement
-        elif self.is_conditional and not self.hidden:  # a Gibbs step, which has to draw them jointly
+        elif self.is_conditional and not truth.collapsed:  # a Gibbs step, which has to draw them jointly
             self.notes.append(
                 f"The elements of `{self.name}` may depend on each other: give a multivariate distribution, "
                 f"or let the function take `{self.name}` too, for each element given the others."

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, stats
 
+from bayes_pp.expr.rows import full
+
 from .density import TrueDensity
 from .distributions import PERIODIC, Distribution, Elementwise, Parameters, univariate
 from .probes import Unusable
@@ -64,6 +66,9 @@ def _in_same_family(claim: Distribution, density: TrueDensity, found: Ratio) -> 
         yield claim.rebuilt(parameters)
     if not isinstance(claim, Elementwise) or claim.family == "table":
         return
+    if claim.family == "uniform":
+        lower, upper = (full(end, claim.size) for end in (density.variable.lower, density.variable.upper))
+        yield claim.rebuilt({"loc": lower, "scale": upper - lower})
     yield from _fitted(claim, found)
     if starts_at_loc(claim) and claim.parameters["loc"].any():
         yield from _fitted(claim.rebuilt(claim.parameters | {"loc": np.zeros(claim.size)}), found)

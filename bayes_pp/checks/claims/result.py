@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from bayes_pp.display.document import Displayed, Document, Paragraph, Plot
+from bayes_pp.display.document import Bullets, Displayed, Document, Paragraph, Part, Plot
 from bayes_pp.display.html import Tone
 
 if TYPE_CHECKING:
@@ -44,8 +44,10 @@ class ClaimResult(Displayed):
 
     def document(self) -> Document:
         words, tone = OUTCOMES[self.outcome]
-        parts = [Paragraph(" ".join(self.slips)), Paragraph(" ".join(self.notes), small=True)]
-        return Document(f"{self.title}: {words}", [part for part in parts if part.content], tone)
+        parts: list[Part] = [Bullets(self.slips)] if self.slips else []
+        if self.notes:
+            parts.append(Paragraph(" ".join(self.notes), small=True))
+        return Document(f"{self.title}: {words}", parts, tone)
 
 
 class CheckResult(Displayed, Mapping[str, ClaimResult]):

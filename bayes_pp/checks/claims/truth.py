@@ -192,8 +192,8 @@ def exact_marginal(graph: Graph, name: str, given: State) -> tuple[TrueDensity, 
     This is the work of `exact`, for where collapsing alone does not reach. It raises NoExactPosterior too.
     """
     variable = graph.variables[name]
-    part = [name, *graph.linked_to(name, given)]
     fixed = graph.given(given)
+    part = [name, *fixed.linked_to(name)]
     outputs = {other: fixed.outputs[other] for other in part}
     marginal = Joint.of(replace(fixed.restricted(part), outputs=outputs)).marginals[name]
     elementwise = by_methods(marginal, variable.shape)
