@@ -5,6 +5,7 @@ Our own conditionals steer the search. That only chooses where to look, so a fau
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.rows import full
 from bayes_pp.graph.factors import Graph, Variable, log_density
 from bayes_pp.graph.points import random_point
+from bayes_pp.posterior.forward import can_go_forward, draw_forward
 
 MOST_COMBINATIONS = 256  # of the values of the discrete variables that a claim is given
 SPREADS = (1.0, 3.0, 0.3, 2.0)  # of random states, in free coordinates
@@ -52,28 +54,41 @@ class States:
         return self._random(rng, SPREADS[0]) or self._completed({}, rng)
 
     def spread(self, given: Sequence[str], count: int) -> Iterator[TrialState]:
-        """`count` states, and then every other combination of the given variables if they have few."""
+        """About `count` states, and then every other combination of the given variables if they have few."""
         rng = np.random.default_rng(1)
         initial = {name: v.initial for name, v in self.graph.variables.items() if v.initial is not None}
         chain = self._completed({}, rng, self._forwards(rng, fixed=initial), WARM_UP_SWEEPS)
         seen = set()
-        # In turn: the next state of a Gibbs chain, one near it, and one anywhere.
-        for k in range(count):
-            typical = k % 3 == 0
-            state: State | None
-            if typical and chain is not None:
-                state = chain = self._completed({}, rng, chain) or chain
-            else:
-                near = chain if k % 3 == 1 else None
-                state = self._random(rng, SPREADS[k % len(SPREADS)], near) or self._completed({}, rng)
-            if state is not None:
-                seen.add(_key(state, given))
-                yield TrialState(state, typical)
+        for trial in itertools.chain(self._around(chain, count, rng), self._regimes(given, count // 2, rng)):
+            seen.add(_key(trial.state, given))
+            yield trial
         for fixed in _combinations([self.graph.variables[name] for name in given]):
-            state = {**(chain or {}), **fixed}
-            if chain is None or not self._possible(state):
+            state: State | None = {**(chain or {}), **fixed}
+            if chain is None or not self._possible({**chain, **fixed}):
                 state = self._completed(fixed, rng, tries=TRIES_FOR_A_COMBINATION)
             if state is not None and _key(state, given) not in seen:
+                yield TrialState(state, typical=False)
+
+    def _around(self, chain: State | None, count: int, rng: np.random.Generator) -> Iterator[TrialState]:
+        """In turn: the next state of a Gibbs chain, one near it, and one near the origin."""
+        for k in range(count):
+            if k % 3 == 0 and chain is not None:
+                chain = self._completed({}, rng, chain) or chain
+                yield TrialState(chain, typical=True)
+                continue
+            near = chain if k % 3 == 1 else None
+            if state := self._random(rng, SPREADS[k % len(SPREADS)], near) or self._completed({}, rng):
+                yield TrialState(state, typical=k % 3 == 0)
+
+    def _regimes(self, given: Sequence[str], count: int, rng: np.random.Generator) -> Iterator[TrialState]:
+        """States from the prior, under each setting of the given variables' discrete parents in turn.
+
+        One chain may never leave a regime, such as that of small counts when an outbreak is also possible.
+        """
+        parents = [self.graph.variables[name] for name in self.graph.parents(*given)]
+        for fixed in itertools.islice(itertools.cycle(list(_combinations(parents)) or [{}]), count):
+            start = self._forwards(rng, fixed, from_prior=True)
+            if state := self._completed(fixed, rng, start, tries=1):
                 yield TrialState(state, typical=False)
 
     def _possible(self, state: State) -> bool:
@@ -84,7 +99,12 @@ class States:
         return state if self._possible(state) else None
 
     def _forwards(
-        self, rng: np.random.Generator, fixed: State, spread: float = SPREADS[0], near: State | None = None
+        self,
+        rng: np.random.Generator,
+        fixed: State,
+        spread: float = SPREADS[0],
+        near: State | None = None,
+        from_prior: bool = False,
     ) -> State:
         """Each variable in turn, drawn again while it contradicts those before it."""
         state = dict(fixed)
@@ -92,12 +112,23 @@ class States:
             if name in fixed:
                 continue
             terms = [term for term in self.graph.touching([name]) if term.expr.variables <= {*state, name}]
-            centre = near[name] if near else 0.0
-            for value in _values_to_try(variable, rng, spread, centre):
+            values = _values_to_try(variable, rng, spread, near[name] if near else 0.0)
+            if from_prior:
+                values = itertools.chain(self._prior_draw(variable, state, rng), values)
+            for value in values:
                 state[name] = value
                 if np.isfinite(log_density(terms, state)):
                     break
         return state
+
+    def _prior_draw(self, variable: Variable, state: State, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """One, if the prior is of a common family and the draw is of use; otherwise none."""
+        factor = self.graph.factors[variable.name]
+        if can_go_forward(factor):
+            with suppress(ValueError):  # the parents make its parameters invalid
+                x = draw_forward(factor, state, 1, rng).reshape(-1).astype(float)
+                if _usable(variable, x).all():
+                    yield x
 
     def _completed(
         self,
@@ -140,9 +171,7 @@ class States:
         result = {}
         for variable in law.variables:
             [x] = draws[variable.name].astype(float)
-            usable = np.isfinite(x) if variable.discrete else np.abs(np.log10(np.abs(x))) < LARGEST_LOG10
-            if variable.space == "real":
-                usable &= (variable.lower < x) & (x < variable.upper)
+            usable = _usable(variable, x)
             separate = law.independent and variable.space in ("real", "integer")
             result[variable.name] = np.where(usable if separate else usable.all(), x, state[variable.name])
         return result
@@ -164,6 +193,12 @@ class States:
         if not np.isfinite(mass.max()):
             return here
         return x[[(mass + rng.gumbel(size=len(x))).argmax()]]
+
+
+def _usable(variable: Variable, x: np.ndarray) -> np.ndarray:
+    if variable.discrete:
+        return (variable.lower <= x) & (x <= variable.upper)
+    return (variable.lower < x) & (x < variable.upper) & (np.abs(np.log10(np.abs(x))) < LARGEST_LOG10)
 
 
 def _key(state: State, names: Sequence[str]) -> tuple[bytes, ...]:

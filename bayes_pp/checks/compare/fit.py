@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayes_pp.display.names import named
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import axes_of, by_label, draws_tree
 
 from .derived import graph_data
 from .draws import Arrays, as_arrays, flatten, in_order
-from .references import listed
 
 SINGLE_PRECISION = 1e-6  # relative: a sampler may have stored the data as float32
 
@@ -62,8 +62,8 @@ def read_fit(
 def _require_free_variables(draws: Arrays, graph: Graph) -> None:
     if missing := [name for name, variable in graph.variables.items() if variable.size and name not in draws]:
         raise ValueError(
-            f"This fit belongs to another model: it lacks {listed(missing)}, and holds "
-            f"{listed(list(draws))}. If it is of the same model written another way, record what it lacks as "
+            f"This fit belongs to another model: it lacks {named(missing)}, and holds "
+            f"{named(draws)}. If it is of the same model written another way, record what it lacks as "
             "a pm.Deterministic, or give compare the var_names to judge."
         )
 
@@ -74,7 +74,7 @@ def _require_same_observations(stored: Mapping[Any, xr.DataArray], graph: Graph)
     for name in observed.keys() - stored.keys() if stored else ():
         if not any(_same(array.to_numpy(), observed[name]) for array in stored.values()):
             raise ValueError(
-                f"the model observes `{name}`, but the fit's observed_data, {listed(list(stored))}, hold no "
+                f"the model observes `{name}`, but the fit's observed_data, {named(stored)}, hold no "
                 "such values. If they are the same data in another form, pass fit.posterior alone."
             )
 

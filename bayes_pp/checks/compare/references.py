@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayes_pp.checks.labelled import frozen_by_label
 from bayes_pp.checks.verdict import Verdict
+from bayes_pp.display.names import named
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import axes_of, element_names
 from bayes_pp.posterior.exact import Posterior
@@ -32,7 +33,6 @@ EXACT_DRAWS_PER_DRAW = 5  # so that their error adds a tenth to that of independ
 FEWEST_EXACT_DRAWS = 4000
 AMPLE_EXACT_DRAWS = 40_000  # at the default tolerance
 MOST_EXACT_VALUES = 20_000_000
-MOST_NAMES_SHOWN = 8
 
 NOT_IN_DRAWS = "not in the draws"
 NOT_IN_REFERENCE = "not in the reference"
@@ -213,7 +213,7 @@ class Reference:
         """Name what was not compared. Draws do not agree if a variable seems to be misnamed."""
         sentences = [comparison.reason]
         by_reason = {why: [name for name in left_out if left_out[name] == why] for why in left_out.values()}
-        sentences += [f"Left out, as {why}: {listed(names)}." for why, names in by_reason.items()]
+        sentences += [f"Left out, as {why}: {named(names)}." for why, names in by_reason.items()]
         comparison = replace(comparison, reason=" ".join(sentences), left_out=left_out)
         lacks_variable = any(name in self.distributions for name in by_reason.get(NOT_IN_DRAWS, ()))
         if not (comparison.ok and lacks_variable and NOT_IN_REFERENCE in by_reason):
@@ -285,9 +285,3 @@ def check_options(quantities: Quantities | None, level: float, tolerance: float)
         isinstance(quantities, Mapping) and all(map(callable, quantities.values()))
     ):
         raise ValueError('quantities must map names to functions, as in {"gap": lambda v: v["a"] - v["b"]}')
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(f"`{name}`" for name in names[:MOST_NAMES_SHOWN])
-    more = len(names) - MOST_NAMES_SHOWN
-    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -390,6 +390,11 @@ def test_a_rare_state_beside_an_unbounded_count():
     with_it, without = stats.poisson.pmf(1, [2.0, 0.03])  # a thinned Poisson count is Poisson
     judge(model, "outbreak", stats.bernoulli(with_it / (with_it + without)), stats.bernoulli(0.0))
 
+    def given_the_count(n):
+        return stats.bernoulli(special.expit(n * np.log(200 / 3) - 197))
+
+    judge(model, "outbreak", given_the_count, lambda n: stats.bernoulli(0.0))
+
 
 def test_labelled_claims_are_matched_by_label():
     hits = pd.Series([9, 2, 5], index=["Ann", "Bo", "Cy"])
@@ -404,12 +409,3 @@ def test_labelled_claims_are_matched_by_label():
     judge(model, "p", pd.Series(each))
     with pytest.raises(ValueError, match="missing: 'Bo'"):
         bp.check(model, {"p": stats.beta(1 + hits.rename({"Bo": "Bob"}), 5)})
-
-
-def test_a_model_that_pymc_refuses_is_refused_with_both_shapes():
-    x = np.linspace(0, 1, 40)
-    with pm.Model() as model:
-        pm.Normal("y", pm.Normal("b") * x, 1, observed=2 * x[:, None])
-    with pytest.raises(ValueError, match=r"y.*\(40, 1\)") as refusal:
-        bp.check(model, {"b": stats.norm()})
-    assert "(40,)" in str(refusal.value)

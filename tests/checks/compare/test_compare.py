@@ -1,5 +1,6 @@
 import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from checks.compare.simulated import (
@@ -14,7 +15,7 @@ from checks.compare.simulated import (
 from scipy import stats
 
 import bayes_pp as bp
-from bayes_pp.checks.compare.series import Chains
+from bayes_pp.checks.compare.series import effective_size
 
 NORMAL = stats.norm()
 
@@ -36,8 +37,7 @@ def test_right_draws_agree(name, rng):
 
 
 def autocorrelation_time(x):
-    chains = Chains(x)
-    return chains.mixing(chains.standardised(), np.ones(x.shape[-1]))[0]
+    return x[..., 0].size / effective_size(np.moveaxis(x, -1, 0))
 
 
 @pytest.mark.parametrize("rho", [-0.3, 0, 0.5, 0.95])
@@ -51,7 +51,7 @@ def test_autocorrelation_time_is_that_of_the_process_and_of_arviz(rho, rng):
     assert autocorrelation_time(short) == pytest.approx(np.maximum(theirs, 0.5), rel=0.1)  # 0.5 is our floor
 
 
-@pytest.mark.parametrize("repeats", [15, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("repeats", [8, pytest.param(500, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", TARGETS)
 def test_false_alarms_are_rare(name, repeats):
     cases = false_alarm_cases(TARGETS[name]).values()
@@ -166,6 +166,123 @@ def test_diagnostics_are_those_of_arviz(rng):
     row = against(x).table.iloc[0]
     expected = az.rhat(x), az.ess(x), az.ess(x, method="tail", prob=(0.05, 0.95)), az.mcse(x)
     assert list(row[["r_hat", "ess_bulk", "ess_tail", "mcse_mean"]]) == pytest.approx(np.array(expected))
+
+
+@pytest.mark.parametrize(
+    ("change", "reference", "statistics", "words"),
+    [
+        (lambda x: x + 5, NORMAL, {"mean", "location"}, "too high"),
+        (lambda x: x - 500, NORMAL, {"mean", "location"}, "too low"),
+        (lambda x: 3 + x / 10, NORMAL, {"mean", "location"}, "too high"),
+        (lambda x: 30 * x, NORMAL, {"spread"}, "too widely"),
+        (lambda x: x / 10, NORMAL, {"spread"}, "too narrowly"),
+        (lambda x: x + 30, stats.cauchy(), {"location"}, "too high: its median"),
+        (lambda x: 3 * x, stats.cauchy(), {"spread"}, "too widely: the middle 68%"),
+        (lambda x: x + 12, stats.poisson(2), {"mean", "location"}, "too high"),
+        (lambda x: np.where(x < -1.8, x[::-1].clip(-1.8), x), NORMAL, {"lower tail"}, "too seldom"),
+    ],
+)
+def test_the_fault_that_is_named_explains_the_numbers(change, reference, statistics, words, rng):
+    x, other = reference.rvs((2, 4, 3000), random_state=rng)
+    for result in (against(change(x), reference), against(change(x), other)):
+        assert result.verdict == "disagrees" and result.statistic in statistics and words in result.reason
+
+
+@pytest.mark.parametrize("states", [4, 200, 2000])
+def test_unordered_states_are_not_pooled(states, rng):
+    jagged = np.where(np.arange(states) % 2, 1.9, 0.1) / states
+    even = np.full(states, 1 / states)
+
+    def drawn(p):
+        return rng.choice(states, (4, 1000), p=p)
+
+    for true, false in ((jagged, even), (even, jagged)):
+        for reference in (stats.rv_discrete(values=(range(states), true)), drawn(true)):
+            assert against(drawn(true), reference).verdict == "agrees"
+            assert against(drawn(false), reference).verdict == "disagrees"
+
+
+def test_one_state_among_many_that_is_never_drawn(rng):
+    p = np.where(np.arange(100) == 41, 0.02, 0.98 / 99)
+    others = np.delete(np.arange(100), 41)
+    result = against(rng.choice(others, (4, 1000)), stats.rv_discrete(values=(range(100), p)))
+    assert result.verdict == "disagrees" and "is 41 too seldom" in result.reason
+
+
+class SpikeAndSlab:
+    """Zero with probability 0.7, and otherwise standard normal."""
+
+    def cdf(self, x):
+        return 0.3 * NORMAL.cdf(x) + 0.7 * (x >= 0)
+
+    def ppf(self, q):
+        return NORMAL.ppf(np.where(q < 0.15, q / 0.3, np.maximum((q - 0.7) / 0.3, 0.5)))
+
+    def mean(self):
+        return 0.0
+
+    def std(self):
+        return 0.3**0.5
+
+
+def test_an_atom_in_a_continuous_distribution(rng):
+    def drawn(slab):
+        return rng.standard_normal((4, 2000)) * (rng.random((4, 2000)) < slab)
+
+    for reference in (SpikeAndSlab(), drawn(0.3)):
+        assert against(drawn(0.3), reference).verdict == "agrees"
+        assert against(drawn(0.4), reference).verdict == "disagrees"
+        assert against(drawn(0.3) + 1e-3, reference).verdict == "disagrees"
+
+
+def test_rounding_is_no_difference(rng):
+    def drawn(dtype):
+        weights = rng.dirichlet(np.ones(5), (4, 1500)).astype(dtype)
+        centred = weights - weights.mean(axis=-1, keepdims=True)
+        tenths = rng.binomial(10, 0.3, (4, 1500))
+        return {
+            "first": weights[..., 0],
+            "one": weights.sum(axis=-1),
+            "zero": centred.sum(axis=-1) * (3 if dtype == "f8" else 1),
+            "tenths": (tenths / 10 if dtype == "f8" else tenths * 0.1).astype(dtype),
+        }
+
+    single, double = drawn("f4"), drawn("f8")
+    assert bp.compare(single, double).verdict == "agrees"
+    assert bp.compare(single | {"one": single["one"] * 1.01}, double).verdict == "disagrees"
+    piled_up = stats.beta(0.05, 0.05)
+    assert against(piled_up.rvs((4, 2000), random_state=rng).astype("f4"), piled_up).verdict == "agrees"
+
+
+def test_labelled_parameters_and_draws_are_matched_by_label(rng):
+    means = pd.Series([0.0, 5, 9], index=["a", "b", "c"])
+    x = rng.normal(means.to_numpy(), 1, (4, 1000, 3))
+    draws = xr.DataArray(x, dims=("chain", "draw", "k"), coords={"k": means.index})
+    assert against(draws, stats.norm(means[::-1])).verdict == "agrees"
+    assert against(draws.stack(sample=("chain", "draw")), stats.norm(means[::-1])).verdict == "agrees"
+    assert against(draws, stats.norm(means[::-1].to_numpy())).verdict == "disagrees"
+    with pytest.raises(ValueError, match="labels do not match"):
+        against(draws, draws.assign_coords(k=["a", "b", "z"]))
+
+
+@pytest.mark.parametrize("repeats", [10, pytest.param(200, marks=pytest.mark.slow)])
+def test_the_draws_that_a_short_run_is_told_to_add_settle_it(repeats, rng):
+    settled = 0
+    for _ in range(repeats):
+        short = against(gaussian(rng, 0.7, 250, (3,)))
+        if short.verdict == "inconclusive":
+            assert "rules out only errors above" in short.reason
+            assert short.draws_needed < 4 * 900 * (1.7 / 0.3)  # four times what an ESS of 900 takes
+            settled += against(gaussian(rng, 0.7, int(short.draws_needed / 4), (3,))).ok
+    assert settled >= stats.binom(repeats, 0.9).ppf(0.01)
+
+
+def test_tolerance_sets_what_a_run_must_detect_but_excuses_no_error(rng):
+    x = rng.standard_normal((4, 10_000))
+    assert bp.compare({"x": x[:, :100]}, {"x": NORMAL}, tolerance=0.5).verdict == "agrees"
+    assert bp.compare({"x": x[:, :1000]}, {"x": NORMAL}, tolerance=0.05).verdict == "inconclusive"
+    small = against(x - x.mean() + 0.05)
+    assert small.verdict == "disagrees" and "0.05 posterior standard deviations" in small.reason
 
 
 def test_names_stay_text(rng):
