@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 
+from bayes_pp.bridge import standalone
 from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.posterior.exact import Posterior
 
@@ -65,7 +65,8 @@ def _prepared(reference: Any, time_limit: float | None, random_seed: Any) -> Ref
         distributions = {name: value for name, value in reference.items() if _is_distribution(value)}
         arrays = {name: value for name, value in reference.items() if name not in distributions}
         return Reference(distributions, as_arrays(arrays, "reference draws"))
-    if not isinstance(reference, pm.model.core.BaseModel):
+    # A PyMC model has `free_RVs`, a Bambi model a `formula`, and a network is told of its `to_pymc`.
+    if not any(hasattr(reference, name) for name in ("free_RVs", "formula", "to_pymc")):
         raise ValueError(
             "the reference must be a model, an exact posterior, a dict from names to SciPy distributions, or "
             f"draws, not {type(reference).__name__}"
@@ -76,4 +77,4 @@ def _prepared(reference: Any, time_limit: float | None, random_seed: Any) -> Ref
 def _is_distribution(value: Any) -> bool:
     if isinstance(value, xr.DataArray):
         return False
-    return any(hasattr(value, attribute) for attribute in ("cdf", "rvs", "owner"))
+    return hasattr(value, "cdf") or hasattr(value, "rvs") or standalone.is_distribution(value)

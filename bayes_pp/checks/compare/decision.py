@@ -69,7 +69,7 @@ def decide(
 
     decision = _rejection(rows, level) or _without_rejection(rows.loc[decided_on], tolerance)
     stored = rows["variable"].notna()
-    table = rows[stored].astype({"position": int}).set_index("element")
+    table = rows[stored].astype({"variable": str, "position": int}).set_index("element")
     joint = rows[~stored].set_index("element")
     return Comparison(
         verdict=decision.verdict,

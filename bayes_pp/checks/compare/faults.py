@@ -14,6 +14,7 @@ from .quantiles import LEVELS, LOWER_SHOULDER, MEDIAN, UPPER_SHOULDER, Known
 from .scores import FIRST_SHARE, LOCATION, MEAN, SPREAD, Columns
 
 EXPLAINS = 0.5  # a figure accounts for a difference if it has the same sign and this much of its size
+HEAVY_TAILS = 2  # an sd of so many widths is four times that of a normal with the same middle
 CENTRAL = [LOWER_SHOULDER, MEDIAN, UPPER_SHOULDER]
 EXTREME = STATISTICS.index("extreme value")
 TAILS = [STATISTICS.index("lower tail"), STATISTICS.index("upper tail")]
@@ -142,20 +143,27 @@ def _share(where: str, found: float, expected: float) -> str:
 @np.errstate(all="ignore")
 def _centre(row: pd.Series) -> str:
     in_sds = np.divide(row["mean"] - row["reference_mean"], row["reference_sd"])
-    if np.isinf(in_sds):
-        return f"its mean is {_against(row['mean'], row['reference_mean'])}"
-    if in_sds / row["shift"] >= EXPLAINS or (row["statistic"] == "mean" and np.isfinite(in_sds)):
-        size = f"a difference of {number(abs(in_sds), 2)} posterior standard deviations"
-        return f"its mean is {_against(row['mean'], row['reference_mean'])}, {size}"
+    means = f"its mean is {_against(row['mean'], row['reference_mean'])}"
+    if row["reference_sd"] == 0:
+        return means
+    if _moments_tell(row, in_sds, row["shift"]) or (row["statistic"] == "mean" and np.isfinite(in_sds)):
+        return f"{means}, a difference of {number(abs(in_sds), 2)} posterior standard deviations"
     return f"its median is {_against(row['median'], row['reference_median'])}"
 
 
 @np.errstate(all="ignore")
 def _width(row: pd.Series) -> str:
-    in_sd = np.log(np.divide(row["sd"], row["reference_sd"]))
-    if row["sd"] == 0 or (np.isfinite(in_sd) and in_sd / row["stretch"] >= EXPLAINS):
+    if row["sd"] == 0 or _moments_tell(
+        row, np.log(np.divide(row["sd"], row["reference_sd"])), row["stretch"]
+    ):
         return f"its standard deviation is {_against(row['sd'], row['reference_sd'])}"
     return f"the middle 68% of its draws span {_against(row['width'], row['reference_width'])}"
+
+
+def _moments_tell(row: pd.Series, by_moments: float, by_quantiles: float) -> bool:
+    """Whether means and sds show the difference, which they do not where a few far draws dominate them."""
+    heavy_tails = row["reference_sd"] > HEAVY_TAILS * row["reference_width"] > 0
+    return not heavy_tails and np.divide(by_moments, by_quantiles) >= EXPLAINS
 
 
 def _against(found: float, expected: float, unit: str = "") -> str:

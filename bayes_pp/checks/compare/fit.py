@@ -36,7 +36,6 @@ def read_fit(
 
     Without `var_names`, the fit has to hold every free variable.
     """
-    fit = opened(fit)
     draws = as_arrays(fit)
     groups = (
         {name: node.to_dataset() for name, node in fit.children.items()} if hasattr(fit, "children") else {}

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 
+from bayes_pp.bridge.bambi import as_pymc, as_pymc_fit
 from bayes_pp.bridge.interrupts import stop_if_interrupted
 from bayes_pp.bridge.reading.read import data_of, read_model
 from bayes_pp.checks.verdict import Verdict
@@ -20,7 +20,7 @@ from bayes_pp.posterior.exact import Posterior
 
 from .derived import Quantities
 from .draws import as_arrays, flatten, r_hat_limit
-from .fit import read_fit
+from .fit import opened, read_fit
 from .references import LEVEL, TOLERANCE, DrawsReference, ExactReference, check_options
 from .result import Comparison
 from .series import effective_size
@@ -57,6 +57,7 @@ class ModelReference:
     """The posterior of a model, found once and then used to judge any number of fits.
 
     Args:
+        model: a PyMC or Bambi model.
         time_limit: seconds of sampling for the reference, and as many to confirm a disagreement.
         cores: threads for our sampler.
         status: is told what is being done.
@@ -64,7 +65,7 @@ class ModelReference:
 
     def __init__(
         self,
-        model: pm.Model,
+        model: Any,
         *,
         random_seed: int | np.random.Generator | None = None,
         time_limit: float | None = TIME_LIMIT,
@@ -73,8 +74,9 @@ class ModelReference:
     ) -> None:
         if time_limit is not None and not time_limit > 0:
             raise ValueError(f"time_limit must be a positive number of seconds or None, not {time_limit!r}")
-        self.model = model
-        self.graph = read_model(model)
+        self._given = model
+        self.model = as_pymc(model)
+        self.graph = read_model(self.model)
         self._seed = random_seed
         # A stream of its own, since the fit may have come from our sampler with the same seed.
         [self._rng] = np.random.default_rng(random_seed).spawn(1)
@@ -117,6 +119,7 @@ class ModelReference:
 
     def read(self, fit: Any, var_names: Sequence[str] | str | None = None) -> xr.DataTree:
         """A DataTree, NetCDF path or dict, in the model's order. Raises ValueError if it is another's."""
+        fit = as_pymc_fit(self._given, opened(fit))
         return read_fit(fit, self.graph, data_of(self.model), var_names)
 
     def judge(

@@ -134,8 +134,6 @@ class Reference:
 
     def _known(self, name: str, array: xr.DataArray) -> Known:
         distribution = self.distributions[name]
-        if isinstance(distribution, Known):
-            return distribution
         labelled = frozen_by_label(distribution, element_axes(array), f"the reference for {name!r}")
         return Known(name, labelled, array.shape[2:], getattr(distribution, "error", 0.0))
 

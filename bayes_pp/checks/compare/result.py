@@ -9,9 +9,6 @@ import pandas as pd
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.document import Displayed, Document, Paragraph, Part, Table
 
-AGREES, DISAGREES, INCONCLUSIVE = Verdict.AGREES, Verdict.DISAGREES, Verdict.INCONCLUSIVE
-TONES = {AGREES: "good", DISAGREES: "bad", INCONCLUSIVE: "unsure"}
-
 ROWS_SHOWN = 6
 JOINT_ROWS_SHOWN = 4
 HEADINGS = {

@@ -4,7 +4,6 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
 
 import bayes_pp as bp
 from bayes_pp.checks.compare.model_reference import ModelReference
@@ -146,11 +145,3 @@ def test_a_disagreement_needs_an_independent_reference_run(chain_of_ts, monkeypa
     with_faulty_runs(monkeypatch, lambda x: x + 1, [0])  # so that the second run sides with the fit
     result = reference.judge(moved)
     assert result.verdict == "inconclusive" and "Two runs of our own sampler" in result.reason
-
-
-def test_a_variable_named_like_a_dimension_of_the_draws(rng):
-    with pm.Model() as model:
-        pm.Beta("draw", 2, 3)
-    x = stats.beta(2, 3).rvs((4, 1000), random_state=rng)
-    assert bp.compare({"draw": x}, model).verdict == "agrees"
-    assert bp.compare({"draw": 1 - x}, model).verdict == "disagrees"

@@ -1,3 +1,0 @@
-"""Until `verify` uses `ExactReference`."""
-
-from .quantiles import Known as Known
