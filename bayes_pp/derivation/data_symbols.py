@@ -9,6 +9,8 @@ import numpy as np
 from bayes_pp.expr.nodes import Const, Ref, Unknown
 
 DATA = "\0data "  # marks the unknowns that stand for data; no name in a model holds a null character
+PRODUCT_ROUNDING = 1e-14
+FIRST_LOOK = 8  # values, which tell most long columns apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +49,16 @@ class Legend:
         """A column that equals the values; failing that, one of which they are a multiple."""
         alike = [c for c in self.columns.values() if c.values.size == values.size and c.name is not None]
         for column in alike:
-            if np.array_equal(column.values[:8], values[:8]) and np.array_equal(column.values, values):
+            if _same(column.values, values, tolerance=0):
                 return 1.0, column
+        if not multiples or np.count_nonzero(values) <= 1:
+            return None
         k = np.abs(values).argmax()
-        for column in [c for c in alike if multiples and c.values[k]]:
-            factor = values[k] / column.values[k]
-            same = all(np.allclose(factor * column.values[:n], values[:n], 1e-14, 0) for n in (8, None))
-            if same and np.count_nonzero(values) > 1:
-                return float(factor), column
+        for column in alike:
+            if column.values[k]:
+                multiple = float(values[k] / column.values[k])
+                if _same(multiple * column.values, values, PRODUCT_ROUNDING):
+                    return multiple, column
         return None
 
     def column(self, values: np.ndarray, letters: Sequence[str], meaning: str = "") -> Column:
@@ -73,3 +77,7 @@ class Legend:
     @property
     def state(self) -> dict[str, np.ndarray]:
         return {key: column.values for key, column in self.columns.items()}
+
+
+def _same(a: np.ndarray, b: np.ndarray, tolerance: float) -> bool:
+    return all(np.allclose(a[:n], b[:n], rtol=tolerance, atol=0) for n in (FIRST_LOOK, None))

@@ -6,11 +6,11 @@ import numpy as np
 import pymc as pm
 
 from bayes_pp.bridge.reading.read import read_model
-from bayes_pp.conjugacy.conditional import Conditional, Conjugate, Finite
 from bayes_pp.conjugacy.normal.quadratic import quadratic_blocks
 from bayes_pp.display.steps import Section
 
 from .conditional import conditional_section
+from .glossary import glossary
 from .model import Writer
 from .posterior import posterior_sections
 
@@ -56,16 +56,13 @@ def derive(model: pm.Model) -> Derivation:
         writer = Writer(model, graph)
         statements = {name: writer.statement(name) for name in graph.factors}
         blocks = [(name,) for name in graph.variables] + [b for b in quadratic_blocks(graph) if len(b) > 1]
-        sections, families = [], dict[str, str | None]()
+        sections = []
+        families: dict[str, str | None] = {}
         for block in blocks:
             section, law = conditional_section(writer, list(block))
             sections.append(section)
-            families |= {block[0]: _family(law)} if len(block) == 1 else {}
+            if len(block) == 1:
+                families[block[0]] = law.name if law else None
         posterior, closed_form = posterior_sections(writer)
-        return Derivation((writer.model_section(statements), *sections, *posterior), families, closed_form)
-
-
-def _family(law: Conditional | None) -> str | None:
-    if isinstance(law, Conjugate):
-        return law.family.name
-    return None if law is None else "Categorical" if isinstance(law, Finite) else "MvNormal"
+        sections = [writer.model_section(statements), *sections, *posterior]
+    return Derivation((glossary(sections), *sections), families, closed_form)

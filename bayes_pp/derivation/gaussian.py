@@ -1,5 +1,8 @@
 """The steps for a block that is jointly normal: complete the square."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
@@ -9,34 +12,33 @@ from bayes_pp.display.steps import Section
 from bayes_pp.expr.algebra import add, is_number, split_data, summands
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import full
-from bayes_pp.graph.charts import user_name
-from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.factors import Graph, user_name
 
-from .conjugate import MOST_PIECES, table
-from .model import Writer, distributed
+from .model import Writer, argument, distributed
 from .notation import Rows
+from .tables import MOST_PIECES, table
 
 WRITTEN_OUT = 6  # the largest block whose matrices are printed
 
 
-def write_gaussian(section: Section, writer: Writer, graph: Graph, law: Gaussian) -> None:
-    names = [variable.name for variable in law.variables]
-    x = writer.names(names).at_least(f.ATOM)
+class _Written(NamedTuple):
+    """A precision matrix and a shift; None for one that cannot be written out."""
+
+    precision: Formula | None
+    shift: Formula | None
+
+
+def write_gaussian(law: Gaussian, section: Section, writer: Writer, graph: Graph) -> None:
+    block = writer.names(law.names)
+    x = block.at_least(f.ATOM)
     given = writer.conditioning(graph, law)
-    Q, h = (f.symbol(writer.legend.free_letter(letters)) for letters in ("QP", "hb"))
-    terms = graph.touching(names)
-    origins = sorted(dict.fromkeys(term.origin for term in terms), key=lambda origin: origin not in names)
-    shares = []
-    for origin in origins:
-        found = [t for t in terms if t.origin == origin]
-        shares.append(
-            _shares(writer, Gaussian.of(law.variables, found), origin)
-            if len(origins) <= MOST_PIECES
-            else None
-        )
+    Q = f.symbol(writer.legend.free_letter("QP"))
+    h = f.symbol(writer.legend.free_letter("hb"))
+    terms = graph.touching(law.names)
+    origins = writer.origins(terms, law.names)
     if graph is writer.graph:
         for origin in origins[:MOST_PIECES]:
-            section.add(writer.role(origin, names), writer.statement(origin))
+            section.add(writer.role(origin, law.names), writer.statement(origin))
     exponent = f.fill(
         "exp(−{}ᵀ{} {}/2 + {}ᵀ{})",
         r"\exp\left(-\tfrac12 {{}}^{\top} {} {} + {{}}^{\top} {}\right)",
@@ -46,73 +48,83 @@ def write_gaussian(section: Section, writer: Writer, graph: Graph, law: Gaussian
         h,
         x,
     )
-    section.add("kernel", f.proportional(writer.density(writer.names(names), given), exponent))
-    if any(share is None or share[2] for share in shares):
+    section.add("kernel", f.proportional(writer.density(block, given), exponent))
+
+    shares = {
+        origin: _written_out(writer, Gaussian.of(law.variables, [t for t in terms if t.origin == origin]))
+        for origin in (origins if len(origins) <= MOST_PIECES else [])
+    }
+    if not shares or not all(all(share) for share in shares.values()):
         section.add(
             "",
             "Each factor f is normal in residuals that are linear in the block: constants c less a matrix A "
             "times the block, with precision matrix W.",
         )
-    for k, symbol in enumerate((Q, h)):
-        parts = [part for share in shares if share and (part := share[:2][k]) != f.ZERO]
-        general = f.summed(f.symbol("f"), _in_letters("f")[k])
-        whole = _numbers(writer, law, k) if not law.parents else None
-        section.add(
-            "" if k else "where",
-            f.chain(symbol, f.total(parts) if all(shares) else general, *[whole] if whole else []),
-        )
+    whole = _Written(None, None) if law.parents else _written_out(writer, law)
+    precisions = {origin: share.precision for origin, share in shares.items()}
+    shifts = {origin: share.shift for origin, share in shares.items()}
+    section.add(
+        "where", _equation(Q, precisions, "A", whole.precision), _equation(h, shifts, "c", whole.shift)
+    )
+
     inverse = f.raised(Q, f.number(-1))
-    arguments = [
-        f.fill("{}={}", "{} = {}", f.words(k), v)
-        for k, v in (("mean", f.product([inverse, h])), ("cov", inverse))
-    ]
-    section.add("result", distributed(writer.given(x, given), f.call("MvNormal", *arguments)))
+    result = f.call("MvNormal", argument("mean", f.product([inverse, h])), argument("cov", inverse))
+    section.add("result", distributed(writer.given(x, given), result))
     if not law.parents:
-        factorisation, shift = law.factorised({})
-        mean = factorisation.solve(shift)
-        if np.isfinite(mean).all():
-            section.add("", *table(graph, names, {"mean": mean, "sd": np.sqrt(factorisation.variances())}))
+        solved = law.solve({})
+        if np.isfinite(solved.mean).all():
+            section.add(
+                "", *table(graph, law.names, {"mean": solved.mean, "sd": np.sqrt(solved.variances())})
+            )
         else:
             section.add("", "The precision matrix is singular: the posterior is improper.")
 
 
-def _in_letters(origin: str) -> tuple[Formula, Formula]:
-    A, W, c = (f.symbol(letter, [f.symbol(user_name(origin))]) for letter in "AWc")
-    precision, shift = (
-        f.fill("{}ᵀ{} {}", r"{{}}^{\top} {} {}", A, W, last, level=f.PRODUCT) for last in (A, c)
+def _equation(
+    symbol: Formula, shares: dict[str, Formula | None], last: str, total: Formula | None
+) -> Formula:
+    """The sum of the factors' shares. Where one is not written out, it is AᵀW times the `last` letter."""
+    parts = [share or _in_letters(origin, last) for origin, share in shares.items() if share != f.ZERO]
+    summed = f.total(parts) if shares else f.summed(f.symbol("f"), _in_letters("f", last))
+    return f.chain(symbol, summed, total or summed)
+
+
+def _in_letters(origin: str, last: str) -> Formula:
+    letters = [f.symbol(letter, [f.symbol(user_name(origin))]) for letter in ("A", "W", last)]
+    return f.fill("{}ᵀ{} {}", r"{{}}^{\top} {} {}", *letters, level=f.PRODUCT)
+
+
+def _written_out(writer: Writer, law: Gaussian) -> _Written:
+    def matrix(data: np.ndarray) -> np.ndarray:
+        return full(data, law.pattern.length)[law.pattern.position(*np.indices((law.size, law.size)))]
+
+    def vector(data: np.ndarray) -> np.ndarray:
+        return full(data, law.size)
+
+    return _Written(
+        _arrays(writer, law.precision, law.size, matrix), _arrays(writer, law.shift, law.size, vector)
     )
-    return precision, shift
 
 
-def _shares(writer: Writer, own: Gaussian, origin: str) -> tuple[Formula, Formula, bool]:
-    """What one factor adds to the precision and to the shift, and whether that took letters."""
-    written = [_numbers(writer, own, k) for k in (0, 1)]
-    letters = _in_letters(origin)
-    return written[0] or letters[0], written[1] or letters[1], not all(written)
-
-
-def _numbers(writer: Writer, law: Gaussian, k: int) -> Formula | None:
-    """The precision (k = 0) or the shift (k = 1) as small arrays, each times a scalar."""
-    expr: Expr = (law.precision, law.shift)[k]
-    size, parts = law.pattern.size, []
+def _arrays(
+    writer: Writer, expr: Expr, size: int, laid_out: Callable[[np.ndarray], np.ndarray]
+) -> Formula | None:
+    """The expression as a sum of small arrays, each times a scalar."""
     if is_number(expr, 0):
         return f.ZERO
     if size > WRITTEN_OUT:
         return None
+    parts = []
     for part in summands(add(expr)):
         data, latent = split_data(part)
         if latent.size > 1:
             return None
-        values = (
-            full(data, size)
-            if k
-            else full(data, law.pattern.length)[law.pattern.position(*np.indices((size, size)))]
-        )
-        if not k and np.array_equal(values, values[0, 0] * np.eye(size)):
-            latent, written = latent * values[0, 0], f.symbol("I")
-        else:
-            written = f.array(values)
+        values = laid_out(data)
+        written = f.array(values)
+        if np.array_equal(values, values.flat[0] * np.eye(size)):
+            latent = latent * values.flat[0]
+            written = f.symbol("I")
         if (scalar := writer.attempt(writer.symbols, latent, Rows())) is None:
             return None
-        parts.append(f.product([scalar if scalar.level != f.LARGE else scalar.at_least(f.PRODUCT), written]))
+        parts.append(f.product([scalar.at_least(f.PRODUCT) if scalar.level == f.LARGE else scalar, written]))
     return f.total(parts)

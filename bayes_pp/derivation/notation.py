@@ -20,6 +20,9 @@ from .data_symbols import DATA, Legend
 
 SPELLED_OUT = 4  # a sum of up to this many numbers is written term by term
 LONGEST = 400  # characters
+LARGEST_ARRAY = 16  # entries that are written out
+DEEPEST_SUM = 3  # there are letters for no more
+LARGEST_DIVISOR = 1e6
 
 _FUNCTIONS = {
     "lgamma": "log Γ",
@@ -65,15 +68,13 @@ class Notation:
 
     @classmethod
     def of(cls, graph: Graph, legend: Legend) -> Notation:
-        return cls(
-            graph, legend, False, tuple(f.symbol(legend.free_letter(s)) for s in ("ir", "ks", "lu", "jv"))
-        )
+        letters = tuple(f.symbol(legend.free_letter(choices)) for choices in ("ir", "ks", "lu", "jv"))
+        return cls(graph, legend, letters=letters)
 
     def each(self, size: int, observation: bool = False) -> Rows:
         """The rows of a variable, j, or of observations, i."""
-        return Rows(
-            (self.letters[0 if observation else 3],) if size > 1 else (), size, depth=int(observation)
-        )
+        letter = self.letters[0] if observation else self.letters[-1]
+        return Rows((letter,) if size > 1 else (), size, depth=int(observation))
 
     def name(self, name: str, subscripts: tuple[Formula, ...] = ()) -> Formula:
         return f.symbol(name.replace(SUFFIX, " (free)"), subscripts)
@@ -84,12 +85,8 @@ class Notation:
         return result
 
     def _write(self, expr: Expr, rows: Rows) -> Formula:
-        if (
-            self.numbers
-            and expr.size == 1
-            and expr.variables
-            and all(n.startswith(DATA) for n in expr.variables)
-        ):
+        only_data = expr.variables and all(name.startswith(DATA) for name in expr.variables)
+        if self.numbers and expr.size == 1 and only_data:
             return f.number(evaluate(expr, self.legend.state)[0])
         match expr:
             case Const():
@@ -98,44 +95,34 @@ class Notation:
                 return self._reference(expr, rows)
             case Apply():
                 return self._operation(expr, rows)
-            case Reduce() if len(_hoisted(expr)) > 1:
+            case Reduce() | Scatter() if len(_hoisted(expr)) > 1:
                 return self._product(expr, rows)
             case Reduce():
                 return self._reduction(expr, rows)
-            case Scatter() if len(_hoisted(expr)) > 1:
-                return self._product(expr, rows)
             case Scatter():
                 return self._scatter(expr, rows)
             case At():
                 return self(
-                    expr.source,
-                    replace(
-                        rows,
-                        letters=self._index(expr.index, rows),
-                        size=expr.source.size,
-                        patterns=(),
-                        shape=None,
-                    ),
+                    expr.source, Rows(self._index(expr.index, rows), expr.source.size, depth=rows.depth)
                 )
         assert isinstance(expr, Whole)
-        order = expr.function.detail
-        shapes = [
-            (order, order) if isinstance(order, int) and n == order**2 else (n,) for n in expr.function.sizes
-        ]
-        arguments = [self(a, Rows(size=a.size, shape=s)) for a, s in zip(expr.args, shapes, strict=True)]
-        if expr.function.name == "inverse":
-            result = f.raised(arguments[0], f.number(-1))
-        else:
-            result = f.call(
-                {"pytensor": "f", "log_determinant": "log det"}.get(expr.function.name, expr.function.name),
-                *arguments,
-            )
+        return self._function(expr, rows)
+
+    def _function(self, expr: Whole, rows: Rows) -> Formula:
+        shaped = zip(expr.args, expr.function.shapes, strict=True)
+        result = expr.function.notation(
+            [self(arg, Rows(size=arg.size, shape=shape)) for arg, shape in shaped]
+        )
         if expr.size == 1 or not rows.letters:
             return result
         return f.fill("{}[{}]", "{{}}_{{}}", result.at_least(f.ATOM), f.joined(rows.letters))
 
     def _data(self, values: np.ndarray, rows: Rows, letters: str = "cdw") -> Formula:
-        if rows.shape is not None and values.size in (1, size := math.prod(rows.shape)) and size <= 16:
+        if (
+            rows.shape is not None
+            and values.size in (1, size := math.prod(rows.shape))
+            and size <= LARGEST_ARRAY
+        ):
             return f.array(np.resize(values, rows.shape))
         if values.size and (values == values[0]).all():
             return f.number(values[0])
@@ -177,7 +164,8 @@ class Notation:
         return (self._data(index.values, rows, "ghm"),)
 
     def _operation(self, expr: Apply, rows: Rows) -> Formula:
-        op, args = expr.op, expr.args
+        op = expr.op
+        args = expr.args
         if op == "add":
             rows = rows if expr.size > 1 else replace(rows, shape=None)
             ordered = sorted(args, key=lambda part: not part.variables) if rows.depth else args
@@ -214,46 +202,40 @@ class Notation:
     def _product(self, expr: Expr, rows: Rows) -> Formula:
         parts = [x for side in expr.children for x in factors(side)] if is_op(expr, "gate") else factors(expr)
         parts = [piece for part in parts for piece in _hoisted(part)]
-        coefficient, above, below = 1.0, list[Formula](), list[Formula]()
+        coefficient = math.prod(part.bounds[0] for part in parts if _is_scalar(part))
+        above: list[Formula] = []
+        below: list[Formula] = []
         for part in parts:
-            if isinstance(part, Const) and part.size == 1:
-                coefficient *= part.bounds[0]
-        for part in parts:
-            if isinstance(part, Const) and part.size == 1:
+            if _is_scalar(part):
                 continue
             base, k = split_power(part)
             if k == 2 and self.numbers and _free_of_data(base) and _is_mixed(base):
                 raise Unwieldy  # rows that compression has rotated mean nothing to a reader
             if k == 2 and self.numbers and (monic := _monic(base)):
-                coefficient, base = coefficient * monic[0] ** 2, monic[1]
+                slope, base = monic
+                coefficient *= slope**2
             if coefficient < 0 and k == 1 and (turned := _turned(base)):
-                coefficient, base = -coefficient, turned
+                coefficient = -coefficient
+                base = turned
             written = self(base, rows)
             if k % 2 == 0 and written.negative:
                 written = -written
             root = f.fill("sqrt({})", r"\sqrt{{}}", written)
             (above if k > 0 else below).append(root if abs(k) == 0.5 else f.raised(written, f.number(abs(k))))
-        if (
-            0 < abs(coefficient) < 1
-            and abs(1 / coefficient - round(1 / coefficient)) < 1e-12 / abs(coefficient) < 1e-6
-        ):
+        if _is_reciprocal(coefficient):
             return f.product(above, [f.number(round(1 / coefficient)), *below])
         return f.product([f.number(coefficient), *above], below)
 
     def _inner_letter(self, rows: Rows) -> Formula:
-        if rows.depth > 2:
+        if rows.depth >= DEEPEST_SUM:
             raise Unwieldy
         return self.letters[rows.depth]
 
     def _reduction(self, node: Reduce, rows: Rows) -> Formula:
-        count, width = int(node.starts[-1]), int(node.counts[0])
-        if (
-            self.numbers
-            and node.size == 1
-            and node.op == "add"
-            and count <= SPELLED_OUT
-            and _free_of_data(node)
-        ):
+        count = int(node.starts[-1])
+        width = int(node.counts[0])
+        short_sum = node.size == 1 and node.op == "add" and count <= SPELLED_OUT
+        if self.numbers and short_sum and _free_of_data(node):
             parts = [take(node.body, k) for k in range(count)]
             ways = f.total([self(part) for part in parts]), self(add(*map(_multiplied_out, parts)))
             return min(ways, key=lambda way: len(way.text))
@@ -275,21 +257,29 @@ class Notation:
     def _scatter(self, node: Scatter, rows: Rows) -> Formula:
         letter = self._inner_letter(rows)
         inside = Rows((letter,), node.rows, depth=rows.depth + 1)
-        target, body = self(node.target, inside), self(node.body, inside)
+        target = self(node.target, inside)
+        body = self(node.body, inside)
         if node.target.size == 1:
             chosen = f.fill("[{}]", r"\left[{}\right]", f.chain(f.joined(rows.letters), target))
-            return f.product(
-                [
-                    chosen,
-                    f.summed(letter, body) if node.body.size > 1 else f.product([f.number(node.rows), body]),
-                ]
-            )
+            total = f.summed(letter, body) if node.body.size > 1 else f.product([f.number(node.rows), body])
+            return f.product([chosen, total])
         over = _such_that(letter, target, rows)
         return f.fill("#{{}}", r"\#\{{}\}", over) if body == f.ONE else f.summed(over, body)
 
 
 def _such_that(letter: Formula, target: Formula, rows: Rows) -> Formula:
     return f.fill("{}: {} = {}", r"{}:\, {} = {}", letter, target, f.joined(rows.letters), level=f.CLAUSE)
+
+
+def _is_scalar(expr: Expr) -> bool:
+    return isinstance(expr, Const) and expr.size == 1
+
+
+def _is_reciprocal(number: float) -> bool:
+    """Whether it reads better as one over a whole number."""
+    if not 1 / LARGEST_DIVISOR < abs(number) < 1:
+        return False
+    return math.isclose(1 / number, round(1 / number), rel_tol=1e-12)
 
 
 def _free_of_data(expr: Expr) -> bool:

@@ -1,6 +1,7 @@
 """The same graph with symbols in place of its data, so that the same algebra yields Σ y instead of 9."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,10 @@ from bayes_pp.graph.factors import Factor, Graph, Term, log_density, terms_of
 from bayes_pp.graph.laws import LAWS
 
 from .data_symbols import Legend
+from .notation import LARGEST_ARRAY
 
+SAME_VALUE = 1e-6  # relative; the same formula with its data summed in another order differs by far less
+SAME_AS_ZERO = 1e-9  # relative to the largest row
 # Letters for a parameter whose data the model does not name.
 _LETTERS = {"n": "nN", "sigma": "s", "mu": "m", "p": "pq", "a": "ac", "alpha": "a", "beta": "b"}
 
@@ -38,34 +42,37 @@ def with_symbols(graph: Graph, legend: Legend, state: State) -> Graph:
     by_origin: dict[str, list[Term]] = {name: [] for name in graph.factors}
     for term in graph.terms:
         by_origin.setdefault(term.origin, []).append(term)
-    factors, terms = dict(graph.factors), []
+    factors = dict(graph.factors)
+    terms = []
     for name, own in by_origin.items():
         if name in factors and factors[name].parameters:
-            try:
+            with suppress(ValueError):  # the shapes of a partly observed vector
                 factors[name], new = _read_again(factors[name], _Symbols(graph, legend, name))
-            except ValueError:  # the shapes of a partly observed vector
-                new = []
-            old = [term for term in own if not is_op(term.expr, "require")]
-            if np.isclose(log_density(new, {**state, **legend.state}), log_density(old, state), 1e-6).all():
-                own = [
-                    term
-                    for term in new + [t for t in own if t not in old]
-                    if not term.expr.variables.isdisjoint(graph.variables)
-                ]
+                own = _if_same(new, own, graph, {**state, **legend.state})
         terms += own
     return replace(graph, terms=tuple(terms), factors=factors)
 
 
+def _if_same(new: list[Term], old: list[Term], graph: Graph, state: State) -> list[Term]:
+    """The new terms with the old requirements, if they give the same density; else the old terms."""
+    requirements = [term for term in old if is_op(term.expr, "require")]
+    densities = [term for term in old if term not in requirements]
+    if not np.isclose(log_density(new, state), log_density(densities, state), rtol=SAME_VALUE).all():
+        return old
+    return [term for term in new + requirements if not term.expr.variables.isdisjoint(graph.variables)]
+
+
 def _read_again(factor: Factor, symbols: "_Symbols") -> tuple[Factor, list[Term]]:
     assert factor.value is not None
-    law, value = LAWS[factor.law], factor.value
+    law = LAWS[factor.law]
+    value = factor.value
     if factor.name in symbols.legend.named:
         value = Tensor(symbols.legend.named[factor.name].ref, value.shape)
     parameters = {}
     for name, parameter in factor.parameters.items():
         if law.event_ndim == 0 and factor.law != "categorical":
             parameter = parameter.broadcast_to(np.broadcast_shapes(value.shape, parameter.shape))
-        if _is_array(factor) and parameter.constant is not None and parameter.size <= 16:
+        if _is_array(factor) and parameter.constant is not None and parameter.size <= LARGEST_ARRAY:
             parameters[name] = parameter  # a small vector or matrix is written out
         elif name == "scale" and factor.law in ("gamma", "exponential"):
             parameters[name] = 1 / Tensor(symbols(parameter.expr**-1, "b"), parameter.shape)
@@ -76,9 +83,8 @@ def _read_again(factor: Factor, symbols: "_Symbols") -> tuple[Factor, list[Term]
     density = density.broadcast_to(
         np.broadcast_shapes(value.shape[: value.ndim - law.event_ndim], density.shape)
     )
-    return replace(factor, value=value, parameters=parameters), terms_of(
-        density.expr, density.size, factor.name
-    )
+    terms = terms_of(density.expr, density.size, factor.name)
+    return replace(factor, value=value, parameters=parameters), terms
 
 
 def _is_array(factor: Factor) -> bool:
@@ -88,7 +94,9 @@ def _is_array(factor: Factor) -> bool:
 
 class _Symbols:
     def __init__(self, graph: Graph, legend: Legend, origin: str) -> None:
-        self.graph, self.legend, self.origin = graph, legend, origin
+        self.graph = graph
+        self.legend = legend
+        self.origin = origin
         self._done: dict[tuple[Expr, bool], Expr] = {}
 
     def __call__(self, expr: Expr, letters: Sequence[str], in_sum: bool = False) -> Expr:
@@ -103,20 +111,17 @@ class _Symbols:
             case Const() if expr.bounds[0] == expr.bounds[1]:
                 return Const(expr.bounds[0])
             case Const():
-                found = self.legend.find(expr.values, multiples=True)
-                factor, column = found or (
-                    1.0,
-                    self.legend.column(expr.values, letters, f"data in {self.origin}"),
-                )
-                return factor * column.ref
+                if found := self.legend.find(expr.values, multiples=True):
+                    multiple, column = found
+                    return multiple * column.ref
+                return self.legend.column(expr.values, letters, f"data in {self.origin}").ref
             case Ref() if isinstance(expr.index, Const):
                 if in_sum or expr.unknown.size == 1 or is_identity(expr.index, expr.unknown.size):
                     return expr
                 dims = [dim for dim in self.graph.dims.get(expr.name, ()) if dim]
                 meaning = f"the element of {expr.name} that each {self.origin} uses"
-                return ref_like(
-                    expr, self.legend.column(expr.index.values, [*dims[: len(dims) == 1], *"gh"], meaning).ref
-                )
+                names = [*dims, "g", "h"] if len(dims) == 1 else ["g", "h"]
+                return ref_like(expr, self.legend.column(expr.index.values, names, meaning).ref)
             case Ref():
                 return ref_like(expr, self(expr.index, "gh", in_sum))
             case Apply():
@@ -124,10 +129,8 @@ class _Symbols:
             case Reduce():
                 return Reduce(expr.op, self(expr.body, "XZ", True), expr.starts)
             case At():
-                return At(
-                    self(expr.source, letters),
-                    expr.index if isinstance(expr.index, Const) and in_sum else self(expr.index, "gh"),
-                )
+                index = expr.index if isinstance(expr.index, Const) and in_sum else self(expr.index, "gh")
+                return At(self(expr.source, letters), index)
         return expr
 
 
@@ -135,4 +138,7 @@ def agree(first: Expr, second: Expr, state: State) -> bool:
     """Whether two expressions have the same finite values at a state that also holds the data's symbols."""
     value = Evaluator(state)
     a, b = value(first), value(second)
-    return bool(np.isfinite(a).all() and np.allclose(a, b, rtol=1e-6, atol=1e-9 * np.abs(a).max(initial=0)))
+    return bool(
+        np.isfinite(a).all()
+        and np.allclose(a, b, rtol=SAME_VALUE, atol=SAME_AS_ZERO * np.abs(a).max(initial=0))
+    )

@@ -18,6 +18,22 @@ from bayes_pp.derivation.model import Writer
 from bayes_pp.display.formula import symbol
 
 NAMES = ["平均", "a_b_c", "sigma_y", "θ", "50% & $x$", "a^b~c\\d", "<b>{x}#1", "sub::mu", "x\x1b[31m"]
+WITH_SCALAR_FAMILIES = [
+    "beta_with_several_children",
+    "gamma_with_several_children",
+    "normal_inverse_gamma",
+    "regression",
+    "random_slopes",
+    "beta_binomial_hierarchy",
+    "count_hierarchy",
+    "labelled_mixture",
+    "change_point",
+    "change_in_mean",
+    "missing_values",
+    "latent_bounds",
+    "labelled_dimensions",
+    "nested_indices",
+]
 
 
 def said(model):
@@ -93,11 +109,31 @@ def test_an_improper_posterior_is_called_so():
 
 def test_long_data_appear_as_sums():
     counts = np.random.default_rng(0).poisson(3, 100_000)
-    text = said(bp.poisson_rate(counts, prior=(0.5, 1)))
+    text = said(bp.poisson_rate(counts, prior=(0.5, 1))).partition("Model")[2]
     assert f"Gamma(shape={counts.sum() + 0.5}, rate=100001)" in text and len(text) < 800
 
 
-@pytest.mark.parametrize("name", ZOO)
+def test_a_variable_named_like_a_parameter_is_told_apart():
+    text = said(bp.poisson_rate([2, 3, 4], prior=(1, 1)))
+    assert "exp(−b′·rate)" in text and "b′ = 1 + 3 = 4" in text and "rate′" not in text
+    assert "b′ is the Gamma's own rate parameter" in text
+
+
+def test_terms_are_defined_before_they_are_used():
+    terms, _, rest = said(bp.coin_toss(heads=7, tosses=10)).partition("Model")
+    assert "kernel A density without" in terms and "kernel" in rest
+    assert "precision" not in terms
+
+
+@pytest.mark.parametrize("name", sorted(ZOO.keys() - set(WITH_SCALAR_FAMILIES)))
+def test_every_other_model_has_a_section_for_each_variable(name):
+    derivation = bp.derive(ZOO[name]())
+    assert derivation.latex.count("{") == derivation.latex.count("}")
+    titles = [section.title.text for section in derivation.sections]
+    assert all({f"Posterior of {x}", f"Full conditional of {x}"} & set(titles) for x in derivation.families)
+
+
+@pytest.mark.parametrize("name", WITH_SCALAR_FAMILIES)
 def test_printed_parameters_give_pymcs_density(name):
     """Every side of every printed equation for a parameter is read back, and must give PyMC's conditional."""
     model = ZOO[name]()
@@ -110,8 +146,6 @@ def test_printed_parameters_give_pymcs_density(name):
         if (family := families.get(derivation.families[x])) is None:
             continue
         section = conditional_section(writer, [x])[0].text()
-        if "f(" in section or "^(−1)" in section:  # code that only PyTensor can run, or a matrix's inverse
-            continue
         values = {c.name: c.values.reshape(c.shape) for c in writer.legend.used.values()}
         values |= {n: here[n].reshape(v.shape) for n, v in graph.variables.items()}
         parameters = {}
@@ -127,10 +161,11 @@ def test_printed_parameters_give_pymcs_density(name):
                 readings, np.tile(readings[0], (len(readings), 1)), rtol=1e-4, atol=1e-4
             )
             parameters[label] = np.array(readings[0])
-        law = family.distribution(*[parameters[f"{p}′"] for p in family.parameter_names])
+        law = family.distribution(*reversed(parameters.values()))
         density = density or pymc_density(model, graph)
         change = density(here | {x: there[x]}) - density(here)
         assert (law.logpdf(there[x]) - law.logpdf(here[x])).sum() == pytest.approx(change, rel=1e-4, abs=1e-4)
+    assert density, "no variable was checked"
 
 
 @pytest.mark.parametrize("name", NAMES)
