@@ -15,6 +15,7 @@ from .ratio import Ratio, ratio
 
 MOST_VALUES_SHOWN = 6
 MOST_DIGITS = 16
+RATIO_DIGITS = 3
 CENTRAL_DEPTH = 2  # below the claim's log density at its median: two sds of a normal
 PLAIN_LOG_RATIO = 20  # up to which a ratio of densities is written as a number
 SHOWN_LEVELS = [0.05, 0.5, 0.95]
@@ -61,9 +62,8 @@ def _parameter(judgement: Judgement, difference: Difference) -> str:
     owner = f"{_FAMILIES[difference.family]}'s " if difference.family in _FAMILIES else ""
     if difference.family == "beta":
         owner = "parameter "
-    true, given = _told_apart(
-        *(x.flat[difference.worst] ** power for x in (difference.true, difference.given)), difference.digits
-    )
+    values = [x.flat[difference.worst] ** power for x in (difference.true, difference.given)]
+    true, given = _told_apart(values[0], values[1], difference.digits)
     sentence = f"Where the {owner}{word}{_which(judgement, difference)} should be {true}, you gave {given}"
     if difference.given.size == 1:
         return f"{sentence}."
@@ -130,10 +130,11 @@ def _witness(judgement: Judgement) -> str:
     return f"{shapes}: the odds of {points} are {true} in the model, and {claimed} in yours."
 
 
-def _ratios(*logs: float) -> tuple[str, ...]:
-    if np.abs(logs).max() < PLAIN_LOG_RATIO:
-        return _told_apart(*np.exp(logs), digits=3)
-    return tuple(f"exp({text})" for text in _told_apart(*logs, digits=3))
+def _ratios(first_log: float, second_log: float) -> tuple[str, str]:
+    if max(abs(first_log), abs(second_log)) < PLAIN_LOG_RATIO:
+        return _told_apart(np.exp(first_log), np.exp(second_log), RATIO_DIGITS)
+    first, second = _told_apart(first_log, second_log, RATIO_DIGITS)
+    return f"exp({first})", f"exp({second})"
 
 
 def _tails(stated: Distribution, found: Ratio) -> str:

@@ -59,7 +59,7 @@ def decide(
     subjects: Sequence[Subject], correlations: pd.DataFrame, exact: bool, level: float, tolerance: float
 ) -> Comparison:
     """Make every test, at `level` for all together. `exact` says that reference draws are no sampler's."""
-    rows = _tested(subjects, correlations, level)
+    rows = _tested(subjects, correlations, exact, level)
     rows = rows.iloc[np.lexsort((-rows["z"].abs(), rows["p_value"]))].reset_index(drop=True)
     decided_on = rows.index[rows["kind"].isin(DECIDED_ON)]
     rows["stuck"] = _stuck(rows.loc[decided_on], exact).reindex(rows.index, fill_value=False)
@@ -85,7 +85,9 @@ def decide(
     )
 
 
-def _tested(subjects: Sequence[Subject], correlations: pd.DataFrame, level: float) -> pd.DataFrame:
+def _tested(
+    subjects: Sequence[Subject], correlations: pd.DataFrame, exact: bool, level: float
+) -> pd.DataFrame:
     """A row for each element, with a p-value that Bonferroni's correction has adjusted for all tests."""
     sizes = Counter[str]()
     for subject in subjects:
@@ -97,7 +99,7 @@ def _tested(subjects: Sequence[Subject], correlations: pd.DataFrame, level: floa
     for index, subject in enumerate(subjects):
         group = GROUPS[subject.kind]
         share = shares[group] / sizes[group]
-        tests = element_tests(subject.draws, subject.reference)
+        tests = element_tests(subject.draws, subject.reference, exact)
         blamed = faults.blame(tests, subject.draws, subject.reference, level * share)
         about = {
             "element": subject.labels,

@@ -98,7 +98,7 @@ def _at_draws(
 ) -> np.ndarray:
     """A function of the model's state as (chain, draw, row), at as many draws as can be afforded."""
     arrays = {name: flatten(draws[name]) for name in reads}
-    chains, length = next(iter((arrays or draws).values())).shape[:2]
+    chains, length = draws[next(iter(arrays or draws))].shape[:2]
     step = max(int(chains * length / max(MOST_WORK / cost, fewest)), 1)
     count = chains * len(range(0, length, step))
     state = {name: values[:, ::step].reshape(count, -1) for name, values in arrays.items()}

@@ -53,12 +53,15 @@ class Subject:
     positions: np.ndarray | None = None
 
 
-def element_tests(draws: np.ndarray, reference: Known | np.ndarray) -> Columns:
-    """Test (chain, draw, element) draws. Only whole-numbered ones have the last of `STATISTICS`."""
+def element_tests(draws: np.ndarray, reference: Known | np.ndarray, exact: bool) -> Columns:
+    """Test (chain, draw, element) draws. Only whole-numbered ones have the last of `STATISTICS`.
+
+    `exact` says that reference draws are independent, so that where they never move they are not stuck.
+    """
     if isinstance(reference, Known):
         result = _against_known(draws, reference)
     else:
-        result = _against_draws(draws, reference)
+        result = _against_draws(draws, reference, exact)
     by_state = state_tests(draws, reference, result)
     return result if by_state is None else _with_rows(result, by_state)
 
@@ -93,7 +96,7 @@ def _against_known(draws: np.ndarray, reference: Known) -> Columns:
     }
 
 
-def _against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
+def _against_draws(draws: np.ndarray, others: np.ndarray, exact: bool) -> Columns:
     """Both sets are binned at the quantiles of the two together."""
     kind = precision(draws, others)
     constants = constants_among(others)
@@ -109,6 +112,10 @@ def _against_draws(draws: np.ndarray, others: np.ndarray) -> Columns:
         below = np.sum([count.sum(axis=-1).T for count in counts], axis=0) / sum(c.size for c in sets)
         pooled = Quantiles(values, cuts, below, *_pooled_moments(sets))
         scores = [score(chains, count, pooled) for chains, count in zip(sets, counts, strict=True)]
+        if exact:
+            scores = [
+                own.with_error_where(sets[-1].constant, c.size) for own, c in zip(scores, sets, strict=True)
+            ]
         mine, theirs = scores[0], scores[-1]
         df = welch_df(mine.variance, mine.df, theirs.variance, theirs.df)
         z, p = t_test(mine.excess - theirs.excess, mine.variance + theirs.variance, df)

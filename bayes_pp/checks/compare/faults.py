@@ -38,7 +38,7 @@ def blame(tests: Columns, draws: np.ndarray, reference: Known | np.ndarray, leve
 @np.errstate(all="ignore")
 def _centres_and_widths(draws: np.ndarray, reference: Known | np.ndarray, wanted: np.ndarray) -> Columns:
     """The median, and the start and width of the middle 68%, on both sides; for the wanted elements."""
-    columns = {}
+    columns: Columns = {}
     for prefix, side in (("", draws), ("reference_", reference)):
         quantiles = np.full((len(CENTRAL), len(wanted)), np.nan)
         if isinstance(side, Known):

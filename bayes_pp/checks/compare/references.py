@@ -96,7 +96,7 @@ class Reference:
         """Those names, and why each other one is left out."""
         held = self._names()
         offered = [*mine, *(name for name in held if name not in mine and self._can_compute(name, mine))]
-        left_out = {}
+        left_out: dict[str, str] = {}
         if var_names:
             names = [var_names] if isinstance(var_names, str) else list(dict.fromkeys(var_names))
         else:

@@ -43,6 +43,13 @@ class Scores(NamedTuple):
     below: np.ndarray  # the share of draws at or below each cut
     summary: Columns
 
+    def with_error_where(self, truly_constant: np.ndarray, size: int) -> "Scores":
+        """An element that should not move, and does not, counts as so many independent draws."""
+        unknown = truly_constant & self.summary["constant"]
+        return self._replace(
+            variance=np.where(unknown, 1 / size, self.variance), df=np.where(unknown, size, self.df)
+        )
+
 
 def score(chains: Chains, counts: np.ndarray, reference: Quantiles) -> Scores:
     """`counts` is `chains.counts_below` the reference's cuts."""

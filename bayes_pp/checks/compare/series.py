@@ -13,6 +13,7 @@ BLOCKS = 800  # longer runs are averaged down to about this many values, which k
 FEWEST_BLOCKS_A_CHAIN = 32  # enough to show the autocorrelation within each half
 LARGEST_VALUE = 1e140  # sums of squares of such values do not overflow
 LEAST_TIME = 0.5  # antithetic chains get credit for at most twice their length
+ENDLESS = 1e30  # the number of draws that a known probability is worth
 NO_VARIANCE = 1e-10  # of a statistic that is of order one if it changes at all
 
 
@@ -119,11 +120,11 @@ def effective_size(draws: np.ndarray) -> np.ndarray:
 
 
 class Average(NamedTuple):
-    """The average of a statistic over `count` draws, each of which has this `variance`."""
+    """The average of a statistic over `size` draws, each of which has this `variance`."""
 
     mean: np.ndarray
     variance: np.ndarray
-    count: float
+    size: float
     time: np.ndarray | float
     df: np.ndarray | float
 
@@ -139,7 +140,7 @@ class Average(NamedTuple):
     @classmethod
     def exact_share(cls, probability: np.ndarray) -> "Average":
         """Of an event whose probability is known."""
-        return cls(probability, probability * (1 - probability), count=1e30, time=1.0, df=1e30)
+        return cls(probability, probability * (1 - probability), size=ENDLESS, time=1.0, df=ENDLESS)
 
 
 def degrees_of_freedom(ess: np.ndarray) -> np.ndarray:
@@ -150,8 +151,8 @@ def degrees_of_freedom(ess: np.ndarray) -> np.ndarray:
 @np.errstate(all="ignore")
 def difference_test(mine: Average, theirs: Average, negligible: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """The z and two-sided p-value of the difference between two averages, less what is `negligible`."""
-    pooled = np.average([mine.variance, theirs.variance], axis=0, weights=[mine.count, theirs.count])
-    errors = [np.maximum(side.variance, pooled) * side.time / side.count for side in (mine, theirs)]
+    pooled = np.average([mine.variance, theirs.variance], axis=0, weights=[mine.size, theirs.size])
+    errors = [np.maximum(side.variance, pooled) * side.time / side.size for side in (mine, theirs)]
     df = welch_df(errors[0], mine.df, errors[1], theirs.df)
     return t_test(shrunk(mine.mean - theirs.mean, negligible), errors[0] + errors[1], df)
 

@@ -249,7 +249,7 @@ def test_rounding_is_no_difference(rng):
 
     single, double = drawn("f4"), drawn("f8")
     assert bp.compare(single, double).verdict == "agrees"
-    assert bp.compare(single | {"one": single["one"] * 1.01}, double).verdict == "disagrees"
+    assert bp.compare(single | {"tenths": single["tenths"] + 0.05}, double).verdict == "disagrees"
     piled_up = stats.beta(0.05, 0.05)
     assert against(piled_up.rvs((4, 2000), random_state=rng).astype("f4"), piled_up).verdict == "agrees"
 

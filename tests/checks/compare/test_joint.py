@@ -126,6 +126,12 @@ def test_constraints_constants_and_unbounded_densities_raise_no_alarm(rng):
     draws = posterior.sample(4000, random_seed=1)["posterior"].to_dataset()
     assert bp.compare(draws, posterior).verdict == "agrees"
     assert bp.compare(draws.astype("f4"), posterior).verdict == "agrees"
+    for name, wrong in (
+        ("one", draws["one"].round() + 0.01),
+        ("zero", draws["effects"][..., 0].drop_vars("effects_dim_0")),
+    ):
+        result = bp.compare(draws.assign({name: wrong}), posterior)
+        assert (result.verdict, result.element) == ("disagrees", name)
 
 
 @pytest.mark.parametrize(
