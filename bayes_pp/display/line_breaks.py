@@ -142,7 +142,7 @@ def _node(token: str, rest: Iterator[str]) -> _Node:
         return _Node(token, tuple(_node(next(rest), rest) for _ in range(arguments)))
     if not re.match(rf"\{{|\\begin|\\left{_DELIMITER}", token):
         return _Node(token)
-    children = []
+    children: list[_Node] = []
     for inner in rest:
         if re.match(rf"\}}|\\end|\\right{_DELIMITER}", inner):
             return _Node(token, tuple(children), inner)

@@ -13,7 +13,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from bayes_pp.checks.calibration.report import require_count
+from bayes_pp.checks.options import require_count
 from bayes_pp.display.document import Displayed, Document, Paragraph, Table
 from bayes_pp.display.plots.lab import finite_chain_figure
 from bayes_pp.graph.frames import as_pandas
@@ -136,6 +136,20 @@ class FiniteChain(Displayed):
         return self.irreducible and self.period == 1
 
     @cached_property
+    def _reduced(self) -> np.ndarray:
+        """The one closed class, with its states removed from the last on (Grassmann, Taksar and Heyman).
+
+        Row k holds the chances of each earlier state from k, and column k the visits to k from each. Nothing
+        is subtracted, so what follows from it stays accurate when modes are joined by a chance of 1e-20.
+        """
+        group = self._closed[0]
+        S = self._S[np.ix_(group, group)]
+        for k in range(len(S) - 1, 0, -1):
+            S[:k, k] /= S[k, :k].sum()
+            S[:k, :k] += np.outer(S[:k, k], S[k, :k])
+        return S
+
+    @cached_property
     def stationary(self) -> pd.Series:
         """The law π with π S = π. Raises ValueError if there are several."""
         if len(self._closed) > 1:
@@ -143,18 +157,12 @@ class FiniteChain(Displayed):
                 f"The chain has {len(self._closed)} closed classes, each with a stationary law of its own. "
                 "Where it settles depends on where it starts."
             )
-        # Remove the states one by one, then put them back (Grassmann, Taksar and Heyman). Nothing is
-        # subtracted, so this stays accurate when modes are joined by a probability of 1e-20.
-        group = self._closed[0]
-        S = self._S[np.ix_(group, group)]
-        for k in range(len(S) - 1, 0, -1):
-            S[:k, k] /= S[k, :k].sum()
-            S[:k, :k] += np.outer(S[:k, k], S[k, :k])
+        S = self._reduced
         weights = np.ones(len(S))
         for k in range(1, len(S)):
             weights[k] = weights[:k] @ S[:k, k]
         pi = np.zeros(len(self._S))
-        pi[group] = weights / weights.sum()
+        pi[self._closed[0]] = weights / weights.sum()
         return pd.Series(pi, self.states, name="stationary")
 
     @property
@@ -200,13 +208,12 @@ class FiniteChain(Displayed):
         """τ = 1 + 2 Σ ρ(lag) of f(state), exactly: for its mean, n draws are worth n / τ independent ones."""
         if len(self._closed) > 1:
             return np.inf
-        pi = self.stationary.to_numpy()
-        values = self._by_state("f", f)
-        if np.ptp(values[pi > 0]) == 0:
+        pi = self.stationary.to_numpy()[self._closed[0]]
+        values = self._by_state("f", f)[self._closed[0]]
+        if np.ptp(values) == 0:
             return np.nan
         g = values - pi @ values
-        summed = np.linalg.solve(np.eye(len(pi)) - self._S + pi, g)  # g + S g + S² g + ...
-        return float(2 * (pi * g) @ summed / (pi @ g**2) - 1)
+        return float(2 * (pi * g) @ self._summed_ahead(g) / (pi @ g**2) - 1)
 
     def simulate(self, draws: int = 1000, start: Any = None, random_seed: Any = None) -> pd.Index:
         """The states that one chain visits after `start`, which by default is drawn from the target."""
@@ -248,6 +255,17 @@ class FiniteChain(Displayed):
 
     def document(self) -> Document:
         return Document("Finite chain", [Table(self.summary().to_frame().T), Paragraph(LEGEND, small=True)])
+
+    def _summed_ahead(self, g: np.ndarray) -> np.ndarray:
+        """g + S g + S² g + ... on the closed class, up to a constant, for a g whose stationary mean is 0."""
+        S = self._reduced
+        gathered = g.copy()
+        for k in range(len(S) - 1, 0, -1):
+            gathered[:k] += S[:k, k] * gathered[k]
+        summed = np.zeros(len(S))
+        for k in range(1, len(S)):
+            summed[k] = (gathered[k] + S[k, :k] @ summed[:k]) / S[k, :k].sum()
+        return summed
 
     def _position(self, state: Any) -> int:
         if isinstance(state, dict | pd.Series):

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bayes_pp.checks.calibration.report import require_count
+from bayes_pp.checks.options import require_count
 from bayes_pp.display.animation import Animation
 from bayes_pp.display.document import Displayed, Document, Paragraph, Table
 from bayes_pp.display.plots.paths import Walk, animate_walk, walk_figure

@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from bayes_pp.bridge.interrupts import interruptible
-from bayes_pp.checks.calibration.report import require_count
+from bayes_pp.checks.options import require_count
 from bayes_pp.graph.frames import as_pandas
 
 from .run import Run

@@ -73,6 +73,9 @@ def test_a_logical_node_splits_the_chain():
 
 def test_modes_joined_by_almost_nothing():
     np.testing.assert_allclose(lab.metropolis_chain([1, 1e-30, 3]).stationary, [0.25, 0.25e-30, 0.75])
+    a, b = 1e-20, 3e-20
+    chain = lab.FiniteChain([[1 - a, a], [b, 1 - b]])
+    assert chain.autocorrelation_time([0, 1]) == pytest.approx(2 / (a + b) - 1)
 
 
 @pytest.mark.parametrize(

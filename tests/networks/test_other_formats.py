@@ -17,7 +17,8 @@ def each(pattern, items):
 
 
 FILES = {
-    "XMLBIF": '<?xml version="1.0"?>\n<BIF VERSION="0.3"><NETWORK><NAME>lawn</NAME>'
+    "XMLBIF": '<?xml version="1.0"?>\n<!DOCTYPE BIF [\n<!ELEMENT BIF ( NETWORK )*>\n]>\n'
+    + '<BIF VERSION="0.3"><NETWORK><NAME>lawn</NAME>'
     + "".join(
         f'<VARIABLE TYPE="nature"><NAME>{node}</NAME>{each("<OUTCOME>{}</OUTCOME>", states)}</VARIABLE>'
         for node, states in STATES.items()
@@ -29,7 +30,7 @@ FILES = {
     "Hugin": """% a lawn
 net { node_size = (80 40); }
 node rain { label = "Did it rain?"; states = ("no" "yes"); }
-node hose { states = ("off" "low" "high"); }
+discrete node hose { states = ("off" "low" "high"); }
 node grass { states = ("dry" "wet"); }
 potential (rain) { data = (0.8 0.2); }
 potential (hose) { data = (0.5 0.3 0.2); }
@@ -74,10 +75,16 @@ def test_each_format_gives_the_same_network(read, form):
     assert net.states == (numbered if form == "UAI" else STATES)
 
 
+@pytest.mark.parametrize("form", ["XMLBIF", "Hugin", "GeNIe"])
+def test_states_keep_their_spaces_and_their_alphabet(read, form):
+    pytest.importorskip("pyagrum")
+    assert read(FILES[form].replace("low", "très 低")).states["hose"] == ["off", "très 低", "high"]
+
+
 @pytest.mark.parametrize("suffix", ["bifxml", "net", "xdsl", "uai"])
 def test_files_that_pyagrum_wrote_mean_what_it_meant(tmp_path, suffix):
     gum = pytest.importorskip("pyagrum")
-    (tmp_path / "source.bifxml").write_text(FILES["XMLBIF"])
+    (tmp_path / "source.bifxml").write_text(FILES["XMLBIF"].partition("]>")[2])
     gum.saveBN(gum.loadBN(str(tmp_path / "source.bifxml")), str(tmp_path / f"lawn.{suffix}"))
     assert_is_the_lawn(bp.read_bif(tmp_path / f"lawn.{suffix}"))
 
@@ -98,6 +105,7 @@ def test_without_the_extra_the_error_names_it_and_the_format(read, monkeypatch, 
         ("Hugin", "(0.5 0.3 0.2);", "(0.5 0.3 0.2", "line 7: .*as Hugin"),
         ("GeNIe", "</nodes>", '<noisymax id="mud"/></nodes>', "'mud' is of the type 'noisymax'"),
         ("GeNIe", "</smile>", "", "cannot be read as GeNIe"),
+        ("UAI", "1 0\n1 1\n", "1 1\n1 0\n", "table 0 does not belong to node 0"),
         ("UAI", "BAYES", "MARKOV", "Markov network"),
     ],
 )

@@ -23,7 +23,7 @@ def network_figure(cards: Sequence[Card]) -> Figure:
     width, height, arcs, heads, boxes, labels = drawing(cards)
     inch = max(PIXELS_PER_INCH, max(width, height) / LONGEST_SIDE)
     pixel = POINTS_PER_INCH / inch
-    figure = new_figure(width / inch, height / inch, layout="none")
+    figure = new_figure(width / inch, height / inch, layout=None)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
     curves = [PathPatch(Path(arc, [Path.MOVETO] + [Path.CURVE4] * (len(arc) - 1))) for arc in arcs]

@@ -41,7 +41,7 @@ class NotebookFigure(Figure):
             pyplot.close(self)
 
 
-def new_figure(width: float, height: float, layout: Literal["constrained", "none"] = "constrained") -> Figure:
+def new_figure(width: float, height: float, layout: Literal["constrained"] | None = "constrained") -> Figure:
     """An empty figure, sized in inches. It belongs to pyplot, unless it is drawn within `off_screen`."""
     if _off_screen.get():
         return NotebookFigure(figsize=(width, height), layout=layout)
