@@ -1,0 +1,174 @@
+"""A mixture of Student t distributions that follows a posterior, fitted by adaptive importance sampling.
+
+The method is that of Cappé, Douc, Guillin, Marin and Robert (2008), started from Laplace's approximation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from .newton import LogDensity, Modes, possible
+
+MOST_ROUNDS = 8
+GOOD_EFFICIENCY = 0.6  # effective draws for each draw; a component that reaches it is left as it is
+LEAST_EFFICIENCY = 0.1  # of the weights that a refit uses, which are flattened until they reach it
+LEAST_WEIGHT = 1e-4  # a lighter component would not be visited once in a default run
+FLATTENINGS = 0.7 ** np.arange(30)  # powers of the weights, tried in turn
+
+# From points (n, d) to their symmetric copies (copy, n, d), of which the first is the points themselves.
+type Copies = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Component k is `centres[k] + roots[k] @ t`, for a standard multivariate t."""
+
+    centres: np.ndarray
+    roots: np.ndarray
+    log_weights: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def __getitem__(self, kept: np.ndarray | slice) -> Mixture:
+        return Mixture(self.centres[kept], self.roots[kept], self.log_weights[kept])
+
+    @property
+    def dimension(self) -> int:
+        return self.centres.shape[1]
+
+    @property
+    def freedom(self) -> float:
+        """Tails heavier than a normal's, by about the same amount in any dimension."""
+        return 3.0 + 2 * self.dimension
+
+    @property
+    def weights(self) -> np.ndarray:
+        return special.softmax(self.log_weights)
+
+    @cached_property
+    def whiteners(self) -> np.ndarray:
+        return np.linalg.inv(self.roots)
+
+    @cached_property
+    def log_heights(self) -> np.ndarray:
+        """Each component's weighted density at its centre, up to a constant."""
+        return self.log_weights - np.linalg.slogdet(self.roots)[1]
+
+    def log_parts(self, points: np.ndarray) -> np.ndarray:
+        """Each component's weighted density at the points, shaped (point, component)."""
+        squares = [
+            (((points - c) @ w.T) ** 2).sum(axis=1) for c, w in zip(self.centres, self.whiteners, strict=True)
+        ]
+        tails = np.log1p(np.column_stack(squares) / self.freedom)
+        return self.log_heights - (self.freedom + self.dimension) / 2 * tails
+
+    def standard_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        radii = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
+        return radii * rng.standard_normal((count, self.dimension))
+
+    def with_copies(self, copies: Copies) -> Mixture:
+        """The components, followed by each symmetric image of them all."""
+        step = 1e-3  # the maps are linear but for rounding, so the size hardly matters
+        tips = self.centres[:, None] + step * self.roots.mT
+        centres = copies(self.centres)
+        images = copies(tips.reshape(-1, self.dimension)).reshape(-1, *self.roots.shape)
+        roots = (images - centres[:, :, None]).mT / step
+        roots[0] = self.roots
+        return Mixture(
+            np.concatenate(centres), np.concatenate(roots), np.tile(self.log_weights, len(centres))
+        )
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A mixture whose weights estimate the masses; `efficiencies` says how well each component fits."""
+
+    mixture: Mixture
+    efficiencies: np.ndarray
+    draws: int
+
+    @property
+    def relative_errors(self) -> np.ndarray:
+        """The standard error of each component's mass, as a share of it."""
+        return np.sqrt((1 / self.efficiencies - 1).clip(0) / self.draws)
+
+
+def fit_mixture(log_density: LogDensity, modes: Modes, copies: Copies, draws: int) -> Fit:
+    """Each round takes so many draws from each component that is still worth improving."""
+    rng = np.random.default_rng(0)
+    mixture = Mixture(modes.points, modes.roots, modes.log_masses)
+    efficiencies = np.zeros(len(mixture))
+    pending = np.arange(len(mixture))
+    for rounds_left in reversed(range(MOST_ROUNDS)):
+        proposal = mixture.with_copies(copies)
+        mixture = Mixture(mixture.centres.copy(), mixture.roots.copy(), mixture.log_weights.copy())
+        for k in pending:
+            standard = mixture.standard_draws(draws, rng)
+            points = mixture.centres[k] + standard @ mixture.roots[k].T
+            # The component's share of the density at each point, over its own density there.
+            ratios = possible(log_density(points)) + proposal.log_weights[k]
+            ratios -= special.logsumexp(proposal.log_parts(points), axis=1) + _log_normaliser(mixture)
+            if np.isinf(ratios).all():
+                mixture.roots[k] /= 4
+                mixture.log_weights[k] -= mixture.dimension * np.log(4)
+                continue
+            mixture.log_weights[k] = special.logsumexp(ratios) - np.log(draws)
+            efficiencies[k] = _efficiency(ratios)
+            if efficiencies[k] < GOOD_EFFICIENCY and rounds_left:
+                shift, stretch = _moments(standard, ratios)
+                mixture.centres[k] += mixture.roots[k] @ shift
+                mixture.roots[k] = mixture.roots[k] @ stretch
+        # A poor fit may have missed most of a mode's mass, so it is given up only when far lighter.
+        hope = mixture.weights / np.maximum(efficiencies, 1 / draws) ** 2
+        settled = (efficiencies >= GOOD_EFFICIENCY).all(where=hope > LEAST_WEIGHT)
+        if settled and rounds_left < MOST_ROUNDS - 1:
+            break
+        pending = np.flatnonzero(hope > LEAST_WEIGHT)
+    order = np.argsort(-mixture.log_weights)
+    order = order[mixture.weights[order] > LEAST_WEIGHT]
+    kept = replace(mixture[order], log_weights=special.log_softmax(mixture.log_weights[order]))
+    return Fit(kept, np.maximum(efficiencies[order], 1 / draws), draws)
+
+
+def _log_normaliser(mixture: Mixture) -> float:
+    """What `log_parts` leaves out, relative to the constant that Laplace's approximation leaves out."""
+    half = mixture.freedom / 2
+    return (
+        special.gammaln(half + mixture.dimension / 2)
+        - special.gammaln(half)
+        - mixture.dimension / 2 * np.log(half)
+    )
+
+
+def _efficiency(log_weights: np.ndarray) -> float:
+    weights = special.softmax(log_weights)
+    return float(1 / (weights @ weights) / len(weights))
+
+
+def _moments(standard: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean and a root of the covariance, shrunk to 0 and I by as much as is noise."""
+    count, dimension = standard.shape
+    for power in FLATTENINGS:
+        if (efficiency := _efficiency(power * log_weights)) >= LEAST_EFFICIENCY:
+            break
+    weights = special.softmax(power * log_weights)
+    effective = efficiency * count
+
+    def shrunk(estimate: np.ndarray, variance: float) -> np.ndarray:
+        noise = estimate.size * variance / effective
+        return estimate * max(0.0, 1 - noise / max((estimate**2).sum(), noise))
+
+    mean = weights @ standard
+    deviations = standard - mean
+    excess = (weights * deviations.T) @ deviations - np.eye(dimension)
+    diagonal = np.diag(excess)
+    change = np.diag(shrunk(diagonal, 2.0)) + shrunk(excess - np.diag(diagonal), 1.0)
+    variances, axes = np.linalg.eigh(np.eye(dimension) + change)
+    # A few effective draws can look like none of the spread, so one refit shrinks an axis at most threefold.
+    return shrunk(mean, 1.0), (axes * np.sqrt(variances.clip(1 / 9))) @ axes.T

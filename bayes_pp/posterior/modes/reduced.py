@@ -1,0 +1,116 @@
+"""The smallest density in which to look for a graph's modes, and the way back to all its variables."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from bayes_pp.conjugacy.collapse import candidates
+from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.conjugacy.order import Order, greedy_order
+from bayes_pp.expr.evaluate import State
+from bayes_pp.graph.factors import Graph
+
+from .mixture import Copies
+from .newton import Modes, possible
+from .search import Problem
+from .space import SearchSpace
+from .symmetry import Symmetry, all_copies, canonical
+from .target import Differentiable, Target
+
+MOST_CELLS = 200_000  # of a discrete variable that is summed out at every evaluation
+MOST_COPIES = 24  # beyond this, a mode's symmetric copies are taken to be too far apart to overlap
+# A point is a spike if a log scale has run this far, or if its width is lost in the rounding of its place.
+FARTHEST_LOGARITHM = 60.0
+LEAST_RELATIVE_WIDTH = 1e-11
+LEAST_FALL = 0.01  # of the log-density, two standard deviations to one side of a mode
+MOST_RISE = 0.5  # and to any side
+
+
+def collapsed_for_search(graph: Graph) -> Order:
+    """Discrete variables go first, since the search needs a continuous density."""
+
+    def choices(order: Order) -> Iterator[Conditional]:
+        laws = list(candidates(order.rest, most_cells=MOST_CELLS))
+        laws = [law for law in laws if not (law.discrete and selects_among(law.names, laws))]
+        return iter(sorted(laws, key=lambda law: not law.discrete))
+
+    def selects_among(names: Sequence[str], laws: Sequence[Conditional]) -> bool:
+        """Summing out indicators of coefficients would leave a mode for each subset of those."""
+        size = sum(graph.variables[name].size for name in names)
+        return size > 1 and any(law.normal and law.size >= size and law.parents >= {*names} for law in laws)
+
+    return greedy_order(graph, choices)
+
+
+class Reduced:
+    """What is left of a graph after an order of collapses."""
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.target = Target(order.rest)
+
+    @cached_property
+    def space(self) -> SearchSpace:
+        return SearchSpace(self.target.smooth)
+
+    def problem(self, work: float) -> Problem:
+        return Problem(self.target.smooth, self.space, self._gradient, is_mode=self._is_regular, work=work)
+
+    def symmetric(self, problem: Problem, symmetries: Sequence[Symmetry]) -> Problem:
+        """The same search for one copy of each mode."""
+        left = self._left(symmetries)
+
+        def canonical_points(points: np.ndarray) -> np.ndarray:
+            if not len(points):
+                return points
+            copies = self.target.points(canonical(left, self.target.values(points)))
+            # The symmetries are not yet confirmed at the modes.
+            same = np.isclose(problem.log_density(copies), problem.log_density(points), rtol=1e-8)
+            return np.where(same[:, None], copies, points)
+
+        return replace(problem, canonical=canonical_points) if left else problem
+
+    def copies(self, symmetries: Sequence[Symmetry]) -> Copies:
+        left = self._left(symmetries)
+        if not left or math.prod(math.factorial(symmetry.count) for symmetry in left) > MOST_COPIES:
+            return lambda points: points[None]
+        target = self.target
+        return lambda points: np.stack(
+            [points, *map(target.points, all_copies(left, target.values(points))[1:])]
+        )
+
+    def canonical_points(self, symmetries: Sequence[Symmetry], state: State) -> np.ndarray:
+        own = {name: np.asarray(state[name], float) for name in self.order.rest.variables}
+        return self.target.points(canonical(self._left(symmetries), own))
+
+    def completed(self, points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Every variable: those at the points, and a draw of the collapsed ones given them."""
+        state = self.target.values(points)
+        for law in reversed(self.order.laws):
+            state |= law.draw(state, len(points), rng)
+        return state
+
+    def _left(self, symmetries: Sequence[Symmetry]) -> list[Symmetry]:
+        names = list(self.order.rest.variables)
+        return [left for symmetry in symmetries if (left := symmetry.among(names))]
+
+    @cached_property
+    def _differentiable(self) -> Differentiable:
+        return Differentiable(self.target.smooth.terms, self.target.smooth.axes)
+
+    def _gradient(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._differentiable(points)
+
+    def _is_regular(self, modes: Modes) -> np.ndarray:
+        """Neither a spike, as on tied values or in a funnel's neck, nor a slope or an endless plateau."""
+        surface = self.target.smooth
+        near = (np.abs(modes.points[:, surface.logarithmic]) < FARTHEST_LOGARITHM).all(axis=1)
+        widths = np.linalg.norm(modes.roots, axis=2)
+        resolved = (widths > LEAST_RELATIVE_WIDTH * np.abs(modes.points)).all(axis=1)
+        sides = np.stack([modes.points[:, None] + sds * modes.roots.mT for sds in (-2, 2)])
+        rises = possible(surface(sides)) - modes.log_densities[:, None]
+        peaked = (rises.max(axis=0) < MOST_RISE) & (rises.min(axis=0) < -LEAST_FALL)
+        return near & resolved & peaked.all(axis=1)

@@ -1,0 +1,215 @@
+"""What the form of a density says about its modes, before anything is evaluated."""
+
+from collections.abc import Collection, Iterable
+from enum import Flag, auto
+
+import numpy as np
+
+from bayes_pp.expr.algebra import is_op, mul, summands
+from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter, Whole
+from bayes_pp.graph.factors import Graph, Term, Variable
+
+FEWEST_EFFECTS = 4  # elements of the variable that makes a model hierarchical
+_CONVEX_RISING = {"exp", "expm1", "softplus"}
+_CONCAVE_RISING = {"log", "log1p", "log_ndtr"}
+_CURVES = {"exp", "pow", "sigmoid", "tanh", "abs", "lt", "le", "maximum", "minimum"}
+_PERIODIC = {"sin", "cos", "mod"}
+_HEAVY_TAILED = {"t", "cauchy"}
+
+
+class Shape(Flag):
+    """What is known to hold in every row of an expression."""
+
+    UNKNOWN = 0
+    CONVEX = auto()
+    CONCAVE = auto()
+    AFFINE = CONVEX | CONCAVE
+
+    def negated(self) -> "Shape":
+        return {Shape.CONVEX: Shape.CONCAVE, Shape.CONCAVE: Shape.CONVEX}.get(self, self)
+
+    def scaled(self, low: float, high: float) -> "Shape":
+        """After a product with numbers between these bounds."""
+        if low >= 0 or self is Shape.AFFINE:
+            return self
+        return self.negated() if high <= 0 else Shape.UNKNOWN
+
+
+def is_log_concave(graph: Graph) -> bool:
+    """A proof of a single mode."""
+    continuous = all(v.space == "real" or _is_location(v) for v in graph.variables.values())
+    return continuous and _concave(graph.terms, graph.variables.keys())
+
+
+def is_ordinary_hierarchy(graph: Graph) -> bool:
+    """Whether there are effects whose density is log-concave once some scales and shares are fixed.
+
+    That is no proof, since the scales can have several modes where a prior conflicts with the data.
+    """
+    variables = graph.variables.values()
+    locations = {v.name for v in variables if _is_location(v)}
+    if any(v.discrete for v in variables) or all(graph.variables[n].size < FEWEST_EFFECTS for n in locations):
+        return False
+    # A heavy-tailed prior on an intercept is a common default.
+    excused = {v.name for v in variables if v.size == 1 and graph.factors[v.name].law in _HEAVY_TAILED}
+    terms = [term for term in graph.terms if term.origin not in excused and not is_op(term.expr, "require")]
+    walls = [term for term in graph.terms if is_op(term.expr, "require")]
+    if not _concave(terms + walls, locations):
+        return False
+    nodes = {node for term in terms for node in term.expr.walk() if node.variables}
+    gaps = [
+        term
+        for term in walls
+        if term.origin not in graph.variables and graph.factors[term.origin].role == "potential"
+    ]
+    return _concave(gaps, graph.variables.keys()) and not any(
+        _is_curve(node) for node in nodes if locations.isdisjoint(node.variables)
+    )
+
+
+def is_concave_in(graph: Graph, names: Collection[str]) -> bool:
+    """Whether the log-density is concave in these variables, whatever the others are."""
+    return _concave(graph.terms, names)
+
+
+def is_periodic(node: Expr) -> bool:
+    return isinstance(node, Apply) and node.op in _PERIODIC
+
+
+def _is_location(variable: Variable) -> bool:
+    """Whether it ranges over a whole linear space, as a normal or a zero-sum vector does."""
+    if variable.space == "manifold" and variable.chart is not None and not variable.discrete:
+        chart = variable.chart()
+        return _Shapes([chart.coordinates.name]).of(chart.value) is Shape.AFFINE
+    return variable.ranges_over(-np.inf, np.inf)
+
+
+def _is_curve(node: Expr) -> bool:
+    """Whether parameters shape a nonlinear curve or a mixture here, which scales do not."""
+    if isinstance(node, Reduce):
+        return node.op != "add"
+    if not isinstance(node, Apply):
+        return False
+    squared = node.op == "power" and node.args[1].bounds[0] > 1 and is_op(node.args[0], "add")
+    reads_data = any(isinstance(n, Const) and n.size > 1 and n.values.dtype.kind == "f" for n in node.walk())
+    return is_periodic(node) or ((node.op in _CURVES or squared) and reads_data)
+
+
+def _concave(terms: Iterable[Term], block: Collection[str]) -> bool:
+    shapes = _Shapes(block)
+    return all(
+        Shape.CONCAVE in shapes.of(term.expr).scaled(term.weight.min(), term.weight.max()) for term in terms
+    )
+
+
+class _Shapes:
+    """The rules of disciplined convex programming (Grant, Boyd and Ye 2006), in a block of variables."""
+
+    def __init__(self, block: Collection[str]) -> None:
+        self.block = frozenset(block)
+        self._known: dict[Expr, Shape] = {}
+
+    def of(self, node: Expr) -> Shape:
+        if self._fixed(node):
+            return Shape.AFFINE
+        if node not in self._known:
+            self._known[node] = self._find(node)
+        return self._known[node]
+
+    def _fixed(self, node: Expr) -> bool:
+        return self.block.isdisjoint(node.variables)
+
+    def _all(self, nodes: Iterable[Expr]) -> Shape:
+        shape = Shape.AFFINE
+        for node in nodes:
+            shape &= self.of(node)
+        return shape
+
+    def _find(self, node: Expr) -> Shape:
+        match node:
+            case Ref() if self._fixed(node.index):
+                return Shape.AFFINE
+            case At() if self._fixed(node.index):
+                return self.of(node.source)
+            case Scatter() if self._fixed(node.target):
+                return self.of(node.body)
+            case Reduce():
+                return self.of(node.body) if node.op == "add" else self.of(node.body) & Shape.CONVEX
+            case Apply():
+                return self._of_operation(node)
+            case Whole() if self._all(node.args) is Shape.AFFINE and self._is_affine(node):
+                return Shape.AFFINE
+        return Shape.UNKNOWN
+
+    def _of_operation(self, node: Apply) -> Shape:
+        first = node.args[0]
+        match node.op:
+            case "add":
+                return self._all(node.args)
+            case "mul" | "gate":
+                return self._of_product(node.args)
+            case "where" if self._fixed(first):
+                return self._all(node.args[1:])
+            case "power":
+                return self._of_power(first, node.args[1].bounds[0])
+            case "abs" | "cosh" if self.of(first) is Shape.AFFINE:
+                return Shape.CONVEX
+            case "maximum":
+                return self._all(node.args) & Shape.CONVEX
+            case "minimum":
+                return self._all(node.args) & Shape.CONCAVE
+            case "require" if self._is_convex_set(first):
+                return Shape.CONCAVE
+            case "log" if all(map(self._is_log_convex, summands(first))):
+                return Shape.CONVEX
+            case op if op in _CONVEX_RISING:
+                return self.of(first) & Shape.CONVEX
+            case op if op in _CONCAVE_RISING:
+                return self.of(first) & Shape.CONCAVE
+        return Shape.UNKNOWN
+
+    def _of_product(self, factors: Iterable[Expr]) -> Shape:
+        varying = [factor for factor in factors if not self._fixed(factor)]
+        bounds = mul(*filter(self._fixed, factors)).bounds
+        if len(varying) == 1:
+            return self.of(varying[0]).scaled(*bounds)
+        return Shape.CONVEX.scaled(*bounds) if all(map(self._is_log_convex, varying)) else Shape.UNKNOWN
+
+    def _of_power(self, base: Expr, exponent: float) -> Shape:
+        shape = self.of(base)
+        if shape is Shape.AFFINE and exponent > 0 and exponent % 2 == 0:
+            return Shape.CONVEX
+        if base.bounds[0] < 0:
+            return Shape.UNKNOWN
+        if exponent < 0:
+            return shape.negated() & Shape.CONVEX
+        return shape & (Shape.CONVEX if exponent >= 1 else Shape.CONCAVE)
+
+    def _is_log_convex(self, node: Expr) -> bool:
+        if self._fixed(node):
+            return node.bounds[0] >= 0
+        if is_op(node, "mul"):
+            return all(map(self._is_log_convex, node.children))
+        return is_op(node, "exp") and Shape.CONVEX in self.of(node.children[0])
+
+    def _is_convex_set(self, condition: Expr) -> bool:
+        if is_op(condition, "and"):
+            return all(self._fixed(part) or self._is_convex_set(part) for part in condition.children)
+        negated = is_op(condition, "not")
+        comparison = condition.children[0] if negated else condition
+        if not (is_op(comparison, "lt") or is_op(comparison, "le")):
+            return False
+        smaller, larger = comparison.children[::-1] if negated else comparison.children
+        return Shape.CONVEX in self.of(smaller) and Shape.CONCAVE in self.of(larger)
+
+    def _is_affine(self, node: Whole) -> bool:
+        """Tested along one random line, on which a smooth function that is not affine shows it."""
+        rng = np.random.default_rng(0)
+        arguments = []
+        for argument, size in zip(node.args, node.function.sizes, strict=True):
+            start = np.resize(argument.values, size) if isinstance(argument, Const) else rng.random(size)
+            direction = np.zeros(size) if self._fixed(argument) else rng.standard_normal(size)
+            arguments.append(start + np.array([[-10.0], [0.0], [10.0]]) * direction)
+        with np.errstate(all="ignore"):
+            before, middle, after = node.function.numpy(*arguments)
+            return bool(np.abs(before + after - 2 * middle).max() < 1e-9 * np.abs(after - before).max())
