@@ -9,8 +9,9 @@ import numpy as np
 from bayes_pp.expr.functions import Function
 
 from .cholesky import Pattern
-from .linear import MATRIX_KERNELS, Solver
+from .linear import MATRIX_KERNELS
 from .routine import Argument, Buffer, Callback, View
+from .solver import Solver
 
 
 class Wired(NamedTuple):

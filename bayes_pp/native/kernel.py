@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from . import pointers, special
+from . import gamma, pointers, special
 from .cache import source_digest
 from .compiler import address_of
 from .pointers import call
@@ -97,7 +97,7 @@ def generated(text: str, args: list[Argument], **helpers: Any) -> Routine:
 
 @cache
 def _address_of_source(text: str, helpers: tuple[tuple[str, Any], ...]) -> int:
-    namespace = {**vars(pointers), **vars(special), **dict(helpers), "np": np, "math": math}
+    namespace = {**vars(pointers), **vars(special), **vars(gamma), **dict(helpers), "np": np, "math": math}
     namespace["__name__"] = "generated"
     called = [namespace.get(name) for name in sorted(set(re.findall(r"(\w+)\(", text)))]
     identity = text + "".join(fingerprint(helper.__wrapped__) for helper in called if _is_compiled(helper))
@@ -149,12 +149,12 @@ def _globals_read(function: Callable[..., Any]) -> Iterator[tuple[str, Any]]:
 def _in_turn(j: int, routines: Callees, count: int) -> float:
     result = 0.0
     for k in range(count):
-        result = call(routines[k], j)
+        result += call(routines[k], j)
     return result
 
 
 def sequence(routines: list[Routine]) -> Routine:
-    """One routine that runs these in turn, and gives the result of the last."""
+    """One routine that runs these in turn, and gives the sum of their results, so that a NaN is not lost."""
     return routines[0] if len(routines) == 1 else _in_turn(routines=routines, count=len(routines))
 
 

@@ -1,36 +1,35 @@
 """The Gibbs sampler as users call it."""
 
-import os
+import logging
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
-import psutil
 import pymc as pm
 import xarray as xr
 
 from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.bridge.snapshot import Snapshot
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import draws_tree
-from bayes_pp.sampler.planning.plan import plan_sweep
-from bayes_pp.sampler.planning.updates import Plan
+from bayes_pp.sampler.planning.plan import Plan
 
-from .chains import Chain, run_chains
-from .start import given_values, labels_should_follow, starting_point
-from .sweep import compile_sweep
-from .tails import refuse_heavy_tails
+from .convergence import complaints
+from .options import Options, Seed, Start
+from .sampler import Sampler
 
-type Seed = int | Sequence[int] | np.random.Generator | None
-type Start = Mapping[str, Any]
-ALWAYS_FITS = 2**27
+REMEMBERED_MODELS = 4
+
+_log = logging.getLogger("bayes_pp")
+_remembered: deque[tuple[Snapshot, bool, Sampler]] = deque(maxlen=REMEMBERED_MODELS)
 
 
 def gibbs(
     model: pm.Model | None = None,
     draws: int = 1000,
     *,
-    tune: int = 1000,
+    tune: int | None = None,
     chains: int = 4,
     cores: int | None = None,
     random_seed: Seed = None,
@@ -40,128 +39,71 @@ def gibbs(
     collapse: bool = True,
     initvals: Start | Sequence[Start] | None = None,
     time_limit: float | None = None,
+    compute_convergence_checks: bool = True,
 ) -> xr.DataTree:
     """Sample a PyMC model with a Gibbs sampler derived from its graph; `gibbs_plan` shows the updates.
 
     Each chain keeps `draws` draws, one from every `thin` sweeps, of the free variables and Deterministics, or
-    of `var_names`. `collapse=False` gives the plain sweep, one variable at a time. A seed gives the same
-    draws whatever `cores` is. Ctrl-C, or `time_limit` seconds of sweeping, returns the draws so far.
+    of `var_names`. Unless `tune` is given, a chain tunes until it has settled: for 500 to 8,000 sweeps.
+    `collapse=False` gives the plain sweep, one variable at a time. A seed gives the same draws whatever
+    `cores` is. Ctrl-C, or `time_limit` seconds of sweeping, returns the draws so far. A run that has not
+    converged logs a warning, unless `compute_convergence_checks` is False.
     """
-    graph = read_model(pm.modelcontext(model) if model is None else model)
-    names = (
-        list(graph.outputs)
-        if var_names is None
-        else [var_names]
-        if isinstance(var_names, str)
-        else list(var_names)
-    )
-    plan = plan_sweep(graph, collapse)
+    options = Options(draws, tune, chains, cores, random_seed, thin, initvals, progressbar, time_limit)
+    sampler = _sampler_for(model, collapse)
+    names = [var_names] if isinstance(var_names, str) else var_names
+    sampler.refuse_if_improper()
     began = time.perf_counter()
-    arrays = _sample(
-        graph, plan, names, draws, tune, chains, cores, random_seed, thin, initvals, progressbar, time_limit
-    )
+    run = sampler.sample(list(sampler.graph.outputs if names is None else names), options)
     attrs = {
         "inference_library": "bayes_pp",
-        "tuning_steps": tune,
+        "tuning_steps": run.tuned,
+        "passes_per_sweep": run.passes,
         "sampling_time": time.perf_counter() - began,
+        "plan": repr(run.plan),
     }
-    return draws_tree(graph, arrays, attrs | {"plan": repr(plan)})
+    if compute_convergence_checks and run.plan.sweep:
+        # Blocks that are drawn afresh cannot converge more slowly than what they are drawn from.
+        fresh = {name for step in run.plan.collapsed for name in step.names}
+        moved = {name: values for name, values in run.draws.items() if name not in fresh}
+        found = list(complaints(moved or run.draws, run.statistics["diverging"]))
+        for complaint in found:
+            _log.warning(complaint)
+        attrs["convergence_warnings"] = " ".join(found)
+    tree = draws_tree(sampler.graph, run.draws, attrs)
+    leading = ("chain", "draw")
+    statistics = {name: (leading, values) for name, values in run.statistics.items()}
+    tree["sample_stats"] = xr.Dataset(
+        statistics, {dim: tree["posterior"][dim] for dim in leading if dim in tree["posterior"].coords}
+    )
+    return tree
 
 
 def gibbs_plan(model: pm.Model | None = None, *, collapse: bool = True) -> Plan:
     """Which update `gibbs` gives each variable, and why. Nothing is compiled."""
-    return plan_sweep(read_model(pm.modelcontext(model) if model is None else model), collapse)
+    return _sampler_for(model, collapse).plan
 
 
 def draw_arrays(
     graph: Graph,
     *,
     draws: int = 1000,
-    tune: int = 1000,
+    tune: int | None = None,
     chains: int = 1,
     random_seed: Seed = None,
     thin: int = 1,
 ) -> dict[str, np.ndarray]:
     """Draws of a graph's free variables, shaped (chain, draw, ...), for callers who fit many data sets."""
-    return _sample(
-        graph,
-        plan_sweep(graph),
-        list(graph.variables),
-        draws,
-        tune,
-        chains,
-        1,
-        random_seed,
-        thin,
-        None,
-        False,
-        None,
-    )
+    options = Options(draws, tune, chains, random_seed=random_seed, thin=thin)
+    return Sampler(graph).sample(list(graph.variables), options, log_density=False).draws
 
 
-def _sample(
-    graph: Graph, plan: Plan, names: list[str], draws: int, tune: int, chains: int, cores: int | None,
-    seed: Seed, thin: int, initvals: Start | Sequence[Start] | None, progressbar: bool,
-    time_limit: float | None,
-) -> dict[str, np.ndarray]:  # fmt: skip
-    cores = min(chains, os.cpu_count() or 1) if cores is None else cores
-    for option, value in {
-        "draws": draws,
-        "tune": tune,
-        "chains": chains,
-        "cores": cores,
-        "thin": thin,
-    }.items():
-        if not isinstance(value, int | np.integer) or value < int(option != "tune"):
-            raise ValueError(
-                f"{option} must be a whole number of at least {int(option != 'tune')}, not {value!r}"
-            )
-    if not graph.variables:
-        raise ValueError("the model has no free variable to sample")
-    if strangers := [name for name in names if name not in graph.outputs]:
-        raise ValueError(
-            f"var_names: {strangers[0]!r} is neither a free variable nor a Deterministic of the model"
-        )
-    starts = (
-        [initvals or {}] * chains if initvals is None or isinstance(initvals, Mapping) else list(initvals)
-    )
-    if len(starts) != chains:
-        raise ValueError(f"initvals has {len(starts)} entries for {chains} chains")
-    _refuse_if_too_large({name: 8 * chains * draws * graph.outputs[name].size for name in names})
-
-    seeds = np.random.SeedSequence(np.random.default_rng(seed).integers(2**63, size=2).tolist()).spawn(
-        2 * chains
-    )
-    given = [given_values(plan, start, graph) for start in starts]
-    points = [
-        starting_point(plan.graph, given[c], np.random.default_rng(seeds[2 * c])) for c in range(chains)
-    ]
-    sweep = compile_sweep(plan, list(dict.fromkeys(names)), tune, draws, thin)
-    traces = {name: np.empty((chains, trace.size), trace.dtype) for name, trace in sweep.traces.items()}
-    running = [
-        Chain(sweep, points[c], seeds[2 * c + 1], {name: t[c] for name, t in traces.items()})
-        for c in range(chains)
-    ]
-    for chain, values in zip(running, given, strict=True):
-        if labels_should_follow(plan.graph, values):
-            chain.relabel()
-    interrupted = run_chains(running, tune + draws * thin, min(cores, chains), progressbar, time_limit)
-    drifting = [name for update in plan.sweep if update.law is None for name in update.names]
-    for chain in running:
-        refuse_heavy_tails(plan.graph, chain.state(plan.graph.variables), drifting)
-    kept = (min(chain.done for chain in running) - tune) // thin
-    if kept < 1:
-        raise KeyboardInterrupt if interrupted else TimeoutError("the time limit ran out before tuning ended")
-    return {
-        name: trace.reshape(chains, draws, *graph.outputs[name].shape)[:, :kept]
-        for name, trace in traces.items()
-    }
-
-
-def _refuse_if_too_large(sizes: dict[str, int]) -> None:
-    needed = sum(sizes.values())
-    if needed > ALWAYS_FITS and needed > (free := psutil.virtual_memory().available):
-        raise ValueError(
-            f"the draws would take {needed / 1e9:.1f} GB, mostly for {max(sizes, key=sizes.__getitem__)}, "
-            f"but {free / 1e9:.1f} GB are free: keep fewer with var_names, or take fewer draws and raise thin"
-        )
+def _sampler_for(model: pm.Model | None, collapse: bool) -> Sampler:
+    """The one that an earlier call made, if the model and its data are unchanged."""
+    model = pm.modelcontext(model) if model is None else model
+    for snapshot, collapsing, sampler in tuple(_remembered):
+        if collapsing == collapse and snapshot.matches(model):
+            return sampler
+    sampler = Sampler(read_model(model), collapse)
+    _remembered.appendleft((Snapshot(model), collapse, sampler))
+    return sampler

@@ -9,7 +9,7 @@ from bayes_pp.expr.incidence import links
 from bayes_pp.graph.charts import coordinates_at, user_name
 from bayes_pp.graph.factors import Graph, Term, Variable
 from bayes_pp.graph.points import random_point
-from bayes_pp.sampler.planning.updates import Plan
+from bayes_pp.sampler.planning.plan import Plan
 
 MOST_REPAIRS = 600
 SPREADS = (2.0, 2.0, 1.0, 4.0, 0.25, 8.0, 2.0, 16.0)

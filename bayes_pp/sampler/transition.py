@@ -7,12 +7,12 @@ import numpy as np
 
 from bayes_pp.graph.charts import coordinates_at
 from bayes_pp.graph.factors import Graph
-from bayes_pp.sampler.planning.plan import plan_sweep
+from bayes_pp.sampler.planning.planner import plan_sweep
 
-from .chains import Chain
-from .sweep import compile_sweep
+from .chain import Chain
+from .sweep import Sweep
 
-NEVER = 2**62
+NO_DRAW = 2**40  # as a thinning, it leaves the keeping of draws to us
 
 
 class Transition:
@@ -29,8 +29,8 @@ class Transition:
         inputs = [v for name, v in graph.variables.items() if name not in names]
         own = {name: v for name, v in graph.variables.items() if name in names}
         self.plan = plan_sweep(replace(graph, variables=own, terms=tuple(graph.touching(names))), collapse)
-        self._sweep = compile_sweep(self.plan, names, tune, 1, NEVER, inputs)
-        self._latest = {name: np.empty(trace.size, trace.dtype) for name, trace in self._sweep.traces.items()}
+        self._sweep = Sweep(self.plan, names, inputs)
+        self._tune = tune
         self._seed = seed
         self._chain: Chain | None = None
 
@@ -38,9 +38,10 @@ class Transition:
         """From flat values of all variables, new ones for those that it updates."""
         state = {**state, **coordinates_at(self.plan.charts.values(), state)}
         if self._chain is None:
-            self._chain = Chain(self._sweep, state, self._seed, self._latest)
+            arrays = {trace: np.zeros(trace.size, trace.dtype) for trace in self._sweep.layout.external}
+            self._chain = Chain(self._sweep, state, self._seed, arrays, self._tune, NO_DRAW, repeats=False)
         else:
             self._chain.set(state)
-        self._chain.advance(self._chain.done + 1)
+        self._chain.advance(1)
         self._chain.keep()
-        return {name: values.copy() for name, values in self._latest.items()}
+        return {name: self._chain.memory[trace].copy() for name, trace in self._sweep.traces.items()}

@@ -8,9 +8,9 @@ from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.rows import group_sum
 from bayes_pp.graph.points import random_point
-from bayes_pp.native import optimise
+from bayes_pp.native.codegen import optimise
 from bayes_pp.native.memory import Layout, Memory
-from bayes_pp.native.program import Program
+from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Buffer
 
 
@@ -23,12 +23,11 @@ def test_stored_summed_and_single_rows_equal_numpy(seed, monkeypatch):
     graph = read_model(generated(rng, steps=6))
     expr = graph.outputs["result"].expr
     state = {name: random_point(v, rng, 1.0) for name, v in graph.variables.items()}
-    program = Program()
+    program = Program(graph.variables.values())
     stored = Buffer(9)
-    program.allocate(graph.variables.values())
     prepare_row, row = program.function(expr, ["x"])
     prepare_total, total = program.function(group_sum(expr, 0, 9, 1), ["g", "k"])
-    routines = [*program.store([(stored, expr, 9)]), *prepare_row, *prepare_total]
+    routines = [*program.store([Store(stored, expr, 9)]), *prepare_row, *prepare_total]
     memory = Memory(Layout([*routines, row, total]))
     for name, values in state.items():
         memory[program.state[name]][: values.size] = values

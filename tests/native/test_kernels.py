@@ -15,7 +15,7 @@ from bayes_pp.expr.rows import elements
 from bayes_pp.native import random as draws
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.memory import Layout, Memory
-from bayes_pp.native.program import Program
+from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Buffer
 
 N, LEVEL = 400_000, 1e-4
@@ -122,13 +122,16 @@ def test_dirichlet_and_wishart_draws_have_the_right_margins(a, nu):
 
 
 def compiled(exprs, x):
-    program, size = Program(), len(x)
-    program.allocate([Unknown("x", size)])
+    size = len(x)
+    program = Program([Unknown("x", size)])
     results = [Buffer(size) for _ in exprs]
-    [routine] = program.store([(result, expr, size) for result, expr in zip(results, exprs, strict=True)])
-    memory = Memory(Layout([routine]))
+    routines = program.copying(
+        [Store(result, expr, size) for result, expr in zip(results, exprs, strict=True)]
+    )
+    memory = Memory(Layout(routines))
     memory[program.state["x"]][:] = x
-    memory.run(routine)
+    for routine in routines:
+        memory.run(routine)
     return [memory[result] for result in results]
 
 

@@ -178,7 +178,9 @@ def test_crossed_effects_too_dense_for_one_block_still_mix(monkeypatch):
     with pm.Model() as model:
         mean = pm.Normal("mu") + pm.Normal("a", shape=15)[g] + pm.Normal("b", shape=15)[h]
         pm.Normal("y", mean, observed=y)
-    monkeypatch.setattr("bayes_pp.sampler.planning.plan._too_dense", lambda _, law: len(law.variables) == 3)
+    monkeypatch.setattr(
+        "bayes_pp.sampler.planning.situation.too_dense", lambda _, law: len(law.variables) == 3
+    )
     posterior = bp.gibbs(model, random_seed=1).posterior
     assert "a, mu: joint" in posterior.attrs["plan"]
     design = np.column_stack([np.ones(600), np.eye(15)[g], np.eye(15)[h]])

@@ -89,7 +89,7 @@ def variable_selection():
     pm.Normal("y", X @ (pm.Bernoulli("keep", 0.5, shape=3) * pm.Normal("b", shape=3)), 1)
 
 
-@case("normal approximation", "drags")
+@case("normal approximation", "for the scales")
 def logistic_groups():
     effect = pm.Normal("effect", pm.Normal("mu"), pm.HalfNormal("s"), shape=12)
     pm.Binomial("y", 4, logit_p=effect[GROUP] + pm.Normal("b") * np.tile(X[:, 0], 2))
@@ -101,7 +101,7 @@ def collapsed_within_the_sweep():
     pm.Normal("y", mu, tau=pm.Gamma("tau", pm.Gamma("a", 8, 2), pm.Gamma("b", 8, 2), shape=14), shape=(2, 14))
 
 
-@case("normal approximation", "drags")
+@case("normal approximation", "for the scales")
 def dragged_scales():
     pm.StudentT(
         "y", nu=4, sigma=pm.LogNormal("scale", pm.Normal("m"), pm.Gamma("s", 6, 8), shape=6), shape=(2, 6)

@@ -1,11 +1,10 @@
 """Write terms that are quadratic in a block as −½ xᵀ Q x + shiftᵀ x, with a sparse precision matrix Q."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from bayes_pp.conjugacy.statistics import Form, decompose
 from bayes_pp.expr.algebra import (
@@ -17,16 +16,16 @@ from bayes_pp.expr.algebra import (
     is_number,
     is_op,
     mul,
-    split_data,
     split_power,
 )
-from bayes_pp.expr.incidence import join
 from bayes_pp.expr.nodes import Const, Expr, Reduce
-from bayes_pp.expr.rows import full, group_sum, take
+from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.graph.factors import Graph, Term
 from bayes_pp.native.cholesky import Pattern
 
-MATRIX_PRODUCT_FROM = 50_000  # pairs of entries; beyond this, SciPy's sparse product beats listing them
+from .design import Design, cross, designs
+
+_NONE = np.zeros(0, dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,71 +98,28 @@ def affine_form(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Design:
-    """A sparse matrix, sorted by row, whose entries are data × latent."""
+def quadratic(
+    found: list[Product], spans: Mapping[str, slice], room: Sequence[np.ndarray] = (_NONE, _NONE)
+) -> Quadratic:
+    """The sum of the products, for the vector in which the variables lie at `spans`.
 
-    row: np.ndarray
-    column: np.ndarray
-    data: np.ndarray
-    latent: Expr
-
-
-def _designs(form: Form, rows: int, spans: Mapping[str, slice]) -> list[_Design]:
-    """One matrix for all the parts that share a latent coefficient; most have none."""
-    shared: dict[Expr, list[tuple[np.ndarray, ...]]] = {}
-    designs = []
-    for part in form.parts:
-        data, latent = split_data(part.coefficient)
-        row, element = part.positions(rows)
-        entries = row, spans[part.name].start + element, full(data, len(row))
-        if latent.size == 1:
-            shared.setdefault(latent, []).append(entries)
-        else:
-            designs.append(_Design(*entries, latent))
-    for latent, pieces in shared.items():
-        row, column, data = map(np.concatenate, zip(*pieces, strict=True))
-        order = np.argsort(row, kind="stable")
-        order = order[data[order] != 0]
-        designs.append(_Design(row[order], column[order], data[order], latent))
-    return designs
-
-
-def _cross(a: _Design, weight: Expr, b: _Design, rows: int, size: int) -> tuple[np.ndarray, np.ndarray, Expr]:
-    """The entries (i, j, value) of Aᵀ diag(weight) B; positions may repeat."""
-    data, latent = split_data(weight)
-    pairs = np.bincount(b.row, minlength=rows)[a.row].sum()
-    if pairs > MATRIX_PRODUCT_FROM and latent.size == a.latent.size == b.latent.size == 1:
-        left = scipy.sparse.csr_array((a.data * full(data, rows)[a.row], (a.column, a.row)), (size, rows))
-        product = (left @ scipy.sparse.csr_array((b.data, (b.row, b.column)), (rows, size))).tocoo()
-        return (
-            product.row.astype(np.int64),
-            product.col.astype(np.int64),
-            mul(product.data, latent, a.latent, b.latent),
-        )
-    p, q = join(a.row, b.row, rows)
-    value = mul(a.data[p] * b.data[q], take(weight, a.row[p]), take(a.latent, p), take(b.latent, q))
-    return a.column[p], b.column[q], value
-
-
-def quadratic(found: list[Product], spans: Mapping[str, slice]) -> Quadratic:
-    """The sum of the products, for the vector in which the variables lie at `spans`."""
+    The pattern also has a place for the entries whose rows and columns are given in `room`.
+    """
     size = max(span.stop for span in spans.values())
     entries = []
     shifts = []
     for product in found:
         rows = product.rows
-        left = _designs(product.left, rows, spans)
-        right = left if product.square else _designs(product.right, rows, spans)
-        entries += [_cross(a, product.weight, b, rows, size) for a in left for b in right]
+        left = designs(product.left, rows, spans)
+        right = left if product.square else designs(product.right, rows, spans)
+        entries += [cross(a, product.weight, b, rows) for a in left for b in right]
         if product.square:
             shifts += _transposed_times(left, 2 * product.weight * product.left.rest, size)
         else:
             shifts += _transposed_times(left, product.weight * product.right.rest, size)
             shifts += _transposed_times(right, product.weight * product.left.rest, size)
-    none = np.zeros(0, dtype=np.int64)
-    row = np.concatenate([none, *[i for i, _, _ in entries]])
-    column = np.concatenate([none, *[j for _, j, _ in entries]])
+    row = np.concatenate([room[0], *[i for i, _, _ in entries]])
+    column = np.concatenate([room[1], *[j for _, j, _ in entries]])
     pattern = Pattern(size, row, column)
     # Entries (i, j) and (j, i) share one place, so only the diagonal needs the factor of two.
     precision = [
@@ -174,12 +130,12 @@ def quadratic(found: list[Product], spans: Mapping[str, slice]) -> Quadratic:
     return Quadratic(pattern, add(*precision), add(*shifts))
 
 
-def _transposed_times(designs: list[_Design], vector: Expr, size: int) -> list[Expr]:
+def _transposed_times(matrices: list[Design], vector: Expr, size: int) -> list[Expr]:
     """Aᵀ vector, for each matrix A."""
     if is_number(vector, 0):
         return []
     return [
-        group_sum(mul(a.data, a.latent, take(vector, a.row)), a.column, len(a.row), size) for a in designs
+        group_sum(mul(a.data, a.latent, take(vector, a.row)), a.column, len(a.row), size) for a in matrices
     ]
 
 

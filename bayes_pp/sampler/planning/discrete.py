@@ -1,61 +1,82 @@
-"""Choose the updates of the integer variables that stay in the sweep."""
+"""The rules for integer variables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bayes_pp.conjugacy.conditional import Conditional, Finite
+from bayes_pp.conjugacy.conditionals.linked import Linked
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.algebra import is_op
-from bayes_pp.expr.incidence import TooLarge, widest_row
+from bayes_pp.expr.incidence import widest_row
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.graph.factors import Graph, Term, Variable
-from bayes_pp.sampler.steps.discrete import link
+from bayes_pp.sampler.steps.direct import DirectDraw
+from bayes_pp.sampler.steps.enumeration import Enumeration
+from bayes_pp.sampler.steps.pairs import PairMoves
+from bayes_pp.sampler.steps.slicing import Slices
+from bayes_pp.sampler.steps.step import Step
 
-from .updates import Kind, Update
+from .situation import CELLS_PER_SWEEP, Situation
 
-MOST_ENUMERATED = 10_000
-CELLS_PER_SWEEP, CELLS_IF_NEEDED = 2_000_000, 20_000_000
-
-
-def discrete_updates(
-    graph: Graph, laws: Sequence[Conditional], reasons: dict[str, str], blocking: bool
-) -> list[Update]:
-    direct = {law.variable.name: law for law in laws if isinstance(law, Finite)}
-    integers = [v for v in graph.variables.values() if v.discrete]
-    finite = [v for v in integers if v.states <= MOST_ENUMERATED or v.name in direct]
-    updates = []
-    for group in graph.groups(finite, lambda _: blocking):
-        why = "it has few values"
-        if blocking and not (len(group) == 1 and group[0].name in direct):
-            try:
-                updates.append(_linked(graph, group))
-                continue
-            except (Declined, TooLarge) as error:
-                why += f", but no joint draw: {error}"
-        updates += [
-            Update(Kind.DIRECT if v.name in direct else Kind.ENUMERATE, (v,), why, direct.get(v.name))
-            for v in group
-        ]
-    updates += [Update(Kind.SLICE, (v,), reasons[v.name]) for v in integers if v not in finite]
-    exact = {v for update in updates if update.kind is Kind.LINKED for v in update.variables}
-    for group in graph.groups(integers) if blocking else ():
-        if not exact.issuperset(group) and any(
-            _ties(term, group) for term in graph.touching(v.name for v in group)
-        ):
-            # In the order of their other updates, as all of those need their variables side by side.
-            ordered = dict.fromkeys(v for update in updates for v in update.variables if v in group)
-            updates.append(Update(Kind.PAIRS, tuple(ordered), "a constraint could freeze single updates"))
-    return updates
+MOST_ENUMERATED = 10_000  # values of one element
+# The table entries of an elimination: those that are cheap in any case, how many times the tables of a chain
+# it may take besides, and the most if it is done only once or if single updates could freeze.
+CHEAP_CELLS = 20_000
+CHAINS_WORTH = 20
+CELLS_IF_NEEDED = 20_000_000
+FEW_VALUES = "it has few values"
 
 
-def _linked(graph: Graph, group: tuple[Variable, ...]) -> Update:
-    """A large elimination is worth it only if it is done once, or if single updates could freeze."""
-    terms = graph.touching(v.name for v in group)
-    cheap = CELLS_PER_SWEEP // 100 + 20 * sum(v.states * v.states * v.size for v in group)
-    needed = not graph.blanket(v.name for v in group) or any(_ties(term, group) for term in terms)
-    law = link(group, terms, int(CELLS_IF_NEEDED if needed else min(cheap, CELLS_PER_SWEEP)))
-    return Update(Kind.LINKED, group, "its elements are linked, but can be summed out in turn", law)
+def joint_draws(situation: Situation) -> Iterator[Step]:
+    """Linked integers are drawn together, by elimination, where that is cheap or is needed."""
+    graph = situation.graph
+    for group in graph.groups(_finite(situation)):
+        if len(group) == 1 and group[0].name in situation.law_of:
+            continue
+        try:
+            law = Linked.of(graph, group, _affordable_cells(graph, group))
+        except Declined as reason:
+            situation.reasons |= {variable.name: f"there is no joint draw: {reason}" for variable in group}
+        else:
+            yield DirectDraw.of(law, "its elements are linked, but can be summed out in turn")
+
+
+def enumerations(situation: Situation) -> Iterator[Step]:
+    for variable in _finite(situation):
+        if variable.name in situation.law_of:
+            yield DirectDraw.of(situation.law_of[variable.name], FEW_VALUES)
+        else:
+            why = f"{FEW_VALUES}, but {situation.why_no_law([variable])}"
+            yield Enumeration.of(situation.graph, [variable], why)
+
+
+def slices(situation: Situation) -> Iterator[Step]:
+    for variable in situation.integers():
+        yield Slices.of(situation.graph, [variable], situation.why_no_law([variable]))
+
+
+def pair_moves(situation: Situation) -> Iterator[Step]:
+    """Integers that a constraint ties get moves on pairs too, unless one draw takes them all."""
+    graph = situation.graph
+    for group in graph.groups(v for v in graph.variables.values() if v.discrete):
+        drawn_together = any(step.exact and set(group) <= set(step.variables) for step in situation.steps)
+        if not drawn_together and _tied(graph, group):
+            yield PairMoves.of(graph, group, "a constraint could freeze single updates")
+
+
+def _finite(situation: Situation) -> list[Variable]:
+    return [v for v in situation.integers() if v.states <= MOST_ENUMERATED or v.name in situation.law_of]
+
+
+def _affordable_cells(graph: Graph, group: Sequence[Variable]) -> int:
+    if not graph.blanket(variable.name for variable in group) or _tied(graph, group):
+        return CELLS_IF_NEEDED
+    as_a_chain = sum(variable.states**2 * variable.size for variable in group)
+    return int(min(CHEAP_CELLS + CHAINS_WORTH * as_a_chain, CELLS_PER_SWEEP))
+
+
+def _tied(graph: Graph, group: Sequence[Variable]) -> bool:
+    return any(_ties(term, group) for term in graph.touching(variable.name for variable in group))
 
 
 def _ties(term: Term, group: Sequence[Variable]) -> bool:
@@ -66,6 +87,8 @@ def _ties(term: Term, group: Sequence[Variable]) -> bool:
 
 
 def _may_be_zero(node: Expr) -> bool:
-    if is_op(node, "log") or is_op(node, "log1p"):
-        return not (node.children[0] + float(is_op(node, "log1p"))).positive
+    if is_op(node, "log"):
+        return not node.children[0].positive
+    if is_op(node, "log1p"):
+        return not (node.children[0] + 1).positive
     return is_op(node, "require") or (isinstance(node, Const) and node.bounds[0] == -np.inf)

@@ -1,1 +1,1 @@
-"""The kinds of update, each as a kernel and the function that wires it to a model."""
+"""The kinds of step. Each file has one: how it is described, compiled and tuned."""

@@ -5,197 +5,213 @@ targets. The less often it is accepted, the more slice moves are made, along axe
 """
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_pp.graph.factors import Variable
-from bayes_pp.native import random as draws
-from bayes_pp.native.dense import factorise
-from bayes_pp.native.jit import primitive
-from bayes_pp.native.pointers import call, choose, shifted, unpack
-from bayes_pp.native.positional import kernel
-from bayes_pp.native.program import Program
+from bayes_pp.native import random
+from bayes_pp.native.codegen.optimise import nanoseconds
+from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
+from bayes_pp.native.memory import Memory
+from bayes_pp.native.pointers import call, choose, shifted
 from bayes_pp.native.routine import Buffer, Routine
 
-from .axes import curvature, turn_axes
-from .slicing import adaptation_rate, slice_move
+from .history import History
+from .memo import Memo
+from .proposal import curvature_axes, fitted_axes, two_piece_normal
+from .slicing import FIRST_WIDTH, adaptation_rate, slice_move
+from .step import TUNING_ENDS, WINDOW_START, CompiledStep, Context, Window
+from .target import TargetStep
 
-FIRST_WINDOW, LONGEST_HISTORY = 12, 4096
-CURVATURE_FROM = 4  # dimensions; in fewer, the draws soon tell the correlations
-# Slice moves are counted in parts of one. Tuning needs many, or the proposal is fitted to its own draws.
-PARTS, LEAST_IN_TUNING = 64, 24
-LEAST_PARTS, SPARE_NANOSECONDS, EVALUATIONS_PER_SLICE, MOST_REPEATS = 2, 150, 6, 6
-# Places in the step's own small arrays.
-LOG_DENSITY, LOG_PROPOSAL = 0, 1
-FITTED_AT, ACCEPTED, TRIED, SLICES, OWED, NEXT_AXIS = range(6)
+LONGEST_HISTORY = 2048  # sweeps
+FEWEST_DRAWS = 8  # beyond one for each dimension, before a proposal is fitted
+FITTED_WIDTH = 3.0  # of a slice, along an axis that is one standard deviation long
+# Slice moves for each sweep. Tuning needs many, or the proposal would be fitted to its own draws.
+FEWEST_SLICES = 1 / 32
+FEWEST_SLICES_IN_TUNING = 3 / 8
+MOST_PROPOSALS = 6  # for each sweep
+# Rough nanoseconds: what a proposal takes besides the density, and what any sweep can spare.
+PROPOSAL_OVERHEAD = 80
+SPARE_NANOSECONDS = 150
+EVALUATIONS_PER_SLICE = 6
 
-
-class Effort(NamedTuple):
-    """For each sweep: how many proposals, and at least how many parts of a slice move."""
-
-    repeats: int
-    slices: int
-
-    @classmethod
-    def beside(cls, other_nanoseconds: float, density_nanoseconds: float) -> "Effort":
-        """More of both pays while the density is cheap beside the rest of the sweep."""
-        repeats = np.clip(np.sqrt(other_nanoseconds / (density_nanoseconds + 80)), 1, MOST_REPEATS)
-        spare = (SPARE_NANOSECONDS + other_nanoseconds / 8) / (
-            EVALUATIONS_PER_SLICE * (density_nanoseconds + 20)
-        )
-        return cls(int(repeats), int(np.clip(spare * PARTS, LEAST_PARTS, PARTS)))
+# The entries of `tally`.
+FITTED, ACCEPTED, TRIED, SLICES_PER_SWEEP, SLICES_OWED, NEXT_AXIS = range(6)
 
 
-def move_jointly(
-    first: Variable,
-    d: int,
-    density: Routine,
-    program: Program,
-    tune: int,
-    effort: Effort,
-    alone: bool,
-    dragging: bool,
-) -> Routine:
-    """Move the d numbers that start at `first` in the state.
+@dataclass(frozen=True, eq=False)
+class JointProposals(TargetStep):
+    description = "fitted joint proposal, with slice moves"
 
-    `alone` says that nothing else changes the density, so its value carries over between sweeps.
+    def compile(self, context: Context) -> CompiledStep:
+        program = context.program
+        target = self.target
+        prepare, density = program.function(target.log_density, target.names)
+        current = Memo(program, density, [*target.names, *target.given])
+        cost = nanoseconds(target.log_density)
+        mover = JointMover(context, target.names, density, current.value, cost, context.other_nanoseconds)
+        routine = target.around(program, prepare, current.across(mover.routine))
+        return _Compiled(routine, [mover.history.record], mover=mover)
+
+
+@dataclass(kw_only=True)
+class _Compiled(CompiledStep):
+    mover: "JointMover"
+
+    def start(self, memory: Memory, tuning: bool) -> None:
+        self.mover.start(memory)
+
+    def tune(self, memory: Memory, window: Window) -> None:
+        self.mover.tune(memory, window)
+
+
+class JointMover:
+    """Moves the named variables, keeping `current` equal to what `density` gives at the state.
+
+    The cheaper the density is beside the rest of the sweep, the more moves pay.
     """
-    x, kept = program.state[first.name], min(tune, LONGEST_HISTORY) * d
-    # Rows of `axes` are the directions; `shape` holds the centre, then the scales below and above it.
-    axes, shape, widths, counts = Buffer(d * d), Buffer(3 * d), Buffer(d, fill=2.0), Buffer(6, dtype=np.int64)
-    work, carried = Buffer(2 * d * d + 3 * d), Buffer(2, fill=np.nan)
-    curved = [curvature(density, x, d, axes, work)] if (alone or dragging) and d >= CURVATURE_FROM else []
-    fit = _fit(x, d, tune, axes, shape, widths, counts, Buffer(kept), Buffer(kept), work, curved, len(curved))
-    return _move(
-        program.rng, density, fit, x, d, tune, *effort, int(alone), axes, shape, widths, counts, carried, work
-    )
 
+    def __init__(
+        self,
+        context: Context,
+        names: list[str],
+        density: Routine,
+        current: Buffer,
+        own_nanoseconds: float,
+        other_nanoseconds: float,
+    ) -> None:
+        program = context.program
+        self._values = program.values
+        self._positions = program.positions(names)
+        self._density = density
+        d = len(self._positions)
+        self.history = History(program.values, self._positions, LONGEST_HISTORY)
+        self._axes = Buffer(d * d)  # one in each row; axis k has no component before the k-th
+        self._shape = Buffer(3 * d)  # the mode, then the scales below and above it along each axis
+        self._widths = Buffer(d, fill=FIRST_WIDTH)
+        self._tally = Buffer(6)
+        each = own_nanoseconds + PROPOSAL_OVERHEAD
+        affordable = (SPARE_NANOSECONDS + other_nanoseconds / 8) / (EVALUATIONS_PER_SLICE * each)
+        self.routine = _move(
+            rng=program.rng,
+            density=density,
+            values=program.values,
+            positions=self._positions,
+            d=d,
+            current=current,
+            proposals=int(np.clip(math.sqrt(other_nanoseconds / each), 1, MOST_PROPOSALS)),
+            fewest_slices=float(np.clip(affordable, FEWEST_SLICES, 1)),
+            axes=self._axes,
+            shape=self._shape,
+            widths=self._widths,
+            tally=self._tally,
+            work=Buffer(2 * d),
+            clock=context.clock,
+        )
 
-@primitive
-def _whiten(x: Any, centre: Any, axes: Any, d: int, z: Any) -> None:
-    """Solve x = centre + Σ z[k] axes[k]; axis k has no component before the k-th."""
-    for i in range(d):
-        rest = x[i] - centre[i]
-        for k in range(i):
-            rest -= z[k] * axes[k * d + i]
-        z[i] = rest / axes[i * d + i]
+    def start(self, memory: Memory) -> None:
+        d = len(self._positions)
+        memory[self._axes][:: d + 1] = 1
+        memory[self._tally][SLICES_PER_SWEEP] = d
+
+    def tune(self, memory: Memory, window: Window) -> None:
+        d = len(self._positions)
+        draws = self.history.between(memory, window.stop // (4 if window.last else 2), window.stop)
+        axes = memory[self._axes].reshape(d, d)
+        tally = memory[self._tally]
+        if len(draws) < FEWEST_DRAWS + d or (fitted := fitted_axes(draws, axes)) is None:
+            return
+        centre = draws.mean(axis=0)
+        if len(draws) < d**3 // 2:  # too few to tell the correlations, which the density itself can
+            fitted = curvature_axes(lambda x: self._log_density(memory, x), centre, fitted)
+        mode, below, above = two_piece_normal(np.linalg.solve(fitted.T, (draws - centre).T))
+        axes[:] = fitted
+        memory[self._shape][:] = np.concatenate([centre + mode @ fitted, below, above])
+        memory[self._widths][:] = FITTED_WIDTH
+
+        acceptance = tally[ACCEPTED] / (tally[TRIED] + 2)
+        on_a_normal_target = 0.85 / (1 + d / 12)
+        shortfall = max(1 - acceptance / on_a_normal_target, 0.0)
+        tally[SLICES_PER_SWEEP] = d * min(3 * shortfall**2, 1.0)
+        tally[[ACCEPTED, TRIED]] /= 8  # so that the next window counts for the most
+        tally[FITTED] = True
+
+    def _log_density(self, memory: Memory, points: np.ndarray) -> np.ndarray:
+        values = memory[self._values]
+        state = values[self._positions]
+        results = []
+        for point in [*points, state]:  # the last one puts back all that depends on the state
+            values[self._positions] = point
+            results.append(memory.run(self._density))
+        return np.array(results[:-1])
 
 
 @kernel
-def _move(args: Any, sweep: int) -> float:
-    rng, density, fit, x, d, tune, repeats, least, alone, axes, shape, widths, counts, carried, work = unpack(
-        args, "GRRFnnnnnFFFIFF"
-    )
-    if sweep == 0:
-        counts[SLICES] = d * PARTS
-        for k in range(d):
-            axes[k * d + k] = 1.0
-    now = carried[LOG_DENSITY] if alone and sweep else call(density, 0)
-    freedom, before, z = 2.0 + 2 * d, work, shifted(work, d)
-    if counts[FITTED_AT]:
-        proposal = carried[LOG_PROPOSAL]
-        if proposal != proposal or not alone:
-            _whiten(x, shape, axes, d, z)
+def _move(
+    sweep: int,
+    rng: RandomState,
+    density: Callee,
+    values: Floats,
+    positions: Integers,
+    d: int,
+    current: Floats,
+    proposals: int,
+    fewest_slices: float,
+    axes: Floats,
+    shape: Floats,
+    widths: Floats,
+    tally: Floats,
+    work: Floats,
+    clock: Integers,
+) -> float:
+    tuning = sweep < clock[TUNING_ENDS]
+    log_density = current[0]
+    if tally[FITTED]:
+        freedom = 2.0 + 2 * d
+        below = shifted(shape, d)
+        above = shifted(shape, 2 * d)
+        before = work
+        along = shifted(work, d)
+        distance = 0.0
+        for i in range(d):  # solve x = mode + Σ along[k] axes[k]
+            rest = values[positions[i]] - shape[i]
+            for k in range(i):
+                rest -= along[k] * axes[k * d + i]
+            along[i] = rest / axes[i * d + i]
+            distance += (along[i] / choose(along[i] > 0, above[i], below[i])) ** 2
+        log_weight = log_density + 0.5 * (freedom + d) * math.log(1 + distance / freedom)
+
+        for _ in range(1 if tuning else proposals):
+            for k in range(d):
+                before[k] = values[positions[k]]
+                values[positions[k]] = shape[k]
+            stretch = 1 / math.sqrt(random.gamma(rng, freedom / 2, freedom / 2))
             distance = 0.0
             for k in range(d):
-                distance += (z[k] / shape[(2 if z[k] > 0 else 1) * d + k]) ** 2
-            proposal = -0.5 * (freedom + d) * math.log1p(distance / freedom)
-        for _ in range(repeats if sweep >= tune else 1):
-            for k in range(d):
-                before[k], x[k] = x[k], shape[k]
-            stretch, distance = 1 / math.sqrt(draws.gamma(rng, freedom / 2, freedom / 2)), 0.0
-            for k in range(d):
-                size, below, above = abs(draws.normal(rng)) * stretch, shape[d + k], shape[2 * d + k]
-                along = size * choose(draws.uniform(rng) * (below + above) < above, above, -below)
+                size = abs(random.normal(rng)) * stretch
+                upwards = random.uniform(rng) * (below[k] + above[k]) < above[k]
                 distance += size * size
                 for i in range(k, d):
-                    x[i] += along * axes[k * d + i]
-            new, new_proposal = call(density, 0), -0.5 * (freedom + d) * math.log(1 + distance / freedom)
-            counts[TRIED] += 1
-            if math.log(draws.uniform(rng)) < new - now + proposal - new_proposal < math.inf:
-                now, proposal = new, new_proposal
-                counts[ACCEPTED] += 1
+                    values[positions[i]] += size * choose(upwards, above[k], -below[k]) * axes[k * d + i]
+            proposed = call(density, 0)
+            proposed_weight = proposed + 0.5 * (freedom + d) * math.log(1 + distance / freedom)
+            tally[TRIED] += 1
+            if math.log(random.uniform(rng)) < proposed_weight - log_weight < math.inf:
+                log_density = proposed
+                log_weight = proposed_weight
+                tally[ACCEPTED] += 1
             else:
                 for k in range(d):
-                    x[k] = before[k]
-        carried[LOG_PROPOSAL] = proposal
-    rate = adaptation_rate(sweep - counts[FITTED_AT], sweep < tune)
-    counts[OWED] += max(counts[SLICES], least, LEAST_IN_TUNING if sweep < tune else 0)
-    while counts[OWED] >= PARTS:
-        counts[OWED] -= PARTS
-        k = counts[NEXT_AXIS] = (counts[NEXT_AXIS] + 1) % d
-        now = slice_move(
-            rng, density, k, x, work, shifted(axes, k * d), d, now, shifted(widths, k), rate, 1.0, 0.0
-        )
-        carried[LOG_PROPOSAL] = math.nan
-    carried[LOG_DENSITY] = now
-    if sweep < tune and call(fit, sweep):
-        carried[LOG_PROPOSAL] = math.nan
-    return 0 * now
+                    values[positions[k]] = before[k]
 
-
-@kernel
-def _fit(args: Any, sweep: int) -> float:
-    """Record the state; at the end of each window fit the proposal anew, and then give 1."""
-    x, d, tune, axes, shape, widths, counts, history, white, work, curved, use_curvature = unpack(
-        args, "FnnFFFIFFFIn"
-    )
-    for k in range(d):
-        history[sweep % LONGEST_HISTORY * d + k] = x[k]
-    done = sweep + 1
-    if done < FIRST_WINDOW + d or (done < tune and done < counts[FITTED_AT] * 3 // 2):
-        return 0.0
-    n = min(done - done // (2 if done < tune else 4), LONGEST_HISTORY)
-    cover, centre = work, shifted(work, 2 * d * d)
-    for i in range(d * d):
-        cover[i] = 0.0
-    for k in range(d):
-        centre[k] = 0.0
-        for t in range(done - n, done):
-            centre[k] += history[t % LONGEST_HISTORY * d + k] / n
-    # The covariance is estimated along the present axes, and shrunk to them while the draws are few.
-    for t in range(n):
-        z = shifted(white, t * d)
-        _whiten(shifted(history, (sweep - t) % LONGEST_HISTORY * d), centre, axes, d, z)
-        for i in range(d):
-            for k in range(i + 1):
-                cover[i * d + k] += z[i] * z[k] / (n if i == k else n + 2 * d)
-    if not abs(factorise(cover, d)) < math.inf:
-        counts[SLICES] = d * PARTS
-        return 0.0
-    turn_axes(axes, cover, shifted(work, d * d), d)
-    if use_curvature and n < d**3 // 2:
-        call(curved[0], 0)
-    for t in range(n):
-        _whiten(shifted(history, (sweep - t) % LONGEST_HISTORY * d), centre, axes, d, shifted(white, t * d))
-    for k in range(d):
-        shape[k], widths[k] = centre[k], 3.0
-    for k in range(d):
-        mode = _two_piece(shifted(white, k), n, d, shifted(shape, d + k), shifted(shape, 2 * d + k))
-        for i in range(k, d):
-            shape[i] += mode * axes[k * d + i]
-    acceptance = counts[ACCEPTED] / (counts[TRIED] + 2)
-    shortfall = max(1 - acceptance * (1 + d / 12) / 0.85, 0.0)  # from what a normal target would give
-    counts[SLICES] = int(min(3 * shortfall * shortfall, 1.0) * d * PARTS)
-    counts[FITTED_AT], counts[ACCEPTED], counts[TRIED] = done, counts[ACCEPTED] // 8, counts[TRIED] // 8
-    return 1.0
-
-
-@primitive
-def _two_piece(z: Any, n: int, stride: int, below: Any, above: Any) -> float:
-    """The likeliest two-piece normal for standardised draws: its mode, and its scale to each side."""
-    best, best_mode = math.inf, 0.0
-    for step in range(-5, 6):
-        mode, low, high = 0.2 * step, 0.0, 0.0
-        for t in range(n):
-            gap = z[t * stride] - mode
-            low, high = low + choose(gap < 0, gap * gap, 0.0), high + choose(gap < 0, 0.0, gap * gap)
-        a, b = ((low + 1) / n) ** (1 / 3), ((high + 1) / n) ** (1 / 3)
-        # The skew has to earn its place against the noise in so few draws.
-        score = 1.5 * n * math.log(a + b) + 15 * mode * mode
-        if score < best:
-            below[0], above[0] = a * math.sqrt(a + b), b * math.sqrt(a + b)
-            best_mode = mode
-            best = score
-    return best_mode
+    rate = adaptation_rate(sweep - clock[WINDOW_START], tuning)
+    tally[SLICES_OWED] += max(tally[SLICES_PER_SWEEP], fewest_slices, FEWEST_SLICES_IN_TUNING * tuning)
+    while tally[SLICES_OWED] >= 1:
+        tally[SLICES_OWED] -= 1
+        k = int(tally[NEXT_AXIS])
+        tally[NEXT_AXIS] = (k + 1) % d
+        line = (values, positions, work, shifted(axes, k * d), d)
+        limits = (np.int64(False), -math.inf, math.inf)
+        log_density = slice_move(rng, density, k, line, limits, log_density, shifted(widths, k), rate)
+    current[0] = log_density
+    return 0 * log_density

@@ -1,99 +1,130 @@
 """Slice sampling (Neal 2003), along a direction or element by element."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import full
-from bayes_pp.graph.factors import Variable
-from bayes_pp.native import random as draws
+from bayes_pp.native import random
 from bayes_pp.native.jit import primitive
-from bayes_pp.native.pointers import call, shifted, unpack
-from bayes_pp.native.positional import kernel
-from bayes_pp.native.program import Program
-from bayes_pp.native.routine import Buffer, Routine
+from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
+from bayes_pp.native.pointers import call, shifted
+from bayes_pp.native.routine import Buffer
 
-MOST_STEPS, MOST_SHRINKS = 32, 2200  # enough halvings to cross all of floating point
-RUNAWAY, EARLY_RATE = 1e100, 0.15
+from .step import TUNING_ENDS, CompiledStep, Context
+from .target import TargetStep
+
+MOST_STEPS = 32
+MOST_SHRINKS = 2200  # enough halvings to cross all of floating point
+FIRST_WIDTH = 2.0
+RUNAWAY_WIDTH = 1e100  # only an improper density has so wide a slice
+WIDTH_PER_MOVE = 3.5  # for a normal density, the best width is about this many times the mean move
+EARLY_RATE = 0.15  # the adaptation rate is above this in the first dozen sweeps
+
+
+@dataclass(frozen=True, eq=False)
+class Slices(TargetStep):
+    """One element after another. Each evaluation takes only the rows that the element touches."""
+
+    description = "slice sampling, element by element"
+
+    def compile(self, context: Context) -> CompiledStep:
+        program = context.program
+        [variable] = self.target.moving
+        prepare, density = program.function(self.target.by_element(), self.target.names)
+        move = _slice_each(
+            rng=program.rng,
+            density=density,
+            values=program.values,
+            positions=program.positions(self.target.names),
+            widths=Buffer(variable.size, fill=FIRST_WIDTH),
+            origin=Buffer(1),
+            direction=np.ones(1),
+            integer=int(variable.discrete),
+            lower=full(variable.lower, variable.size),
+            upper=full(variable.upper, variable.size),
+            n=variable.size,
+            clock=context.clock,
+        )
+        return CompiledStep(self.target.around(program, prepare, move))
+
+
+@kernel
+def _slice_each(
+    sweep: int,
+    rng: RandomState,
+    density: Callee,
+    values: Floats,
+    positions: Integers,
+    widths: Floats,
+    origin: Floats,
+    direction: Floats,
+    integer: int,
+    lower: Floats,
+    upper: Floats,
+    n: int,
+    clock: Integers,
+) -> float:
+    rate = adaptation_rate(sweep, sweep < clock[TUNING_ENDS])
+    check = 0.0
+    for j in range(n):
+        line = (values, shifted(positions, j), origin, direction, np.int64(1))
+        limits = (integer, lower[j], upper[j])
+        check += slice_move(rng, density, j, line, limits, call(density, j), shifted(widths, j), rate)
+    return check
 
 
 @primitive
 def slice_move(
-    rng: Any, density: Any, j: int, x: Any, origin: Any, direction: Any, d: int, now: float, width: Any,
-    rate: float, lower: float, upper: float,
-) -> float:  # fmt: skip
-    """Move x along a direction and give the new log-density; NaN if it starts nowhere or runs off.
+    rng: Any, density: Any, j: int, line: Any, limits: Any, current: float, width: Any, rate: float
+) -> float:
+    """Move along a line and give the new log-density; NaN if the move starts nowhere or runs off.
 
-    `width[0]` adapts at the given rate. If lower ≤ upper, x is one integer within them: the point's floor.
+    `width[0]` adapts at the given rate. A single integer is the floor of the point, within its limits.
     """
-    if not (abs(now) < math.inf and width[0] < RUNAWAY):
+    values, positions, origin, direction, d = line
+    integer, lower, upper = limits
+    if not (abs(current) < math.inf and width[0] < RUNAWAY_WIDTH):
         return math.nan
-    integer, level, step = lower <= upper, now + math.log(draws.uniform(rng)), width[0]
+    level = current + math.log(random.uniform(rng))
+    step = width[0]
     for k in range(d):
-        origin[k] = x[k] + (draws.uniform(rng) if integer else 0.0)
-    left = -step * draws.uniform(rng)
-    # From a poor start the slice is vast; short steps climb the nearest hill instead of landing anywhere.
+        origin[k] = values[positions[k]] + (random.uniform(rng) if integer else 0.0)
+    left = -step * random.uniform(rng)
+    right = left + step
+    # From a poor start the slice is vast; short steps go up the nearest hill instead of landing anywhere.
     steps = 2 if rate > EARLY_RATE else MOST_STEPS
-    right, steps_left = left + step, int(steps * draws.uniform(rng))
+    steps_left = int(steps * random.uniform(rng))
     steps_right = steps - 1 - steps_left
     # One loop, so that the density is called from one place: step out to the left, to the right, then shrink.
     for _ in range(MOST_STEPS + MOST_SHRINKS):
-        t = left if steps_left else right if steps_right else left + (right - left) * draws.uniform(rng)
+        t = left if steps_left else right if steps_right else left + (right - left) * random.uniform(rng)
         for k in range(d):
-            x[k] = origin[k] + t * direction[k]
+            values[positions[k]] = origin[k] + t * direction[k]
         if integer:
-            x[0] = np.floor(x[0])
-        value = call(density, j) if not integer or lower <= x[0] <= upper else -math.inf
-        inside = level <= value < math.inf
+            values[positions[0]] = np.floor(values[positions[0]])
+        possible = not integer or lower <= values[positions[0]] <= upper
+        proposed = call(density, j) if possible else -math.inf
+        inside = level <= proposed < math.inf
         if steps_left:
-            left, steps_left = (left - step, steps_left - 1) if inside else (left, 0)
+            left -= step * inside
+            steps_left = steps_left - 1 if inside else 0
         elif steps_right:
-            right, steps_right = (right + step, steps_right - 1) if inside else (right, 0)
+            right += step * inside
+            steps_right = steps_right - 1 if inside else 0
         elif inside:
-            width[0] += rate * (3.5 * abs(t) + integer - step)
-            return value
+            width[0] += rate * (WIDTH_PER_MOVE * abs(t) + integer - step)
+            return proposed
+        elif t < 0:
+            left = t
         else:
-            left, right = (t, right) if t < 0 else (left, t)
+            right = t
     return math.nan
 
 
 @primitive
 def adaptation_rate(age: int, tuning: bool) -> float:
+    """The weight of the latest move in a running average, which falls as the average gets older."""
     return (0.02 + 2 / (4 + age)) if tuning else 0.0
-
-
-def slice_each(variable: Variable, local: Expr, program: Program, tune: int) -> list[Routine]:
-    """`local` gives, for each element, the sum of the terms that it touches."""
-    n = variable.size
-    prepare, density = program.function(local, [variable.name])
-    bounds = (variable.lower, variable.upper) if variable.discrete else (np.ones(1), np.zeros(1))
-    state, scratch = program.state[variable.name], (Buffer(n, fill=2.0), Buffer(2, fill=1.0))
-    return [
-        *prepare,
-        _slice_each(program.rng, density, state, *scratch, *[full(b, n) for b in bounds], n, tune),
-    ]
-
-
-@kernel
-def _slice_each(args: Any, sweep: int) -> float:
-    rng, density, x, widths, work, lower, upper, n, tune = unpack(args, "GRFFFFFnn")
-    rate, check = adaptation_rate(sweep, sweep < tune), 0.0
-    for j in range(n):
-        now, one = call(density, j), shifted(work, 1)
-        check += slice_move(
-            rng,
-            density,
-            j,
-            shifted(x, j),
-            work,
-            one,
-            np.int64(1),
-            now,
-            shifted(widths, j),
-            rate,
-            lower[j],
-            upper[j],
-        )
-    return check

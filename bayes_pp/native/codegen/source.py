@@ -12,9 +12,8 @@ import numpy as np
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter, Whole
 from bayes_pp.expr.operations import OPERATIONS
 from bayes_pp.expr.rows import is_identity
-
-from .kernel import generated
-from .routine import Argument, Buffer, Routine, View
+from bayes_pp.native.kernel import generated
+from bayes_pp.native.routine import Argument, Buffer, Routine, View
 
 # The routine that computes a whole-array function, the places of its arguments, and that of its result.
 type Wiring = Callable[[Whole], tuple[Argument, list[Buffer | View], Buffer]]
@@ -35,7 +34,9 @@ class Source:
     """With `lazily`, sums are computed only for the rows asked for, not stored for all rows first."""
 
     def __init__(self, state: dict[str, View], wiring: Wiring, lazily: bool = False) -> None:
-        self.state, self.wiring, self.lazily = state, wiring, lazily
+        self.state = state
+        self.wiring = wiring
+        self.lazily = lazily
         self.top = _Scope()
         self._args: dict[Any, tuple[str, str, Argument]] = {}
         self._stored: dict[Expr, str] = {}
@@ -55,10 +56,12 @@ class Source:
 
     def store(self, place: Buffer | View, expr: Expr, rows: int, row_j: bool = False) -> None:
         """Write the rows of an expression to a buffer, or to the j-th stretch of that length in it."""
-        integer = isinstance(place, Buffer) and place.dtype is np.int64
-        self._fill(
-            self.argument("I" if integer else "F", place, place), expr, rows, row_j, "int" if integer else ""
-        )
+        if place.dtype is np.int64:
+            self._fill(self.argument("I", place, place), expr, rows, row_j, cast="int")
+        elif isinstance(expr, Reduce | Scatter) and expr.size == rows > 1 and not row_j:
+            self._sum_into(self.argument("F", place, place), expr)
+        else:
+            self._fill(self.argument("F", place, place), expr, rows, row_j)
 
     def _fill(self, target: str, expr: Expr, rows: int, row_j: bool = False, cast: str = "") -> None:
         if rows == 1:
@@ -68,14 +71,14 @@ class Source:
             return
         count = self.argument("n", rows)
         with self._loop(self.top, count) as (body, i):
-            body.lines.append(
-                f"{target}[{f'j * {count} + ' * row_j}{i}] = {cast}({self.value(expr, i, body)})"
-            )
+            position = f"j * {count} + {i}" if row_j else i
+            body.lines.append(f"{target}[{position}] = {cast}({self.value(expr, i, body)})")
 
     @contextmanager
     def _loop(self, outer: _Scope, span: str) -> Iterator[tuple[_Scope, str]]:
         """The loop is added once its body is complete, so that what the body hoists comes before it."""
-        body, i = _Scope(), self._name("i")
+        body = _Scope()
+        i = self._name("i")
         yield body, i
         outer.lines += [f"for {i} in range({span}):", *[f"    {line}" for line in body.lines]]
 
@@ -90,7 +93,8 @@ class Source:
     def value(self, node: Expr, row: str, scope: _Scope) -> str:
         """The name of a local that holds one row of the node."""
         if node.size == 1:
-            row, scope = "0", self.top
+            row = "0"
+            scope = self.top
         # Data are equal only if they are the same object, so that values do not shape the source.
         key: Any = (id(node) if isinstance(node, Const) else node, row)
         if key not in scope.known:
@@ -115,6 +119,9 @@ class Source:
                 return (
                     f"{self.argument('F', np.asarray(node.values, dtype=float), ('data', id(node)))}[{row}]"
                 )
+            case Ref() if isinstance(node.index, Const) and _consecutive(node.index.values):
+                place = self.state[node.name].at(int(node.index.values[0]))
+                return f"{self.argument('F', place, place)}[{row}]"
             case Ref():
                 place = self.state[node.name]
                 index = self._index(node.index, node.unknown.size, row, scope)
@@ -151,7 +158,8 @@ class Source:
         def fold(start: str, step: Callable[[str, str], str]) -> str:
             total = self._name()
             with self._loop(scope, span) as (body, i):
-                body.row, body.segments = i, (node, first)
+                body.row = i
+                body.segments = (node, first)
                 body.lines.append(f"{total} = {step(total, self.value(node.body, i, body))}")
                 scope.lines.append(f"{total} = {start}")
             return total
@@ -176,19 +184,28 @@ class Source:
                 self.store(place, arg, rows)
             self.top.lines.append(f"call({self.argument('R', routine)}, 0)")
             name = self.argument("F", result, result)
-        elif isinstance(node, Scatter):
-            self._fill(name := self.argument("F", Buffer(node.size)), Const(0.0), node.size)
-            with self._loop(self.top, self.argument("n", node.rows)) as (body, i):
-                target = self._index(node.target, node.size, i, body)
-                body.lines.append(f"{name}[{target}] += {self.value(node.body, i, body)}")
-        elif isinstance(node, Reduce):
-            name = self.argument("F", Buffer(node.size))
-            with self._loop(self.top, self.argument("n", node.size)) as (body, i):
-                body.lines.append(f"{name}[{i}] = {self._reduce(node, i, body)}")
         else:
-            self._fill(name := self.argument("F", Buffer(node.size)), node, node.size)
+            name = self.argument("F", Buffer(node.size))
+            if isinstance(node, Reduce | Scatter):
+                self._sum_into(name, node)
+            else:
+                self._fill(name, node, node.size)
         self._stored[node] = name
         return name
+
+    def _sum_into(self, target: str, node: Reduce | Scatter) -> None:
+        if isinstance(node, Reduce):
+            with self._loop(self.top, self.argument("n", node.size)) as (body, i):
+                body.lines.append(f"{target}[{i}] = {self._reduce(node, i, body)}")
+            return
+        self._fill(target, Const(0.0), node.size)
+        with self._loop(self.top, self.argument("n", node.rows)) as (body, i):
+            position = self._index(node.target, node.size, i, body)
+            body.lines.append(f"{target}[{position}] += {self.value(node.body, i, body)}")
+
+
+def _consecutive(index: np.ndarray) -> bool:
+    return index.size > 0 and index[-1] - index[0] == index.size - 1 and bool((np.diff(index) == 1).all())
 
 
 def _counts_up(index: np.ndarray, node: Reduce) -> bool:

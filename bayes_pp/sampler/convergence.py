@@ -1,0 +1,48 @@
+"""Say so if a run has not converged. `verify` is the thorough test; this one costs next to nothing."""
+
+from collections.abc import Iterator, Mapping
+
+import arviz as az
+import numpy as np
+
+from .sweep import evenly_spaced
+
+HIGHEST_R_HAT = 1.01  # as for `pm.sample`
+FEWEST_DRAWS = 100  # in each chain; R-hat says little about fewer
+# A plain R-hat on some of the draws and elements picks out those that ArviZ is asked about.
+SCREENED_DRAWS = 500
+SCREENED_ELEMENTS = 200
+SUSPECT_R_HAT = 1.008
+
+
+def complaints(draws: Mapping[str, np.ndarray], diverging: np.ndarray) -> Iterator[str]:
+    if diverging.any():
+        yield (
+            f"{diverging.sum():,} of {diverging.size:,} draws followed a divergence, where a Hamiltonian "
+            "step lost its accuracy. The sampler may visit a narrow part of the posterior too seldom."
+        )
+    if diverging.shape[1] < FEWEST_DRAWS:
+        return
+    r_hats = {name: _worst_r_hat(values) for name, values in draws.items() if values.size}
+    name = max(r_hats, key=r_hats.__getitem__, default=None)
+    if name is not None and r_hats[name] > HIGHEST_R_HAT:
+        yield (
+            f"The chains have not converged: the R-hat of `{name}` is {r_hats[name]:.3f}, and should be "
+            f"below {HIGHEST_R_HAT}. Take more draws, or raise `thin`."
+        )
+
+
+def _worst_r_hat(values: np.ndarray) -> float:
+    chains, length = values.shape[:2]
+    values = values.reshape(chains, length, -1)
+    elements = evenly_spaced(np.arange(values.shape[2]), SCREENED_ELEMENTS)
+    some = values[:, :: max(length // SCREENED_DRAWS, 1), elements]
+    halves = some[:, : some.shape[1] // 2 * 2].reshape(2 * chains, -1, len(elements))
+    with np.errstate(all="ignore"):
+        screened = np.sqrt(1 + halves.mean(axis=1).var(axis=0, ddof=1) / halves.var(axis=1).mean(axis=0))
+    screened = np.nan_to_num(screened, nan=1.0)  # a constant
+    if screened.max() < SUSPECT_R_HAT:
+        return 1.0
+    worst = values[:, : length // 2 * 2, elements[screened.argmax()]]
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(az.rhat(worst if chains > 1 else worst.reshape(2, -1)), nan=np.inf))

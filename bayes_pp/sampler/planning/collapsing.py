@@ -1,0 +1,52 @@
+"""Choose the blocks that are integrated out of the chain, and redrawn only for each kept draw."""
+
+from collections.abc import Iterator
+
+from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.conjugacy.order import Order, greedy_order
+from bayes_pp.graph.factors import Graph
+from bayes_pp.sampler.steps.direct import DirectDraw
+from bayes_pp.sampler.steps.step import listed
+
+from .situation import MOST_NEIGHBOURS, Situation, size_of
+
+SMALLEST_EFFECT = 5  # elements; a smaller variable is a parameter, not a set of group effects
+
+
+def collapse_greedily(model: Graph) -> tuple[Situation, list[DirectDraw]]:
+    """What is left to plan, and the collapsed blocks in the order in which they must be redrawn."""
+    situations = []
+    why = {}
+
+    def choices(order: Order) -> Iterator[Conditional]:
+        situations.append(situation := Situation.blocked(order.rest))
+        for law in situation.laws:
+            if reason := _why_collapse(situation, law):
+                why[law] = reason
+                yield law
+
+    order = greedy_order(model, choices)
+    # The first reason is in the user's terms; later ones would speak of the collapsed factors.
+    reasons = dict(situations[0].reasons)
+    for (law, graph), after in zip(order.steps, situations[1:], strict=True):
+        lost = f"it is not conjugate once {listed(law.variables)} is collapsed"
+        reasons = after.reasons | dict.fromkeys(graph.blanket(law.names), lost) | reasons
+    situations[-1].reasons = reasons
+    return situations[-1], [DirectDraw.of(law, why[law]) for law in reversed(order.laws)]
+
+
+def _why_collapse(situation: Situation, law: Conditional) -> str | None:
+    graph = situation.graph
+    near = [graph.variables[name] for name in graph.blanket(law.names)]
+    if not near:
+        return "nothing that is left depends on it, so it needs no chain"
+    beside_integers = any(variable.discrete for variable in near)
+    if size_of(near) > MOST_NEIGHBOURS or (law.discrete and beside_integers):
+        return None
+    without_law = [variable for variable in near if variable.name not in situation.law_of]
+    if any(v.size > law.size and v.size >= SMALLEST_EFFECT and not v.discrete for v in without_law):
+        return None  # it would entangle a larger block, which an approximate collapse can take along with it
+    hierarchical = not law.discrete and bool(graph.parents(*law.names))
+    if beside_integers or hierarchical or without_law:
+        return f"{listed(near)} can move more freely without it"
+    return None  # plain conjugate draws mix well, and collapsing would only lose them

@@ -1,0 +1,30 @@
+"""Write normal effects as mean + scale × standard normal.
+
+The precision of centred effects holds 1 / scale², which swamps all else once the scale is tiny. In this form
+it holds scale² instead, which vanishes harmlessly.
+"""
+
+from dataclasses import replace
+
+from bayes_pp.expr.algebra import log
+from bayes_pp.graph.charts import free_coordinates
+from bayes_pp.graph.factors import Chart, Graph, Variable, terms_of
+
+
+def non_centred(graph: Graph) -> Graph:
+    """The same graph, in which the planner will replace each such variable by its standard normal."""
+    variables = {name: _non_centred(graph, variable) for name, variable in graph.variables.items()}
+    return replace(graph, variables=variables)
+
+
+def _non_centred(graph: Graph, variable: Variable) -> Variable:
+    factor = graph.factors.get(variable.name)
+    if factor is None or factor.law != "normal" or not variable.ranges_over(-float("inf"), float("inf")):
+        return variable
+    mean, scale = (factor.parameters[name].broadcast_to(variable.shape).expr for name in ("mu", "sigma"))
+    if not scale.variables:
+        return variable
+    z = free_coordinates(variable.name, variable.shape)
+    jacobian = terms_of(log(scale), variable.size, variable.name)
+    chart = Chart(z, mean + scale * z.elements, tuple(jacobian), (variable.elements - mean) / scale)
+    return replace(variable, space="manifold", chart=lambda: chart, initial=None)

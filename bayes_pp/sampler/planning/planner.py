@@ -1,0 +1,49 @@
+"""Plan a sweep: collapse what gains by it, then let each rule in turn take the variables that suit it."""
+
+from dataclasses import replace
+
+from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.factors import Graph
+from bayes_pp.sampler.steps.step import Step
+
+from . import continuous, discrete, gradients
+from .collapsing import collapse_greedily
+from .plan import Plan
+from .situation import Rule, Situation
+
+RULES: list[Rule] = [
+    gradients.hamiltonian_steps,
+    continuous.scales_with_their_block_collapsed,
+    continuous.conjugate_draws,
+    continuous.joint_proposals,
+    continuous.slices,
+    discrete.joint_draws,
+    discrete.enumerations,
+    discrete.slices,
+    discrete.pair_moves,
+]
+# One variable at a time, as a textbook has it.
+TEXTBOOK_RULES: list[Rule] = [
+    continuous.conjugate_draws,
+    continuous.constrained_variables,
+    continuous.slices,
+    discrete.enumerations,
+    discrete.slices,
+]
+
+
+def plan_sweep(model: Graph, collapse: bool = True) -> Plan:
+    model = replace(model, variables={name: v for name, v in model.variables.items() if v.size})
+    on_manifolds = [name for name, v in model.variables.items() if v.space == "manifold"]
+    model, charts = in_coordinates(model, on_manifolds)
+    situation, collapsed = collapse_greedily(model) if collapse else (Situation.textbook(model), [])
+    return Plan(
+        model, situation.graph, _steps(situation, RULES if collapse else TEXTBOOK_RULES), collapsed, charts
+    )
+
+
+def _steps(situation: Situation, rules: list[Rule]) -> list[Step]:
+    for rule in rules:
+        for step in rule(situation):
+            situation.take(step)
+    return situation.steps

@@ -1,0 +1,159 @@
+"""A graph with its plan and its compiled sweeps, ready to be run any number of times."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import psutil
+
+from bayes_pp.conjugacy.collapse import Improper
+from bayes_pp.expr.tensors import Tensor
+from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.finding import Finding
+from bayes_pp.native.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
+from bayes_pp.posterior.propriety.findings import improper_findings
+from bayes_pp.sampler.planning.noncentring import non_centred
+from bayes_pp.sampler.planning.plan import Plan
+from bayes_pp.sampler.planning.planner import plan_sweep
+from bayes_pp.sampler.planning.situation import size_of
+from bayes_pp.sampler.steps.target import total
+
+from .chain import Chain
+from .options import Options
+from .start import given_values, labels_should_follow, starting_point
+from .sweep import Sweep, redrawn_for
+from .threads import run_chains
+
+LOG_DENSITY = "\0lp"  # an output that no model can name
+ALWAYS_FITS = 2**27  # bytes
+# If more than this share of a block's factorisations were nearly singular, and some were refused, then the
+# posterior goes on where floating point cannot follow it.
+TOLERATED_NEARLY_SINGULAR = 0.002
+
+
+@dataclass(frozen=True)
+class Run:
+    """Arrays are shaped (chain, draw, ...). `tuned` and `passes` are the most that any chain made."""
+
+    plan: Plan
+    draws: dict[str, np.ndarray]
+    statistics: dict[str, np.ndarray]
+    tuned: int
+    passes: int
+
+
+class Sampler:
+    def __init__(self, graph: Graph, collapse: bool = True) -> None:
+        self.graph = graph
+        self._collapse = collapse
+        self._sweeps: dict[tuple[Plan, tuple[str, ...]], Sweep] = {}
+
+    @cached_property
+    def plan(self) -> Plan:
+        return plan_sweep(self._with_log_density(), self._collapse)
+
+    def refuse_if_improper(self) -> None:
+        """A finite run would hide an improper posterior, by drifting slowly."""
+        if self._impropriety:
+            raise Improper(" ".join(map(str, self._impropriety)))
+
+    @cached_property
+    def _impropriety(self) -> list[Finding]:
+        return improper_findings(self.graph, spikes=False)
+
+    def sample(self, names: Sequence[str], options: Options, log_density: bool = True) -> Run:
+        """Draws of the named variables and Deterministics."""
+        self._check(names, options)
+        run, cut_off = self._sample(self.plan, names, options, log_density)
+        if cut_off:
+            run, cut_off = self._sample(self._non_centred_plan, names, options, log_density)
+        if cut_off:
+            raise ValueError(
+                f"the posterior reaches scales so far apart that the joint draw of {cut_off} cannot be "
+                "computed in floating point. Use priors that keep the scales within a factor of a million "
+                "of each other, or write the effects as mean + scale × standard normal"
+            )
+        return run
+
+    @cached_property
+    def _non_centred_plan(self) -> Plan:
+        return plan_sweep(non_centred(self._with_log_density()), self._collapse)
+
+    def _with_log_density(self) -> Graph:
+        output = Tensor(total(self.graph.terms), ())
+        return replace(self.graph, outputs={**self.graph.outputs, LOG_DENSITY: output})
+
+    def _check(self, names: Sequence[str], options: Options) -> None:
+        if not self.graph.variables:
+            raise ValueError("the model has no free variable to sample")
+        for name in names:
+            if name not in self.graph.outputs:
+                raise ValueError(
+                    f"var_names: {name!r} is neither a free variable nor a Deterministic of the model"
+                )
+        sizes = {name: 8 * options.chains * options.draws * self.graph.outputs[name].size for name in names}
+        needed = sum(sizes.values())
+        if needed > ALWAYS_FITS and needed > (free := psutil.virtual_memory().available):
+            largest = max(sizes, key=sizes.__getitem__)
+            raise ValueError(
+                f"the draws would take {needed / 1e9:.1f} GB, mostly for {largest}, but {free / 1e9:.1f} GB "
+                "are free: keep fewer with var_names, or take fewer draws and raise thin"
+            )
+
+    def _sample(
+        self, plan: Plan, names: Sequence[str], options: Options, log_density: bool
+    ) -> tuple[Run, str]:
+        """The run, and the names of a block at which rounding cut it off, if any."""
+        entropy = np.random.default_rng(options.random_seed).integers(2**63, size=2).tolist()
+        seeds = np.random.SeedSequence(entropy).spawn(2 * options.chains)
+        given = [given_values(plan, start, self.graph) for start in options.starts]
+        starts = [
+            starting_point(plan.graph, values, np.random.default_rng(seed))
+            for values, seed in zip(given, seeds[::2], strict=True)
+        ]
+        sweep = self._sweep(plan, names, log_density)
+        shape = options.chains, options.draws
+        arrays = {trace: np.empty((*shape, trace.size), trace.dtype) for trace in sweep.traces.values()}
+        arrays |= {trace: np.zeros(shape, trace.dtype) for trace in sweep.statistics.values()}
+        chains = []
+        for c, seed in enumerate(seeds[1::2]):
+            own = {trace: array[c] for trace, array in arrays.items()}
+            chains.append(Chain(sweep, starts[c], seed, own, options.tune, options.thin, self._collapse))
+            if labels_should_follow(plan.graph, given[c]):
+                chains[-1].relabel()
+
+        run_chains(chains, options.draws, options.threads, options.progressbar, options.time_limit)
+
+        kept = min(chain.draws for chain in chains)
+        draws = {
+            name: arrays[trace].reshape(*shape, *plan.model.outputs[name].shape)[:, :kept]
+            for name, trace in sweep.traces.items()
+        }
+        statistics = {name: arrays[trace][:, :kept] for name, trace in sweep.statistics.items()}
+        statistics["diverging"] = statistics.get("diverging", np.zeros((options.chains, kept))) > 0
+        if LOG_DENSITY in draws:
+            statistics["lp"] = draws.pop(LOG_DENSITY)
+        tuned = max(chain.tuned for chain in chains)
+        passes = max(chain.passes for chain in chains)
+        return Run(plan, draws, statistics, tuned, passes), _cut_off(plan, sweep, chains)
+
+    def _sweep(self, plan: Plan, names: Sequence[str], log_density: bool) -> Sweep:
+        outputs = tuple(dict.fromkeys(names))
+        redrawn = redrawn_for(plan, [plan.model.outputs[name].expr for name in outputs])
+        if log_density and len(redrawn) == len(plan.collapsed):  # it is not worth drawing a block for
+            outputs += (LOG_DENSITY,)
+        if (plan, outputs) not in self._sweeps:
+            self._sweeps[plan, outputs] = Sweep(plan, outputs)
+        return self._sweeps[plan, outputs]
+
+
+def _cut_off(plan: Plan, sweep: Sweep, chains: Sequence[Chain]) -> str:
+    for pattern, solver in sweep.program.solvers.items():
+        tally = sum(chain.memory[solver.tally] for chain in chains)
+        if tally[SINGULAR] and tally[NEARLY_SINGULAR] > TOLERATED_NEARLY_SINGULAR * tally[SOLVES]:
+            blocks = [
+                step for step in [*plan.sweep, *plan.collapsed] if size_of(step.variables) == pattern.size
+            ]
+            return blocks[0].label if blocks else "a normal block"
+    return ""

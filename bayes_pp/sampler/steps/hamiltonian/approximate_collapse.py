@@ -1,0 +1,89 @@
+"""Move a block's scales as if the block were integrated out, although it is only approximately normal.
+
+Given the scales θ, the block x has a normal approximation, and so a whitening x = m(θ) + R(θ)⁻ᵀ z. The chain
+runs on θ and z, which that makes nearly independent: Hamiltonian steps move z, and joint proposals move θ
+with the block in tow (Knorr-Held and Rue 2002; Kleppe 2019). The change of variables is exact, so a poor
+approximation costs speed and nothing else. It needs no derivative of the factorisation.
+"""
+
+from dataclasses import dataclass
+
+from bayes_pp.native.kernel import Floats, kernel, sequence
+from bayes_pp.native.memory import Memory
+from bayes_pp.sampler.steps.joint import JointMover
+from bayes_pp.sampler.steps.memo import Memo
+from bayes_pp.sampler.steps.step import CompiledStep, Context, Window
+from bayes_pp.sampler.steps.target import TargetStep
+
+from .approximation import Approximated, Approximation
+from .gradient import Differentiated
+from .trajectories import Trajectories
+
+# What a trajectory is worth, in gradients, when the scales' proposals are weighed against it.
+GRADIENTS_PER_SWEEP = 12
+
+
+@dataclass(frozen=True, eq=False)
+class ApproximateCollapse(TargetStep):
+    """The target holds the approximation's block and its scales. `differentiated` moves the block."""
+
+    approximation: Approximation
+    differentiated: Differentiated
+
+    @property
+    def scales(self) -> list[str]:
+        return [name for name in self.target.names if name not in self.approximation.spans]
+
+    @property
+    def description(self) -> str:
+        how = "Hamiltonian Monte Carlo, guided by a normal approximation"
+        return f"{how}, and joint proposals for the scales" if self.scales else how
+
+    def compile(self, context: Context) -> CompiledStep:
+        program = context.program
+        target = self.target
+        whitening = Approximated(self.approximation, program, [*self.scales, *target.given])
+        prepare, in_x, gradient = self.differentiated.compile(program, whitening.gradient, whitening.stores)
+        whitening.follow(prepare)
+        in_z = sequence([in_x, _read(value=whitening.log_volume)])
+        refresh = sequence([whitening.update, whitening.whiten, in_x])
+        current = Memo(program, refresh, [*target.names, *target.given])
+        trajectories = Trajectories(context, whitening, in_z, gradient, current, self.differentiated.walls)
+        step = _Compiled(trajectories.routine, helpers=trajectories.helpers, counters=trajectories.counters)
+        step.trajectories = trajectories
+        if self.scales:
+            each_gradient = (
+                self.differentiated.tape.nanoseconds + 2 * self.approximation.nanoseconds_to_transform
+            )
+            step.mover = JointMover(
+                context,
+                self.scales,
+                density=sequence([whitening.update, whitening.colour, in_x]),
+                current=current.value,
+                own_nanoseconds=self.approximation.nanoseconds_to_factorise + each_gradient / 2,
+                other_nanoseconds=GRADIENTS_PER_SWEEP * each_gradient + context.other_nanoseconds,
+            )
+            step.while_tuning.append(step.mover.history.record)
+            step.routine = sequence([step.routine, step.mover.routine, whitening.update, whitening.colour])
+        step.routine = target.around(program, [], current.across(step.routine))
+        return step
+
+
+class _Compiled(CompiledStep):
+    trajectories: Trajectories
+    mover: JointMover | None = None
+
+    def start(self, memory: Memory, tuning: bool) -> None:
+        self.trajectories.start(memory, tuning)
+        if self.mover:
+            self.mover.start(memory)
+
+    def tune(self, memory: Memory, window: Window) -> None:
+        if self.mover:
+            self.mover.tune(memory, window)
+        self.trajectories.tune(memory, window)
+
+
+@kernel
+def _read(_: int, value: Floats) -> float:
+    return value[0]

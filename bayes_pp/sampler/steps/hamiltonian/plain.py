@@ -1,0 +1,48 @@
+"""Hamiltonian Monte Carlo on any smooth target, with a whitening learnt in tuning."""
+
+from dataclasses import dataclass
+
+from bayes_pp.native.kernel import sequence
+from bayes_pp.native.memory import Memory
+from bayes_pp.sampler.steps.memo import Memo
+from bayes_pp.sampler.steps.step import CompiledStep, Context, Window
+from bayes_pp.sampler.steps.target import TargetStep
+
+from .gradient import Differentiated
+from .low_rank import LowRank
+from .trajectories import Trajectories
+
+
+@dataclass(frozen=True, eq=False)
+class Hamiltonian(TargetStep):
+    differentiated: Differentiated
+
+    description = "Hamiltonian Monte Carlo"
+
+    def compile(self, context: Context) -> CompiledStep:
+        program = context.program
+        target = self.target
+        whitening = LowRank(program, target.names)
+        prepare, density, gradient = self.differentiated.compile(program, whitening.gradient)
+        whitening.compute_gradient = sequence([*prepare, gradient])
+        current = Memo(
+            program, sequence([*prepare, whitening.whiten, density]), [*target.names, *target.given]
+        )
+        trajectories = Trajectories(context, whitening, density, gradient, current, self.differentiated.walls)
+        return _Compiled(
+            target.around(program, [], current.across(trajectories.routine)),
+            helpers=[*trajectories.helpers, whitening.compute_gradient],
+            counters=trajectories.counters,
+            trajectories=trajectories,
+        )
+
+
+@dataclass(kw_only=True)
+class _Compiled(CompiledStep):
+    trajectories: Trajectories
+
+    def start(self, memory: Memory, tuning: bool) -> None:
+        self.trajectories.start(memory, tuning)
+
+    def tune(self, memory: Memory, window: Window) -> None:
+        self.trajectories.tune(memory, window)

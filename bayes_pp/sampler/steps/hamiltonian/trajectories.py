@@ -1,0 +1,246 @@
+"""Hamiltonian Monte Carlo in whitened coordinates, and its tuning.
+
+The standard normal part of the motion is a rotation, which is done exactly, and only the rest of the force
+is applied in kicks (Shahbaba and others 2014; Casas, Sanz-Serna and Shaw 2022). So a nearly normal target
+needs one or two gradients for an independent draw, whatever its dimension. The duration is drawn at random.
+"""
+
+import math
+
+import numpy as np
+
+from bayes_pp.native import random
+from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel, sequence
+from bayes_pp.native.memory import Memory
+from bayes_pp.native.pointers import accumulate, call
+from bayes_pp.native.routine import Buffer, Routine
+from bayes_pp.sampler.steps.memo import Memo
+from bayes_pp.sampler.steps.step import TUNING_ENDS, WINDOW_START, Context, Window
+
+from .whitening import Whitening
+
+QUARTER_TURN = math.pi / 2  # the duration after which a standard normal point is independent of its start
+LONGEST_DURATION = 24 * QUARTER_TURN
+MOST_STEPS = 512
+TARGET_ACCEPTANCE = 0.8
+CAUTIOUS_ACCEPTANCE = 0.92  # once tuning has met a divergence late on
+TOLERATED_WALL_HITS = 0.25  # the share of trajectories that may end outside the support
+DIVERGENT_ERROR = 1000.0  # in the energy, as for PyMC and Stan
+# Newton's method starts the chain. In the typical set, the squared force is about the dimension.
+MOST_NEWTON_STEPS = 30
+FAR_FROM_TYPICAL = 3.0
+MOST_HALVINGS = 40
+FEWEST_POINTS = 5  # to fit the whitening to
+SETTLED_FROM = 80  # sweeps; before that, the path says little about the best duration
+# The least mobile coordinate's mean squared move, over that of independent draws.
+TOO_LITTLE_MOBILITY = 0.5
+WANTED_MOBILITY = 0.85
+MOST_LENGTHENING = 3.0
+
+# The entries of `settings`, and of `tally`.
+STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE, SUM_OF_LOG_STEPS = range(5)
+ACCEPTED, TRIED, ACCEPTED_BEFORE, TRIED_BEFORE, DIVERGENCES, DIVERGENCES_BEFORE, GRADIENTS = range(7)
+
+
+class Trajectories:
+    """`routine` makes one move, and keeps `current.value` equal to what `density` gives at the state.
+
+    `gradient` fills `whitening.gradient`. `refresh` brings the whitening, z and `current` up to date.
+    `walls` says whether the density has requirements, so that −∞ need not mean a divergence.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        whitening: Whitening,
+        density: Routine,
+        gradient: Routine,
+        current: Memo,
+        walls: bool,
+    ) -> None:
+        self._whitening = whitening
+        self._current = current
+        self._refresh = current.recalling()
+        self._density_at_z = sequence([whitening.colour, density])
+        self._force_at_z = sequence([whitening.colour, gradient, whitening.pull_back])
+        self._settings = Buffer(5)
+        self._tally = Buffer(7, dtype=np.int64)
+        self._moments = Buffer(3 * whitening.size)  # sums of z, of z² and of squared moves, in this window
+        self.helpers = [self._refresh]
+        self.counters = {"diverging": self._tally.at(DIVERGENCES), "n_steps": self._tally.at(GRADIENTS)}
+        self.routine = _trajectory(
+            rng=context.program.rng,
+            density_at_z=self._density_at_z,
+            force_at_z=self._force_at_z,
+            colour=whitening.colour,
+            record=sequence(whitening.record),
+            z=whitening.z,
+            force=whitening.force,
+            n=whitening.size,
+            current=current.value,
+            walls=int(walls),
+            settings=self._settings,
+            tally=self._tally,
+            moments=self._moments,
+            origin=Buffer(whitening.size),
+            momentum=Buffer(whitening.size),
+            clock=context.clock,
+        )
+
+    def start(self, memory: Memory, tuning: bool) -> None:
+        settings = memory[self._settings]
+        settings[[STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE]] = 0.25, QUARTER_TURN, 1, TARGET_ACCEPTANCE
+        self._fit_here(memory)
+        if tuning:
+            self._approach(memory)
+
+    def tune(self, memory: Memory, window: Window) -> None:
+        settings = memory[self._settings]
+        tally = memory[self._tally]
+        accepted = tally[ACCEPTED] - tally[ACCEPTED_BEFORE]
+        settled = window.stop >= SETTLED_FROM
+        if settled and tally[DIVERGENCES] > tally[DIVERGENCES_BEFORE] and window.start >= SETTLED_FROM:
+            settings[ACCEPTANCE] = CAUTIOUS_ACCEPTANCE
+        if window.last:
+            settings[STEP_SIZE] = math.exp(settings[SUM_OF_LOG_STEPS] / (tally[TRIED] - tally[TRIED_BEFORE]))
+        else:
+            if settled and accepted >= 4 * FEWEST_POINTS:
+                self._adjust_duration(memory, accepted)
+            if accepted >= FEWEST_POINTS:
+                self._whitening.fit(memory, tally[ACCEPTED_BEFORE], tally[ACCEPTED])
+                self._current.forget(memory)
+            else:
+                self._fit_here(memory)
+            if not settled:
+                self._approach(memory)
+        tally[[ACCEPTED_BEFORE, TRIED_BEFORE, DIVERGENCES_BEFORE]] = tally[[ACCEPTED, TRIED, DIVERGENCES]]
+        settings[SUM_OF_LOG_STEPS] = 0
+        memory[self._moments][:] = 0
+
+    def _adjust_duration(self, memory: Memory, count: int) -> None:
+        """A coordinate that moves little does so in proportion to the duration."""
+        mean, square, squared_move = memory[self._moments].reshape(3, -1) / count
+        mobility = np.min(squared_move / (2 * (square - mean**2)))
+        if np.isfinite(mobility) and not TOO_LITTLE_MOBILITY <= mobility <= 1:
+            settings = memory[self._settings]
+            factor = min(math.sqrt(WANTED_MOBILITY / abs(mobility)), MOST_LENGTHENING)
+            settings[DURATION] = np.clip(settings[DURATION] * factor, QUARTER_TURN, LONGEST_DURATION)
+
+    def _fit_here(self, memory: Memory) -> None:
+        self._whitening.fit_here(memory)
+        self._current.forget(memory)
+
+    def _approach(self, memory: Memory) -> None:
+        """Newton's method, until the typical set is near. In z, a Newton step is the force itself."""
+        z = memory[self._whitening.z]
+        force = memory[self._whitening.force]
+        for _ in range(MOST_NEWTON_STEPS):
+            log_density = memory.run(self._refresh)
+            memory.run(self._force_at_z)
+            if not FAR_FROM_TYPICAL * len(z) < force @ force < np.inf:
+                break
+            if not self._search_line(memory, z.copy(), force.copy(), log_density):
+                break
+            self._fit_here(memory)
+
+    def _search_line(self, memory: Memory, origin: np.ndarray, direction: np.ndarray, best: float) -> bool:
+        """Go to the best of the steps 1, 2, 4, ... or to the first of ½, ¼, ... that gains anything."""
+        z = memory[self._whitening.z]
+        found = 0.0
+        step = 1.0
+        for _ in range(MOST_HALVINGS):
+            z[:] = origin + step * direction
+            log_density = memory.run(self._density_at_z)
+            gained = best < log_density < np.inf
+            if gained:
+                best = log_density
+                found = step
+            if found and not (gained and step >= 1):
+                break
+            step *= 2 if gained else 0.5
+        z[:] = origin + found * direction
+        memory.run(self._density_at_z)
+        return found > 0
+
+
+@kernel
+def _trajectory(
+    sweep: int,
+    rng: RandomState,
+    density_at_z: Callee,
+    force_at_z: Callee,
+    colour: Callee,
+    record: Callee,
+    z: Floats,
+    force: Floats,
+    n: int,
+    current: Floats,
+    walls: int,
+    settings: Floats,
+    tally: Integers,
+    moments: Floats,
+    origin: Floats,
+    momentum: Floats,
+    clock: Integers,
+) -> float:
+    tuning = sweep < clock[TUNING_ENDS]
+    kinetic_before = 0.0
+    for i in range(n):
+        origin[i] = z[i]
+        momentum[i] = random.normal(rng)
+        kinetic_before += 0.5 * momentum[i] ** 2
+    duration = settings[DURATION] * settings[SHORTENING] * (0.5 + random.uniform(rng))
+    most_steps = min(8 + sweep, MOST_STEPS) if tuning else MOST_STEPS  # early steps are mostly wasted
+    duration = min(duration, most_steps * settings[STEP_SIZE])
+    steps = int(math.ceil(duration / settings[STEP_SIZE]))
+    step = duration / steps
+
+    # Half a rotation, then a kick and a whole rotation in turn, and the last rotation a half again.
+    kinetic = 0.0
+    for k in range(steps + 1):
+        kick = step if k else 0.0
+        if k:
+            call(force_at_z, 0)
+            tally[GRADIENTS] += 1
+        if tuning and k == steps:
+            call(record, tally[ACCEPTED])
+        angle = step if 0 < k < steps else step / 2
+        cosine = math.cos(angle)
+        sine = math.sin(angle)
+        kinetic = 0.0
+        for i in range(n):
+            kicked = momentum[i] + (kick * (force[i] + z[i]) if k else 0.0)
+            momentum[i] = cosine * kicked - sine * z[i]
+            z[i] = cosine * z[i] + sine * kicked
+            kinetic = accumulate(kinetic, 0.5 * momentum[i] * momentum[i])
+        if not kinetic < math.inf:
+            break
+
+    proposed = call(density_at_z, 0) if kinetic < math.inf else math.nan
+    error = (kinetic - proposed) - (kinetic_before - current[0])
+    finite = abs(error) < math.inf
+    hit_wall = walls and not finite
+    tally[DIVERGENCES] += not (hit_wall or error < DIVERGENT_ERROR)
+    tally[TRIED] += 1
+    if finite and math.log(random.uniform(rng)) < -error:
+        current[0] = proposed
+        tally[ACCEPTED] += 1
+        for i in range(n if tuning else 0):
+            moments[i] += z[i]
+            moments[n + i] += z[i] ** 2
+            moments[2 * n + i] += (z[i] - origin[i]) ** 2
+    else:
+        for i in range(n):
+            z[i] = origin[i]
+        call(colour, 0)
+
+    if tuning:  # Robbins and Monro's stochastic approximation, started afresh in each window
+        rate = 0.03 + 3 / (3 + sweep - clock[WINDOW_START])
+        acceptance = math.exp(min(-error, 0.0)) if finite else 0.0
+        if not hit_wall:
+            settings[STEP_SIZE] *= math.exp(rate * (acceptance - settings[ACCEPTANCE]))
+            settings[STEP_SIZE] = min(settings[STEP_SIZE], 1.5 * QUARTER_TURN)
+        shortening = settings[SHORTENING] * math.exp(rate * (TOLERATED_WALL_HITS - hit_wall))
+        settings[SHORTENING] = min(shortening, 1.0)
+        settings[SUM_OF_LOG_STEPS] += math.log(settings[STEP_SIZE])
+    return 0 * current[0]

@@ -1,0 +1,42 @@
+"""A change of variables x = centre + A z, under which the target should be nearly standard normal in z.
+
+It is exact however poor the fit: a poor one only makes the Hamiltonian steps short.
+"""
+
+from abc import ABC, abstractmethod
+
+from bayes_pp.native.memory import Memory
+from bayes_pp.native.routine import Buffer, Routine
+
+
+class Whitening(ABC):
+    """The routines that pass between x, which lies in the state, and z.
+
+    Attributes:
+        colour: sets x from `z`.
+        whiten: sets `z` from x.
+        pull_back: sets `force`, the log-density's gradient in z, from its `gradient` in x.
+        record: notes the present point as number j of those that `fit` may learn from.
+    """
+
+    z: Buffer
+    gradient: Buffer
+    force: Buffer
+    colour: Routine
+    whiten: Routine
+    pull_back: Routine
+    record: list[Routine]
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.z = Buffer(size)
+        self.gradient = Buffer(size)
+        self.force = Buffer(size)
+
+    @abstractmethod
+    def fit_here(self, memory: Memory) -> None:
+        """Fit to the density's curvature at the present state."""
+
+    @abstractmethod
+    def fit(self, memory: Memory, start: int, stop: int) -> None:
+        """Fit to the recorded points from `start` to before `stop`."""

@@ -1,0 +1,102 @@
+"""What every step of a sweep answers: how it is described, compiled and tuned, and what it reports."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_pp.graph.factors import Chart, Variable, user_name
+from bayes_pp.native.memory import Memory
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer, Place, Routine
+
+# The entries of a chain's clock. Tuning lasts while the sweep's number is below TUNING_ENDS.
+NEXT_SWEEP, TUNING_ENDS, WINDOW_START, PASSES, THIN, FAILED = range(6)
+
+
+class Window(NamedTuple):
+    """The sweeps of tuning that have just been made. After the `last` window, no adjustment can be tried."""
+
+    start: int
+    stop: int
+    last: bool
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a step is compiled for.
+
+    Attributes:
+        program: holds the value of each variable and, for those with `charts`, their coordinates too.
+        other_nanoseconds: about how long a sweep's direct draws take, which a step may weigh its effort by.
+    """
+
+    program: Program
+    charts: Mapping[str, Chart]
+    other_nanoseconds: float
+    clock: Buffer = field(default_factory=lambda: Buffer(6, dtype=np.int64))
+
+
+@dataclass
+class CompiledStep:
+    """`routine` takes the sweep's number, moves the state, and gives NaN if it could not.
+
+    All that tuning learns is kept in the chain's memory, so one compiled step serves every chain.
+
+    Attributes:
+        while_tuning: routines to run after each sweep of tuning, such as to record the state.
+        helpers: the routines that `start` and `tune` run, if `routine` does not reach them.
+        counters: places of whole numbers that only grow, by the name of the statistic that they count.
+    """
+
+    routine: Routine
+    while_tuning: list[Routine] = field(default_factory=list)
+    helpers: list[Routine] = field(default_factory=list)
+    counters: dict[str, Place] = field(default_factory=dict)
+
+    def start(self, memory: Memory, tuning: bool) -> None:
+        """Get ready at the starting point. The step may leave that point only if there is to be tuning."""
+
+    def tune(self, memory: Memory, window: Window) -> None:
+        """Learn from a window of tuning."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step(ABC):
+    """An update of some variables that leaves the posterior unchanged. `reason` says why it was chosen."""
+
+    variables: tuple[Variable, ...]
+    reason: str
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @abstractmethod
+    def compile(self, context: Context) -> CompiledStep: ...
+
+    @property
+    def charts(self) -> Mapping[str, Chart]:
+        """The variables that it moves in free coordinates. No other step may set them directly."""
+        return {}
+
+    @property
+    def exact(self) -> bool:
+        """Whether it draws from the conditional, so that the variables' old values do not matter."""
+        return False
+
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.variables]
+
+    @property
+    def label(self) -> str:
+        return listed(self.variables)
+
+
+def listed(variables: Iterable[Variable]) -> str:
+    return ", ".join(user_name(variable.name) for variable in variables)

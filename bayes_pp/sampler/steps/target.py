@@ -1,0 +1,88 @@
+"""The density that a step explores: that of its variables given the others, in free coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from bayes_pp.expr.algebra import add
+from bayes_pp.expr.incidence import links
+from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.rows import group_sum, take
+from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.factors import Chart, Graph, Term, Variable
+from bayes_pp.native.kernel import sequence
+from bayes_pp.native.program import Program, Store
+from bayes_pp.native.routine import Routine
+
+from .step import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """`moving` has one entry for each of `variables`: its coordinates if it has a chart, or else itself."""
+
+    variables: tuple[Variable, ...]
+    moving: tuple[Variable, ...]
+    charts: dict[str, Chart]
+    terms: tuple[Term, ...]
+
+    @classmethod
+    def of(cls, graph: Graph, variables: Sequence[Variable]) -> Target:
+        names = [variable.name for variable in variables]
+        free, charts = in_coordinates(replace(graph, terms=tuple(graph.touching(names)), outputs={}), names)
+        moving = tuple(charts[v.name].coordinates if v.name in charts else v for v in variables)
+        return cls(tuple(variables), moving, charts, tuple(free.touching(v.name for v in moving)))
+
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.moving]
+
+    @property
+    def size(self) -> int:
+        return sum(variable.size for variable in self.moving)
+
+    @cached_property
+    def log_density(self) -> Expr:
+        return total(self.terms)
+
+    @property
+    def given(self) -> list[str]:
+        """The other variables that the density reads."""
+        return sorted(self.log_density.variables.difference(self.names))
+
+    def by_element(self) -> Expr:
+        """For each element of a single variable, the sum of the rows that it touches."""
+        [variable] = self.moving
+        sums = []
+        for term in self.terms:
+            row, element = links(term.expr, term.rows, variable.name, variable.size)
+            sums.append(group_sum(term.weight[row] * take(term.expr, row), element, len(row), variable.size))
+        return add(*sums)
+
+    def around(self, program: Program, prepare: Sequence[Routine], move: Routine) -> Routine:
+        """Prepare, move the coordinates, and then bring the variables themselves up to date."""
+        charted = [variable for variable in self.variables if variable.name in self.charts]
+        stores = [Store(program.state[v.name], self.charts[v.name].value, v.size) for v in charted]
+        return sequence([*prepare, move, *program.store(stores)])
+
+
+def total(terms: Iterable[Term]) -> Expr:
+    return add(*[group_sum(term.weighted, 0, term.rows, 1) for term in terms])
+
+
+@dataclass(frozen=True, eq=False)
+class TargetStep(Step):
+    """A step that needs only its target's density, in whatever coordinates the target has."""
+
+    target: Target
+
+    @classmethod
+    def of(cls, graph: Graph, variables: Sequence[Variable], reason: str) -> Self:
+        return cls(tuple(variables), reason, Target.of(graph, variables))
+
+    @property
+    def charts(self) -> dict[str, Chart]:
+        return self.target.charts

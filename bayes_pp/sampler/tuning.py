@@ -1,0 +1,56 @@
+"""How long a chain tunes, in which windows, and how many passes a sweep then makes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_pp.sampler.steps.step import Window
+
+USUAL_LENGTH = 500  # sweeps
+LONGEST_WINDOW_END = 6400  # so that tuning which goes on until the chain settles ends after 8,000 sweeps
+SHORTEST_WINDOW = 10
+LAST_SHARE = 0.2  # of the sweeps, in which nothing is refitted and the step sizes come to rest
+# A chain has settled once the later half of its path is this many half-lives of its autocorrelation long.
+HALF_LIVES_TO_SETTLE = 40
+MOST_PASSES = 16
+
+
+class Schedule:
+    """Windows that double in length. With no `length` given, they go on until the chain has settled."""
+
+    def __init__(self, length: int | None) -> None:
+        self._open_ended = length is None
+        length = USUAL_LENGTH if length is None else length
+        ends = [length]
+        end = round(length * (1 - LAST_SHARE))
+        while end >= SHORTEST_WINDOW:
+            ends.insert(0, end)
+            end //= 2
+        self._ends = ends
+        self.window = Window(0, ends[0], last=len(ends) == 1)
+
+    def advance(self, half_life: Callable[[], int]) -> None:
+        """Go on to the next window, which must exist."""
+        stop = self._ends.pop(0)
+        may_go_on = self._open_ended and len(self._ends) == 1 and stop < LONGEST_WINDOW_END
+        if may_go_on and stop / 2 < HALF_LIVES_TO_SETTLE * half_life():
+            self._ends = [2 * stop, round(2 * stop / (1 - LAST_SHARE))]
+        self.window = Window(stop, self._ends[0], last=len(self._ends) == 1)
+
+
+def half_life(path: np.ndarray) -> int:
+    """The first lag, among 1, 2, 4, ..., at which no column's autocorrelation is above a half."""
+    deviations = path - path.mean(axis=0)
+    variances = np.vecdot(deviations, deviations, axis=0) / len(path)
+    lag = 1
+    while 4 * lag <= len(path):
+        moves = path[lag:] - path[:-lag]
+        if not (np.vecdot(moves, moves, axis=0) / len(moves) < variances).any():
+            break
+        lag *= 2
+    return lag
+
+
+def passes_for(half_life: int) -> int:
+    """Enough for the draws to have an autocorrelation of about 0.6, so that 1,000 of them can converge."""
+    return int(np.clip(half_life // 2, 1, MOST_PASSES))
