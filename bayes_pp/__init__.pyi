@@ -18,6 +18,7 @@ from .networks.bif.reader import read_bif as read_bif
 from .networks.network import Network as Network
 from .posterior.errors import NoExactPosterior as NoExactPosterior
 from .posterior.exact import exact as exact
+from .rewriting.rewrite import rewrite as rewrite
 from .sampler.gibbs import gibbs as gibbs
 from .sampler.gibbs import gibbs_plan as gibbs_plan
 from .sampler.step_method import GibbsStep as GibbsStep

@@ -6,6 +6,7 @@ rules supply the forms that the grammar's models need. A node that no rule fits 
 
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -49,8 +50,9 @@ def length(core, array):
 
 
 def inlined(core, *inputs):
-    [output] = vectorize_graph(core.inner_outputs, dict(zip(core.inner_inputs, inputs, strict=True)))
-    return output
+    ones = [one.type() for one in core.inner_inputs]
+    [output] = inline_ofg_node(core.make_node(*ones))
+    return vectorize_graph(output, dict(zip(ones, inputs, strict=True)))
 
 
 RULES = {

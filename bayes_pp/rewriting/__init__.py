@@ -1,0 +1,1 @@
+"""Give a model new coordinates, in which NUTS samples the same posterior well."""
