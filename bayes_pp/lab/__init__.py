@@ -1,5 +1,7 @@
 """Textbook samplers, finite chains and planted faults, for teaching. The source is meant to be read."""
 
+from .course.catalogue import exercise
+from .course.sliders import sliders
 from .diagnosis import FaultTable, diagnose, fault_table
 from .faults import FAULTS, Fault
 from .finite import FiniteChain
@@ -17,6 +19,7 @@ __all__ = [
     "Run",
     "Sweep",
     "diagnose",
+    "exercise",
     "fault_table",
     "gibbs",
     "gibbs_chain",
@@ -24,6 +27,7 @@ __all__ = [
     "metropolis_chain",
     "metropolis_hastings",
     "normal_mixture",
+    "sliders",
     "step_sweep",
     "two_modes",
 ]

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from bayes_pp.checks.options import require_count
-from bayes_pp.display.document import Displayed, Document, Paragraph, Table
+from bayes_pp.display.document import Displayed, Document, Folded, Paragraph, Table
 from bayes_pp.display.plots.lab import finite_chain_figure
 from bayes_pp.graph.frames import as_pandas
 from bayes_pp.graph.rows_by_label import matched
@@ -27,7 +27,7 @@ LEGEND = (
     "A chain keeps its target if a step leaves that distribution unchanged, and has detailed balance if as "
     "much probability flows each way between any two states. It is irreducible if any state can reach any "
     "other, and has period 1 if it follows no fixed cycle. The spectral gap is the share of its distance "
-    "from equilibrium that it closes at each step, in the long run."
+    "from where it settles that it closes at each step, in the long run."
 )
 
 
@@ -254,7 +254,10 @@ class FiniteChain(Displayed):
         return finite_chain_figure(self.matrix, self.distance(steps, start), self.spectral_gap)
 
     def document(self) -> Document:
-        return Document("Finite chain", [Table(self.summary().to_frame().T), Paragraph(LEGEND, small=True)])
+        return Document(
+            "Finite chain",
+            [Table(self.summary().to_frame().T), Folded("What the columns mean", [Paragraph(LEGEND)])],
+        )
 
     def _summed_ahead(self, g: np.ndarray) -> np.ndarray:
         """g + S g + S² g + ... on the closed class, up to a constant, for a g whose stationary mean is 0."""

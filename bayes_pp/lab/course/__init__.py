@@ -1,0 +1,1 @@
+"""What the course's notebooks use besides the library: exercises and sliders."""
