@@ -1,15 +1,22 @@
 """Hold our factor graph and conditionals against PyMC's density and SciPy's distributions."""
 
 import numpy as np
+import pymc as pm
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.compile.mode import Mode
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from scipy import special, stats
 
-from bayes_pp.bridge.density import LogDensity
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.conjugacy.collapse import candidates, collapse
-from bayes_pp.conjugacy.conditional import Conjugate, Finite
+from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
+from bayes_pp.conjugacy.conditionals.finite import Finite
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.graph.points import random_point
+
+UNCOMPILED = Mode("py", RewriteDatabaseQuery(include=["lower_xtensor"]))
 
 
 def possible_states(graph, rng, count):
@@ -27,8 +34,19 @@ def possible_states(graph, rng, count):
 
 
 def pymc_density(model, graph):
-    density = LogDensity(model)
-    return lambda state: density({name: state[name].reshape(v.shape) for name, v in graph.variables.items()})
+    """PyMC's density on the variables' own scale, built with nothing of ours. It is not compiled."""
+    values = {rv: rv.type() for rv in model.free_RVs}
+    given = values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    terms = transformed_conditional_logp(model.basic_RVs, rvs_to_values=given, rvs_to_transforms={})
+    terms += replace_rvs_by_values(model.potentials, rvs_to_values=given)
+    function = pm.compile(list(values.values()), terms, mode=UNCOMPILED, on_unused_input="ignore")
+
+    def density(state):
+        arrays = [state[rv.name].reshape(graph.variables[rv.name].shape).astype(rv.dtype) for rv in values]
+        with np.errstate(all="ignore"):
+            return sum(term.sum() for term in function(*arrays))
+
+    return density
 
 
 def conditional_density(law, state):
@@ -45,11 +63,11 @@ def conditional_density(law, state):
         chosen = np.searchsorted(law.support, state[law.variable.name])
         logits = np.where(np.isnan(logits), -np.inf, logits)
         return special.log_softmax(logits, axis=1)[np.arange(size), chosen].sum()
-    factorisation, shift = law.factorised(state)
-    covariance = factorisation.solve(np.eye(law.pattern.size))
-    np.testing.assert_allclose(factorisation.variances(), np.diag(covariance), rtol=1e-8)
+    solved = law.solve(state)
+    covariance = solved.covariance()
+    np.testing.assert_allclose(solved.variances(), np.diag(covariance), rtol=1e-8)
     x = np.concatenate([state[v.name] for v in law.variables])
-    return stats.multivariate_normal(factorisation.solve(shift), covariance).logpdf(x)
+    return stats.multivariate_normal(solved.mean, covariance).logpdf(x)
 
 
 def assert_matches_pymc(model, seed=0):

@@ -1,5 +1,6 @@
-"""PyMC's own joint log-density, on untransformed values and with nothing compiled."""
+"""PyMC's own joint log-density, on untransformed values. It is compiled only where that matters."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,9 +24,12 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
+from bayes_pp.bridge.reading.rounding import depends_on_compiling
 from bayes_pp.bridge.reading.stabilise import stabilised
 
 PYTHON_MODE = Mode(linker="py", optimizer=None)
+# A value within the range of a transform comes back from it to about half of its digits, at the worst.
+ROUND_TRIP_TOLERANCE = 1e-6
 Values = Mapping[str, ArrayLike]
 BUILDING = threading.RLock()  # PyTensor's configuration is global, so threads build their functions in turn
 
@@ -59,11 +63,17 @@ def interpreted(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., 
     return run
 
 
-def lowered(outputs: Sequence[Any]) -> list[Any]:
-    """A copy of the graph in ordinary tensor operations, with today's `pm.Data` values as constants."""
+def compiled(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., list[np.ndarray]]:
+    """A function that is compiled as PyMC's samplers compile theirs."""
+    with BUILDING:
+        return pytensor.function(inputs, outputs, on_unused_input="ignore")  # type: ignore[no-any-return]
+
+
+def lowered(outputs: Sequence[Any], constant_data: bool = True) -> list[Any]:
+    """A copy of the graph in ordinary tensor operations, with today's `pm.Data` as constants or as copies."""
     outputs = [as_plain(output) for output in outputs]
     today = {
-        shared: shared.type.make_constant(shared.get_value())
+        shared: shared.type.make_constant(shared.get_value()) if constant_data else copy.deepcopy(shared)
         for shared in graph_inputs(outputs)
         if isinstance(shared, SharedVariable) and hasattr(shared.type, "shape")
     }
@@ -88,7 +98,7 @@ def outside_transform(rv: Any, transform: Any) -> Any | None:
     if interval:  # a round trip through very wide bounds would lose too many digits
         return pt.isnan(as_plain(image))
     back = as_plain(transform.backward(image, *rv.owner.inputs))
-    return ~(pt.abs(back - as_plain(rv)) <= 1e-6 * (1 + pt.abs(as_plain(rv))))
+    return ~(pt.abs(back - as_plain(rv)) <= ROUND_TRIP_TOLERANCE * (1 + pt.abs(as_plain(rv))))
 
 
 def _total(factors: Sequence[Any]) -> np.ndarray:
@@ -130,10 +140,12 @@ class LogDensity:
         if model.potentials:
             terms += replace_rvs_by_values(model.potentials, rvs_to_values=values)
         checks_to_values = in2out(local_check_parameter_to_ninf_switch)
-        terms = rewrite_graph(stabilised(lowered(terms)), include=(), custom_rewrite=checks_to_values)
+        self._must_compile = depends_on_compiling([*rvs, *model.potentials])
+        terms = stabilised(lowered(terms, constant_data=not self._must_compile))
+        terms = rewrite_graph(terms, include=(), custom_rewrite=checks_to_values)
         # Without the stabilising rewrites, log(1 - sigmoid(40)) would be -inf.
         with python_mode():
-            self._terms = rewrite_graph(terms, include=("stabilize",))
+            self._terms = terms if self._must_compile else rewrite_graph(terms, include=("stabilize",))
 
     def __call__(self, values: Values) -> float:
         """The joint log-density at one point."""
@@ -166,7 +178,7 @@ class LogDensity:
 
     @cached_property
     def _one(self) -> Callable[..., list[np.ndarray]]:
-        return interpreted(self._inputs, self._terms)
+        return self._function(self._inputs, self._terms)
 
     @cached_property
     def _vectorised(self) -> dict[tuple[bool, ...], Callable[..., list[np.ndarray]]]:
@@ -177,7 +189,12 @@ class LogDensity:
             pt.tensor(dtype=one.dtype, shape=(None, *one.type.shape)) if many else one
             for one, many in zip(self._inputs, batched, strict=True)
         ]
-        return interpreted(inputs, vectorize_graph(self._terms, dict(zip(self._inputs, inputs, strict=True))))
+        return self._function(
+            inputs, vectorize_graph(self._terms, dict(zip(self._inputs, inputs, strict=True)))
+        )
+
+    def _function(self, inputs: Sequence[Any], terms: Sequence[Any]) -> Callable[..., list[np.ndarray]]:
+        return (compiled if self._must_compile else interpreted)(inputs, terms)
 
     def _arguments(self, values: Values) -> list[np.ndarray]:
         given = {**self.data, **values}

@@ -12,8 +12,8 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.type import RandomType
 
+from bayes_pp.bridge.reading.distributions import recognise
 from bayes_pp.bridge.reading.translate import Translator
-from bayes_pp.graph.laws import LAWS
 
 from .density import PYTHON_MODE, as_plain, interpreted, lowered, python_mode
 
@@ -26,15 +26,15 @@ def is_distribution(candidate: Any) -> bool:
 
 def declared(rv: Any) -> tuple[str, list[np.ndarray]] | None:
     """The key in `LAWS` and the parameters in its order, if it is one of those."""
-    op = rv.owner.op
-    key = getattr(op, "name", None) or type(op).__name__.removesuffix("RV").strip("_")
-    ours = (
-        type(op).__module__.startswith(("pymc.dist", "pytensor.tensor")) and "Custom" not in type(op).__name__
-    )
-    if key not in LAWS or not ours:
+    distribution = recognise(rv, Translator(lambda _: {}))
+    if distribution.law is None:
         return None
-    translate = Translator(lambda *_: {})
-    return key, [np.asarray(translate.value(parameter), float) for parameter in op.dist_params(rv.owner)]
+    return distribution.key, [np.asarray(x.constant, float) for x in distribution.parameters.values()]
+
+
+def distribution_name(rv: Any) -> str:
+    """What PyMC calls it, such as "Gamma"."""
+    return type(rv.owner.op).__name__.removesuffix("RV")
 
 
 def draws_and_density(rv: Any, count: int) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:

@@ -120,6 +120,8 @@ def power(base: Expr, exponent: float) -> Expr:
 
 
 def _log(x: Expr) -> Expr | None:
+    if x.boolean and not isinstance(x, Ref):
+        return apply("require", x)
     if not isinstance(x, Apply):
         return None
     first, *rest = x.args
@@ -268,6 +270,7 @@ _RULES: dict[str, Callable[..., Expr | None]] = {
     "maximum": _larger,
     "minimum": _smaller,
     "abs": lambda x: x if x.bounds[0] >= 0 else None,
+    "rounded": lambda x: x if isinstance(x, Ref) or is_op(x, "rounded") else None,
     "sign": lambda x: ONE if x.positive else None,
     "lt": lambda a, b: ONE if b.positive and a.bounds[1] <= 0 else None,
     "le": lambda a, b: ZERO if a.positive and b.bounds[1] <= 0 else None,

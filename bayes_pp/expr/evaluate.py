@@ -1,6 +1,7 @@
 """Evaluate expressions with NumPy, at many states at once and with nothing compiled."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from .operations import OPERATIONS
 
 # Each variable's flattened elements lie along the last axis; the axes before it broadcast.
 type State = Mapping[str, np.ndarray]
+# Segments up to this long are combined column by column, since `reduceat` pays for each segment.
+SHORT_SEGMENT = 8
 
 
 def evaluate(expr: Expr, state: State) -> np.ndarray:
@@ -81,20 +84,23 @@ def _gather(source: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def _reduce(node: Reduce, body: np.ndarray) -> np.ndarray:
-    filled = node.counts > 0
-
-    def segmentwise(ufunc: np.ufunc, values: np.ndarray, empty: float) -> np.ndarray:
-        result = np.full((*values.shape[:-1], node.size), empty)
-        if filled.any():
-            result[..., filled] = ufunc.reduceat(values, node.starts[:-1][filled], axis=-1)
-        return result
-
     if node.op == "add":
-        return segmentwise(np.add, body, 0.0)
-    if node.op == "logsumexp":
-        body = np.where(np.isnan(body), -np.inf, body)  # an undefined density is an impossible state
-    largest = segmentwise(np.maximum, body, -np.inf)
+        return _by_segment(node, np.add, body, 0.0)
     if node.op == "max":
-        return largest
+        return _by_segment(node, np.maximum, body, -np.inf)
+    body = np.where(np.isnan(body), -np.inf, body)  # an undefined density is an impossible state
+    largest = _by_segment(node, np.maximum, body, -np.inf)
     shift = np.where(np.isfinite(largest), largest, 0.0)
-    return shift + np.log(segmentwise(np.add, np.exp(body - shift[..., node.owners]), 0.0))
+    return shift + np.log(_by_segment(node, np.add, np.exp(body - shift[..., node.owners]), 0.0))
+
+
+def _by_segment(node: Reduce, ufunc: np.ufunc, values: np.ndarray, empty: float) -> np.ndarray:
+    if 0 < node.width <= SHORT_SEGMENT and node.size > node.width:
+        return reduce(ufunc, [values[..., k :: node.width] for k in range(node.width)]).astype(
+            float, copy=False
+        )
+    filled = node.counts > 0
+    result = np.full((*values.shape[:-1], node.size), empty)
+    if filled.any():
+        result[..., filled] = ufunc.reduceat(values, node.starts[:-1][filled], axis=-1)
+    return result

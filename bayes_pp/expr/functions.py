@@ -14,6 +14,7 @@ from .operations import NoDerivative
 
 if TYPE_CHECKING:
     from .nodes import Expr
+    from .series.loops import Loop
 
 # A factorisation or a solve costs about this many row-by-row operations for each number that it reads.
 COST_PER_INPUT = 5
@@ -22,8 +23,11 @@ COST_PER_INPUT = 5
 class Backend[Code](Protocol):
     """The ways in which compiled code can compute a function. `native.functions` provides them."""
 
-    def kernel(self, function: Function, name: str, *constants: int | np.ndarray) -> Code:
-        """Run the kernel of this name on the function's arguments, its result, and these constants."""
+    def kernel(self, function: Function, name: str, spare: int = 0, **constants: int | np.ndarray) -> Code:
+        """Run the kernel of this name on the arguments, which have `spare` numbers of room after them."""
+
+    def loop(self, function: Loop) -> Code:
+        """Compile the loop's step, and run it again and again."""
 
     def sparse_solve(self, pattern: Any) -> Code:
         """Solve a Gaussian block whose precision has this `native.cholesky.Pattern`."""
@@ -64,6 +68,10 @@ class Function(ABC):
     def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
         """The gradient of Σ cotangent × result in each argument, with `sizes` rows; None where it is zero."""
         raise NoDerivative(f"{self.name} has no derivative")
+
+    def repeated(self, times: int) -> Function | None:
+        """The function of so many sets of arguments at once, each argument end to end, if there is one."""
+        return None
 
     def notation(self, arguments: Sequence[Formula]) -> Formula:
         """The function applied to arguments that are written in their `shapes`."""

@@ -1,5 +1,8 @@
 """Which elements of a variable each row of an expression can depend on."""
 
+from collections.abc import Set
+from functools import cache, reduce
+
 import numpy as np
 
 from .algebra import add, summands
@@ -88,6 +91,53 @@ def _limit(count: int) -> None:
         raise TooLarge(
             f"the model has over {MOST_LINKS:,} links between one variable's elements and its factors"
         )
+
+
+def may_be_nonzero(expr: Expr) -> np.ndarray:
+    """False for each row that its data make zero in every state."""
+
+    @cache
+    def rows(node: Expr) -> np.ndarray:
+        match node:
+            case Const():
+                return node.values != 0
+            case Apply(op="add"):
+                return reduce(np.logical_or, map(rows, node.args))
+            case Apply(op="mul" | "gate"):
+                return reduce(np.logical_and, map(rows, node.args))
+            case Apply(op="where", args=(Const() as mask, first, second)):
+                return np.where(mask.values, rows(first), rows(second))
+            case At(index=Const() as index):
+                return full(rows(node.source), node.source.size)[index.values]
+            case Reduce(op="add"):
+                return np.bincount(node.owners, full(rows(node.body), node.starts[-1]), node.size) > 0
+        return np.ones(1, dtype=bool)
+
+    return rows(expr)
+
+
+def is_affine(expr: Expr, names: Set[str]) -> bool:
+    """Whether it is seen to be a linear function of the named variables, plus something free of them."""
+
+    def reads(node: Expr) -> bool:
+        return not names.isdisjoint(node.variables)
+
+    @cache
+    def affine(node: Expr) -> bool:
+        match node:
+            case _ if not reads(node):
+                return True
+            case Ref() | At() if reads(node.index):
+                return False
+            case Apply(op="mul" | "gate") if sum(map(reads, node.args)) > 1:
+                return False
+            case Apply(op="where") if reads(node.args[0]):
+                return False
+            case Ref() | At() | Reduce(op="add") | Apply(op="add" | "mul" | "gate" | "where"):
+                return all(map(affine, node.children))
+        return False
+
+    return affine(expr)
 
 
 def join(left: np.ndarray, right: np.ndarray, keys: int) -> tuple[np.ndarray, np.ndarray]:

@@ -249,6 +249,11 @@ class Reduce(Expr):
         return self.starts[1:] - self.starts[:-1]
 
     @cached_property
+    def width(self) -> int:
+        """The length of the segments if they all have one length, and otherwise 0."""
+        return int(self.counts[0]) if self.size and (self.counts == self.counts[0]).all() else 0
+
+    @cached_property
     def owners(self) -> np.ndarray:
         """The row to which each row of the body belongs."""
         return np.repeat(np.arange(self.size), self.counts)

@@ -97,6 +97,13 @@ def _product_bounds(*intervals: Interval) -> Interval:
     return low, high
 
 
+def _quotient_bounds(above: Interval, below: Interval) -> Interval:
+    if below[0] <= 0 <= below[1]:
+        return -INF, INF
+    corners = np.divide.outer(above, below)
+    return corners.min(), corners.max()
+
+
 def _power_bounds(base: Interval, exponent: Interval) -> Interval:
     if base[0] >= 0:
         corners = [np.float64(x) ** k for x in base for k in exponent]
@@ -171,6 +178,12 @@ OPERATIONS: dict[str, Operation] = {
         costly=True,
     ),
     "pow": Operation(np.power, "{0} ** {1}", _pow_partials, _power_bounds, costly=True),
+    # The next four keep the rounding of compiled code, where a comparison or a cast hangs on it. "rounded" is
+    # the number itself, but the algebra does not look inside it.
+    "rounded": _increasing(lambda x: x, "{0}", lambda f, y, x: (1.0,), costly=False),
+    "divide": Operation(np.divide, "{0} / {1}", lambda f, y, a, b: (1 / b, -y / b), _quotient_bounds),
+    "log2": _increasing(np.log2, "np.log2({0})", lambda f, y, x: (1 / (math.log(2) * x),)),
+    "log10": _increasing(np.log10, "np.log10({0})", lambda f, y, x: (1 / (math.log(10) * x),)),
     # A product in which 0 × ∞ is 0, as in 0 log 0.
     "gate": Operation(
         lambda a, b: np.where(a == 0, 0.0, a * b),

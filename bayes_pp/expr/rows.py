@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from .algebra import ZERO, add, apply, as_index, factors, is_op, mul, ref_like, summands
+from .algebra import ZERO, add, apply, as_index, factors, is_op, mul, ref_like, summands, where
 from .evaluate import evaluate
 from .functions import Function
 from .nodes import Apply, At, Const, Expr, Operand, Reduce, Ref, Scatter, Unknown, Whole
@@ -73,6 +73,15 @@ def _pick_anew(node: Expr, index: Expr, done: dict[int, Expr]) -> Expr:
             entries, starts = segments(node.starts, index.values)
             return reduce(node.op, take(node.body, entries), starts)
     return At(node, index)
+
+
+def placed(expr: Expr, rows: np.ndarray, size: int) -> Expr:
+    """A column of `size` rows that holds the expression in the given distinct rows, and elsewhere zero."""
+    if not len(rows):
+        return ZERO
+    source = np.zeros(size, dtype=np.int64)
+    source[rows] = np.arange(len(rows))
+    return where(np.bincount(rows, minlength=size), take(expr, source), ZERO)
 
 
 def rowwise(expr: Expr) -> Iterator[Expr]:

@@ -9,6 +9,7 @@ from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full
 
 from .factors import Graph, Variable, new_variable
+from .finding import InvalidModel, OutOfSupport
 
 
 def with_bounds_absorbed(graph: Graph) -> Graph:
@@ -70,5 +71,7 @@ def _narrowed(condition: Expr, variables: dict[str, Variable]) -> Variable | Non
         return old
     new = new_variable(old.name, old.shape, lower, upper, old.discrete, initial=old.initial)
     if not (new.lower <= new.upper if old.discrete else new.lower < new.upper).all():
-        raise ValueError(f"{old.name}: no value is allowed by both its prior and the data")
+        raise InvalidModel(
+            [OutOfSupport("no value is allowed by both its prior and the data").finding(old.name)]
+        )
     return new

@@ -115,7 +115,17 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """`outputs` gives the model's free variables and Deterministics; it may name collapsed variables."""
+    """A model, or what is left of one.
+
+    Attributes:
+        variables: the latent variables, parents before children.
+        terms: what adds up to the log-density.
+        factors: the model's statements, by name.
+        outputs: the model's free variables and Deterministics. They may read collapsed variables.
+        integer_outputs: those of the outputs that are whole numbers.
+        dims, coords: the names of each variable's axes, and the labels along each named axis.
+        observed_data, constant_data: the observations and the other `pm.Data`, as PyMC reports them.
+    """
 
     variables: Mapping[str, Variable]
     terms: tuple[Term, ...]
@@ -124,6 +134,8 @@ class Graph:
     integer_outputs: frozenset[str]
     dims: Mapping[str, tuple[str | None, ...]]
     coords: Mapping[str, Any]
+    observed_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    constant_data: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def touching(self, names: Iterable[str]) -> list[Term]:
         wanted = frozenset(names)

@@ -38,3 +38,10 @@ class InvalidModel(ValueError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.findings))
+
+
+class OutOfSupport(ValueError):
+    """A statement has data or parameters that its distribution cannot take. The message is a clause."""
+
+    def finding(self, name: str) -> Finding:
+        return Finding("support", "error", (name,), f"{name}: {self}")

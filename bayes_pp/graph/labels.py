@@ -1,65 +1,87 @@
 """Put the model's dimensions and coordinates on elements and draws, and match labelled input to them."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from importlib import import_module
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_base import make_attrs
 
 from .factors import Graph
 
 MOST_LABELS_SHOWN = 5
 
 
+class Labelled(Protocol):
+    """Anything that names the axes of variables, and labels named axes. A Graph does."""
+
+    @property
+    def dims(self) -> Mapping[str, Sequence[str | None]]: ...
+
+    @property
+    def coords(self) -> Mapping[str, Any]: ...
+
+
 def draws_tree(
     graph: Graph, draws: Mapping[str, np.ndarray], attrs: Mapping[str, Any] | None = None
 ) -> xr.DataTree:
-    """Arrays shaped (chain, draw, ...), with the observed data, as ArviZ expects them."""
-    observed = {
-        name: f.value.constant for name, f in graph.factors.items() if f.role == "likelihood" and f.value
-    }
+    """Arrays shaped (chain, draw, ...), with the model's data, in the groups that `pm.sample` gives."""
     groups = {
         "posterior": _dataset(graph, draws, ("chain", "draw")).assign_attrs(attrs or {}),
-        "observed_data": _dataset(graph, {name: np.array(data) for name, data in observed.items()}, ()),
+        "observed_data": _dataset(graph, _copies(graph.observed_data), ()),
+        "constant_data": _dataset(graph, _copies(graph.constant_data), ()),
     }
-    return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items() if group})
+    return xr.DataTree(
+        children={name: xr.DataTree(group) for name, group in groups.items() if group.variables}
+    )
+
+
+def _copies(data: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: np.array(values) for name, values in data.items()}
 
 
 def _dataset(graph: Graph, arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
-    variables, coords = {}, dict[Hashable, pd.Index]()
+    variables = {}
+    coords: dict[Hashable, pd.Index] = {}
     for name, array in arrays.items():
         axes = [pd.RangeIndex(length, name=dim) for dim, length in zip(leading, array.shape, strict=False)]
         axes += axes_of(graph, name, array.shape[len(leading) :])
         variables[name] = xr.Variable([axis.name for axis in axes], array, fastpath=True)
-        coords |= {axis.name: axis for axis in axes}
-    return xr.Dataset(variables, coords)
+        # A variable that has the name of an axis takes the place of its labels, as it does in PyMC.
+        coords |= {axis.name: axis for axis in axes if axis.name not in arrays}
+    attrs = make_attrs(inference_library=import_module("bayes_pp"), sample_dims=leading)
+    return xr.Dataset(variables, coords, attrs)
 
 
-def axes_of(graph: Graph, name: str, shape: tuple[int, ...]) -> list[pd.Index]:
-    """The labels along each axis, or positions where the model has none that fit."""
-    dims = graph.dims.get(name, ())
-    dims = dims if len(dims) == len(shape) else (None,) * len(shape)
+def axes_of(model: Labelled, name: str, shape: tuple[int, ...]) -> list[pd.Index]:
+    """The labels along each axis of a variable, or positions where the model has none that fit."""
+    dims = model.dims.get(name, ())
+    if len(dims) != len(shape):
+        dims = (None,) * len(shape)
     axes = []
     for k, (dim, length) in enumerate(zip(dims, shape, strict=True)):
-        labels = graph.coords.get(dim) if dim else None
-        fits = labels is not None and len(labels) == length
-        axes.append(
-            pd.Index(labels if fits else range(length), name=dim or f"{name}_dim_{k}", tupleize_cols=False)
-        )
+        labels = model.coords.get(dim) if dim else None
+        if labels is None or len(labels) != length:
+            labels = range(length)
+        axis_name = (dim or f"{name}_dim_{k}").replace("/", "_")  # a DataTree takes a slash for a path
+        axes.append(pd.Index(labels, name=axis_name, tupleize_cols=False))
     return axes
 
 
-def element_names(graph: Graph, name: str, positions: np.ndarray) -> list[str]:
-    """As ArviZ writes them: "p[Clemente]"."""
-    shape = graph.outputs[name].shape
-    if not shape:
+def labels_along(name: str, axes: Sequence[pd.Index], positions: np.ndarray) -> list[str]:
+    """The names of the elements at some flat positions, as ArviZ writes them: "p[Clemente]"."""
+    if not axes:
         return [name]
-    labels = [
-        axis[at]
-        for axis, at in zip(axes_of(graph, name, shape), np.unravel_index(positions, shape), strict=True)
-    ]
-    return [f"{name}[{', '.join(map(str, place))}]" for place in zip(*labels, strict=True)]
+    places = np.unravel_index(positions, [len(axis) for axis in axes])
+    labels = [axis[at] for axis, at in zip(axes, places, strict=True)]
+    return [f"{name}[{', '.join(map(str, element))}]" for element in zip(*labels, strict=True)]
+
+
+def element_names(graph: Graph, name: str, positions: np.ndarray) -> list[str]:
+    """`labels_along` for one of a graph's outputs."""
+    return labels_along(name, axes_of(graph, name, graph.outputs[name].shape), positions)
 
 
 def by_label(values: Any, axes: Sequence[pd.Index], what: str) -> np.ndarray:

@@ -13,9 +13,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy import stats
 
-from bayes_pp.expr.matrices import cholesky, from_cholesky, inverse, log_determinant
+from bayes_pp.expr.matrices import from_cholesky, inverse, log_determinant
 from bayes_pp.expr.operations import LOG_ROOT_TWO_PI as LOG_ROOT_TWO_PI
 from bayes_pp.expr.tensors import Array, Tensor, apply, gate, lgamma, log, log1p, look_up, require, tensor
+
+from .normals import by_covariance
 
 type Space = Literal["real", "integer", "simplex", "definite", "manifold"]
 INF = math.inf
@@ -270,12 +272,7 @@ def dirichlet(x: Tensor, a: Tensor) -> Tensor:
 
 @law("real", "definite", event_ndim=1, parameter_ndims=(1, 2), scipy=stats.multivariate_normal)
 def multivariate_normal(x: Tensor, mu: Tensor, cov: Tensor) -> Tensor:
-    deviation = x - mu
-    if cov.constant is not None:  # whitened, so that rows are plain squares
-        distance = ((inverse(cholesky(cov)) * deviation[..., None, :]).sum() ** 2).sum()
-    else:
-        distance = (inverse(cov) * deviation[..., :, None] * deviation[..., None, :]).sum(-2, -1)
-    return -0.5 * distance - 0.5 * log_determinant(cov) - x.shape[-1] * LOG_ROOT_TWO_PI
+    return by_covariance(x - mu, cov)
 
 
 def log_wishart_normaliser(nu: Tensor, inverse_scale: Tensor) -> Tensor:

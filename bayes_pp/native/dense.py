@@ -1,19 +1,28 @@
-"""Small dense linear algebra for compiled code, on flat row-major storage."""
+"""The Cholesky factorisation of a dense matrix for compiled code, on flat storage by rows."""
 
 import math
 from typing import Any
 
+from bayes_pp.expr.matrices import LEAST_PIVOT as LEAST_PIVOT
+
+from .blas import UPPER, dpotrf
 from .jit import vectorised
 
-# A pivot this much smaller than its diagonal entry is rounding error, not information.
-LEAST_PIVOT = 1e-14
+# From this order on, LAPACK's blocks outweigh the cost of calling it.
+LAPACK_FROM = 48
 
 
 @vectorised
 def factorise(a: Any, order: int) -> float:
     """Overwrite the lower triangle by its Cholesky factor. Gives the log-determinant, or else NaN."""
+    return _by_columns(a, order) if order < LAPACK_FROM else _by_lapack(a, order)
+
+
+@vectorised
+def _by_columns(a: Any, order: int) -> float:
+    """The entries of a column do not wait for each other."""
     log_determinant = 0.0
-    for j in range(order):  # by columns, whose entries do not wait for each other
+    for j in range(order):
         row = j * order
         pivot = a[row + j]
         for k in range(j):
@@ -23,10 +32,30 @@ def factorise(a: Any, order: int) -> float:
         log_determinant += math.log(pivot)
         a[row + j] = root = math.sqrt(pivot)
         for i in range(j + 1, order, 2):  # two rows share each pass; an odd last one is done twice
-            upper, lower = i * order, min(i + 1, order - 1) * order
-            first, second = a[upper + j], a[lower + j]
+            upper = i * order
+            lower = min(i + 1, order - 1) * order
+            first = a[upper + j]
+            second = a[lower + j]
             for k in range(j):
                 first -= a[upper + k] * a[row + k]
                 second -= a[lower + k] * a[row + k]
-            a[upper + j], a[lower + j] = first / root, second / root
+            a[upper + j] = first / root
+            a[lower + j] = second / root
+    return log_determinant
+
+
+@vectorised
+def _by_lapack(a: Any, order: int) -> float:
+    if dpotrf(UPPER, order, a, order, 0):
+        return math.nan
+    log_determinant = 0.0
+    for j in range(order):
+        row = j * order
+        entry = 0.0  # the diagonal entry that was overwritten
+        for k in range(j + 1):
+            entry += a[row + k] * a[row + k]
+        pivot = a[row + j] * a[row + j]
+        if not pivot > LEAST_PIVOT * entry:
+            return math.nan
+        log_determinant += math.log(pivot)
     return log_determinant

@@ -1,17 +1,27 @@
 """How compiled code computes a function of whole arrays: the `Backend` that `Function.native` is given."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from bayes_pp.expr.functions import Function
+from bayes_pp.expr.rows import substitution, take
+from bayes_pp.expr.series.loops import Loop
 
+from . import matrices
 from .cholesky import Pattern
-from .linear import MATRIX_KERNELS
+from .kernel import Callee, Floats, kernel, sequence
+from .pointers import call
 from .routine import Argument, Buffer, Callback, View
 from .solver import Solver
+
+if TYPE_CHECKING:
+    from .program import Program
 
 
 class Wired(NamedTuple):
@@ -19,23 +29,47 @@ class Wired(NamedTuple):
 
     routine: Argument
     inputs: list[Buffer | View]
-    result: Buffer
+    result: Buffer | View
 
 
 @dataclass(frozen=True)
 class Backend:
-    """`solver` gives the one Solver that a program keeps for a pattern."""
+    program: Program
 
-    solver: Callable[[Pattern], Solver]
-
-    def kernel(self, function: Function, name: str, *constants: int | np.ndarray) -> Wired:
-        inputs = [Buffer(size) for size in function.sizes]
+    def kernel(self, function: Function, name: str, spare: int = 0, **constants: int | np.ndarray) -> Wired:
+        *starts, end = accumulate(function.sizes, initial=0)
+        given = Buffer(end + spare)
         result = Buffer(function.size)
-        return Wired(MATRIX_KERNELS[name](*inputs, result, *constants), [*inputs], result)
+        routine = getattr(matrices, name)(given=given, result=result, **constants)
+        return Wired(routine, [given.at(start) for start in starts], result)
 
     def sparse_solve(self, pattern: Pattern) -> Wired:
-        solver = self.solver(pattern)
+        solver = self.program.solver(pattern)
         return Wired(solver.solve, [solver.given, solver.given.at(pattern.length)], solver.solution)
+
+    def loop(self, function: Loop) -> Wired:
+        """The step is compiled like any expression, reading the whole arrays at the place of a counter."""
+        program = self.program
+        step = function.step
+        counter = program.temporary(1)
+        series = program.temporary(function.size)
+        inputs = [program.temporary(size) for size in function.sizes[1:]]
+        windows = function.windows(series, inputs)
+        at_counter = {}
+        for unknown in (step.past, *function.inputs):
+            source, stride = windows[unknown.name]
+            at_counter[unknown.name] = take(source, stride * counter + np.arange(unknown.size))
+        routines, [latest] = program.columns([substitution(at_counter)(step.body)], [step.width])
+        routine = _run_loop(
+            step=sequence(routines),
+            counter=program.state[counter.name],
+            latest=latest,
+            series=program.state[series.name],
+            start=step.past.size,
+            width=step.width,
+            count=step.count,
+        )
+        return Wired(routine, [program.state[x.name] for x in (series, *inputs)], program.state[series.name])
 
     def callback(self, function: Function, compute: Callable[..., np.ndarray]) -> Wired:
         inputs = [Buffer(size) for size in function.sizes]
@@ -47,3 +81,15 @@ class Backend:
                 target[:] = compute(*arguments)
 
         return Wired(Callback(run, (*inputs, result)), [*inputs], result)
+
+
+@kernel
+def _run_loop(
+    j: int, step: Callee, counter: Floats, latest: Floats, series: Floats, start: int, width: int, count: int
+) -> float:
+    for t in range(count):
+        counter[0] = t
+        call(step, 0)
+        for i in range(width):
+            series[start + t * width + i] = latest[i]
+    return 0.0

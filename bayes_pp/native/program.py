@@ -135,4 +135,4 @@ class Program:
         return source.routine()
 
     def _wiring(self, node: Whole) -> Wired:
-        return node.function.native(Backend(self.solver))
+        return node.function.native(Backend(self))

@@ -48,6 +48,13 @@ BAD = {
     r"y: the data are impossible": lambda: pm.Poisson(
         "y", pm.Gamma("r", 1, 1) * np.array([0, 1]), observed=[1, 1]
     ),
+    r"y: .*must sum to zero": lambda: pm.ZeroSumNormal("y", pm.HalfNormal("s"), observed=[1.0, 2, 4]),
+    r"y: an observation must be above 0": lambda: pm.LogNormal("y", pm.Normal("m"), observed=[1.0, 0]),
+    r"y: an observation must be below 1": lambda: pm.Beta("y", 2, pm.HalfNormal("b"), observed=[0.5, 1]),
+    r"y: an observation must be symmetric": lambda: pm.Wishart(
+        "y", 3, pm.HalfNormal("s") * np.eye(2), observed=[[1.0, 2], [2, 1]]
+    ),
+    r"z: the data are impossible": lambda: pm.Weibull("z", 2, pm.HalfNormal("s"), observed=[1.0, -1]),
     r"y: .*random draw": lambda: pm.Normal("y", pm.Normal("m") + pm.Normal.dist(), observed=0),
 }
 

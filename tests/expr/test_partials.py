@@ -21,6 +21,7 @@ TWO_ARGUMENTS = [
     "add",
     "mul",
     "pow",
+    "divide",
     "gate",
     "lt",
     "le",

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 
-from bayes_pp.graph.labels import by_label
+from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.graph.labels import by_label, draws_tree
 
 TEAMS = pd.Index(["a", "b", "c"], name="team")
 YEARS = pd.Index([2001, 2002], name="year")
@@ -46,3 +48,14 @@ def test_without_labels_in_the_model_the_order_counts_as_in_pymc():
 def test_labels_that_do_not_match_are_named(labels, fault):
     with pytest.raises(ValueError, match=f"the data: .*'team'.*{fault}"):
         by_label(pd.Series(1.0, list(labels)), [TEAMS], "the data")
+
+
+def test_a_tree_holds_the_data_as_pymc_gives_them():
+    with pm.Model(coords={"km/h": [30, 50]}) as model:
+        rate = pm.Gamma("draw", 1, 1, dims="km/h")
+        pm.Poisson("y", rate * pm.Data("hours", [1.0, 2.0]), observed=pm.Data("counts", [2, 3]))
+    tree = draws_tree(read_model(model), {"draw": np.ones((2, 5, 2))})
+    assert tree["observed_data"]["y"].dtype == model["y"].dtype
+    assert {name: x.values.tolist() for name, x in tree["constant_data"].items()} == {"hours": [1, 2]}
+    assert tree["posterior"]["draw"].dims == ("chain", "draw", "km_h")
+    assert {"created_at", "inference_library", "sample_dims"} <= tree["posterior"].attrs.keys()

@@ -13,19 +13,24 @@ from pymc.logprob.utils import ParameterValueError
 from pytensor.compile.mode import Mode
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.functions import Backend, Function
 from bayes_pp.expr.nodes import Expr, Ref, Whole
 from bayes_pp.expr.operations import NoDerivative
 from bayes_pp.expr.rows import take, whole
+from bayes_pp.expr.sparse import SparseTensor
 from bayes_pp.expr.tensors import Shape, Tensor
 from bayes_pp.graph.points import Probe
 
-from .rules import Value
+from .rules.arrays import performed
+from .rules.base import Value, is_float
 
 UNCOMPILED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["lower_xtensor"]))
 # The errors by which a graph says that it has no value at a state. Any other is a fault, and is passed on.
@@ -36,15 +41,13 @@ COST_OF_A_CALL = 100_000
 
 def run_node(node: Apply, inputs: list[Any]) -> list[Value]:
     """One operation on data alone."""
-    if hasattr(node.op, "fgraph") or hasattr(node.op, "scalar_op") or hasattr(node.op, "core_op"):
+    if isinstance(node.op, HasInnerGraph | Elemwise | CAReduce | Blockwise):  # these need a linker
         fresh = node.op.make_node(*[x.type() for x in node.inputs])
         function = pytensor.function(fresh.inputs, fresh.outputs, mode=UNCOMPILED, on_unused_input="ignore")
         return function(
             *[x.type.filter(v, allow_downcast=True) for x, v in zip(node.inputs, inputs, strict=True)]
         )
-    storage: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.perform(node, inputs, storage)
-    return [cell[0] for cell in storage]
+    return performed(node, *inputs)
 
 
 class Foreign(Function):
@@ -85,13 +88,13 @@ class Foreign(Function):
         return backend.callback(self, lambda *arguments: self._at_one_state(compiled, arguments))
 
     def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
-        if not _is_real(self.output) or not any(map(_is_real, self.inputs)):
+        if not is_float(self.output) or not any(map(is_float, self.inputs)):
             return (None,) * len(arguments)
         gradients = whole(self._gradients, *arguments, cotangent)
         parts: list[Expr | None] = []
         start = 0
         for variable, size in zip(self.inputs, self.sizes, strict=True):
-            if _is_real(variable):
+            if is_float(variable):
                 parts.append(take(gradients, np.arange(start, start + size)))
                 start += size
             else:
@@ -102,7 +105,7 @@ class Foreign(Function):
     def _gradients(self) -> "Foreign":
         """PyTensor's gradients in the real inputs, end to end, given the inputs and a cotangent."""
         cotangent = self.output.type()
-        real = [x for x in self.inputs if _is_real(x)]
+        real = [x for x in self.inputs if is_float(x)]
         try:
             gradients = pytensor.grad(
                 None, real, known_grads={self.output: cotangent}, disconnected_inputs="ignore"
@@ -136,10 +139,6 @@ class Foreign(Function):
         return result.reshape(-1)
 
 
-def _is_real(variable: Variable) -> bool:
-    return bool(variable.type.dtype.startswith("float"))
-
-
 def _uncompiled(inputs: list[Variable], output: Variable) -> Callable[..., Any]:
     return pytensor.function(inputs, output, mode=UNCOMPILED, on_unused_input="ignore")
 
@@ -157,6 +156,7 @@ def _run(
 
 def foreign_tensor(output: Variable, known: Mapping[Variable, Value], probe: Probe) -> Tensor:
     """The tensor that PyTensor computes from the nearest ancestors that do have an expression."""
+    known = {x: value for x, value in known.items() if not isinstance(value, SparseTensor)}
     swaps: dict[Variable, Variable] = {}
     latent: dict[Variable, Tensor] = {}
     for x in ancestors([output], blockers=known):

@@ -11,17 +11,20 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
+from pytensor import scalar as ps
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.tensor.basic import Alloc
-from pytensor.tensor.elemwise import CAReduce, DimShuffle
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
+# Below this a probability nears the subnormal numbers, and starts to lose digits.
 UNDERFLOW = 1e-280
 
 
-def _operation(x: Any) -> str:
+def _operation(x: Any) -> Any:
+    """The operation that computes a variable, or its scalar form if it works element by element."""
     op = getattr(x.owner, "op", None)
-    return type(getattr(op, "scalar_op", op)).__name__
+    return op.scalar_op if isinstance(op, Elemwise) else op
 
 
 def _log_upper_gamma(a: Any, x: Any) -> Any:
@@ -29,7 +32,8 @@ def _log_upper_gamma(a: Any, x: Any) -> Any:
     fraction = x + 9 - a
     for k in (4, 3, 2, 1):
         fraction = x + 2 * k - 1 - a - k * (k - a) / fraction
-    far, q = a * pt.log(x) - x - pt.gammaln(a) - pt.log(fraction), pt.gammaincc(a, x)
+    far = a * pt.log(x) - x - pt.gammaln(a) - pt.log(fraction)
+    q = pt.gammaincc(a, x)
     return pt.switch((q < UNDERFLOW) & (x < np.inf), far, pt.log(q))
 
 
@@ -37,15 +41,16 @@ def _complement(log_p: Any) -> Any | None:
     """log(1 − p), if there is a better way to it than subtracting."""
     if log_p.owner is None:
         return None
-    op, (first, *rest) = log_p.owner.op, log_p.owner.inputs
+    op = log_p.owner.op
+    first, *rest = log_p.owner.inputs
     match _operation(log_p), _operation(first):
-        case "Log1mexp", _:
+        case ps.Log1mexp(), _:
             return pt.switch(first <= 0, first, np.nan)
-        case "Log", "GammaInc":
+        case ps.Log(), ps.GammaInc():
             return _log_upper_gamma(*first.owner.inputs)
-        case "Log", "GammaIncC":
+        case ps.Log(), ps.GammaIncC():
             return pt.log(pt.gammainc(*first.owner.inputs))
-        case "Switch", _:
+        case ps.Switch(), _:
             found = [_complement(branch) for branch in rest]
             if all(new is None for new in found):
                 return None
@@ -59,15 +64,15 @@ def _complement(log_p: Any) -> Any | None:
 
 @node_rewriter([pt.log1mexp])
 def _from_the_upper_tail(_: Any, node: Any) -> list[Any] | None:
-    [x], [old] = node.inputs, node.outputs
+    [x] = node.inputs
     new = _complement(x)
-    if _operation(x) == "Sub":  # the mass between two bounds, relative to the upper one's cdf
+    if isinstance(_operation(x), ps.Sub):  # the mass between two bounds, relative to the upper one's cdf
         lower, upper = x.owner.inputs
         above_lower, above_upper = _complement(lower), _complement(upper)
         if above_lower is not None and above_upper is not None:
             between = above_lower + pt.log1mexp(above_upper - above_lower)
             new = pt.switch(lower > -math.log(2), between - upper, pt.log1mexp(x))
-    return None if new is None else [new.astype(old.dtype)]
+    return None if new is None else [new.astype(node.outputs[0].dtype)]
 
 
 @node_rewriter([CAReduce])

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions import transforms
+from pymc.distributions.transforms import _default_transform
 
 from bayes_pp.expr.nodes import Unknown
 from bayes_pp.expr.rows import elements
-from bayes_pp.expr.tensors import Array, Tensor, tensor
+from bayes_pp.expr.tensors import Array, Shape, Tensor, tensor
 from bayes_pp.graph.charts import free_coordinates
-from bayes_pp.graph.factors import Chart, Space, terms_of
+from bayes_pp.graph.factors import Chart, terms_of
+from bayes_pp.graph.laws import Space
 
+from .distributions import Distribution
+from .rules.base import is_float
 from .translate import Translator
 
 _FIXED_BOUNDS = {
@@ -28,81 +32,113 @@ _FIXED_BOUNDS = {
 }
 
 
-@dataclass
+@dataclass(frozen=True)
 class Support:
-    """`order` is 1 or −1 if the last axis must rise or fall; `transform` gives coordinates on a manifold."""
+    """The values that a variable may take.
 
-    lower: list[Tensor] = field(default_factory=list)
-    upper: list[Tensor] = field(default_factory=list)
+    Attributes:
+        lower, upper: bounds, all of which hold. They may depend on other variables.
+        order: 1 if the last axis must rise, −1 if it must fall, and otherwise 0.
+        space: how else the elements are constrained jointly, if they are.
+        transform: PyMC's transform that gives free coordinates in that space.
+    """
+
+    lower: tuple[Tensor, ...] = ()
+    upper: tuple[Tensor, ...] = ()
     order: int = 0
     space: Space | None = None
     transform: Any = None
 
-    def bound(self, lower: Array | None, upper: Array | None) -> None:
-        self.lower += [] if lower is None else [tensor(lower)]
-        self.upper += [] if upper is None else [tensor(upper)]
+    @classmethod
+    def of_law(cls, distribution: Distribution) -> Support:
+        """The bounds that our law gives the distribution, if it has one."""
+        if distribution.law is None:
+            return cls()
+        return cls().bounded(*distribution.law.support(*distribution.parameters.values()))
 
-    def fixed(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    @classmethod
+    def of(cls, distribution: Distribution, translate: Translator) -> Support:
+        """By our law, or else by the transform that PyMC gives the distribution by default."""
+        rv, law = distribution.rv, distribution.law
+        if law is not None:
+            transform = _default_transform(rv.owner.op, rv) if law.space else None
+            return replace(cls.of_law(distribution), space=law.space, transform=transform)
+        default = _default_transform(rv.owner.op, rv) if is_float(rv) else None
+        return cls() if default is None else cls().constrained(default, rv.owner, translate)
+
+    def bounded(self, lower: Array | None, upper: Array | None) -> Support:
+        return replace(
+            self,
+            lower=self.lower if lower is None else (*self.lower, tensor(lower)),
+            upper=self.upper if upper is None else (*self.upper, tensor(upper)),
+        )
+
+    def fixed(self, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
         """The bounds that hold whatever the other variables are."""
-        lower, upper = np.array([-np.inf]), np.array([np.inf])
-        for bound in self.lower:
-            lower = np.maximum(lower, _extreme(bound, shape, 0))
-        for bound in self.upper:
-            upper = np.minimum(upper, _extreme(bound, shape, 1))
+        lower = reduce(np.maximum, [_extreme(bound, shape, 0) for bound in self.lower], np.array([-np.inf]))
+        upper = reduce(np.minimum, [_extreme(bound, shape, 1) for bound in self.upper], np.array([np.inf]))
         return lower, upper
 
     def conditions(self, x: Tensor) -> list[Tensor]:
         """What remains to hold besides the fixed bounds."""
         conditions = [bound <= x for bound in self.lower if bound.constant is None]
         conditions += [x <= bound for bound in self.upper if bound.constant is None]
-        return conditions + ([self.order * x[..., :-1] <= self.order * x[..., 1:]] if self.order else [])
+        if self.order:
+            conditions.append(self.order * x[..., :-1] <= self.order * x[..., 1:])
+        return conditions
 
-    def constrain(self, transform: Any, node: Any, translate: Translator) -> None:
-        """Narrow the support to the range of a transform."""
-        chain = getattr(transform, "transform_list", [transform])
-        name = getattr(chain[0], "name", None) if type(chain[0]).__module__.startswith("pymc.") else None
+    def all_conditions(self, x: Tensor) -> list[Tensor]:
+        """Every finite bound as a condition."""
+        conditions = [bound <= x for bound in self.lower if bound.expr.bounds[1] > -math.inf]
+        return conditions + [x <= bound for bound in self.upper if bound.expr.bounds[0] < math.inf]
+
+    def narrower_than(self, natural: Support, shape: Shape) -> bool:
+        """Whether a transform has cut off part of the natural support, from which this one was made."""
+        lower, upper = self.fixed(shape)
+        natural_lower, natural_upper = natural.fixed(shape)
+        old = {bound.expr for bound in natural.lower + natural.upper}
+        moving = any(x.expr.variables and x.expr not in old for x in self.lower + self.upper)
+        cut = (lower > natural_lower).any() or (upper < natural_upper).any()
+        return bool(self.order or self.space != natural.space or moving or cut)
+
+    def constrained(self, transform: Any, node: Any, translate: Translator) -> Support:
+        """The part of the support that is in the range of a transform."""
+        first, *later = getattr(transform, "transform_list", [transform])
+        name = getattr(first, "name", None) if type(first).__module__.startswith("pymc.") else None
+        on_manifold = replace(self, space="manifold", transform=transform)
+        if name == "interval":
+            ends = first.args_fn(*node.inputs) if hasattr(first, "args_fn") else (first.lower, first.upper)
+            bounds = [None if end is None else translate(_plain(end)) for end in ends]
+            return (on_manifold if later else self).bounded(*bounds)
         if name in _FIXED_BOUNDS:
-            self.bound(*_FIXED_BOUNDS[name])
-        elif name == "interval":
-            ends = (
-                chain[0].args_fn(*node.inputs)
-                if hasattr(chain[0], "args_fn")
-                else (chain[0].lower, chain[0].upper)
-            )
-            self.bound(*[None if end is None else translate(_plain(end)) for end in ends])
-        elif name == "ordered" and len(chain) == 1:
-            self.order = 1 if chain[0].ascending else -1
-            self.bound(0.0 if chain[0].positive else None, None)
-        elif name == "simplex" and len(chain) == 1:
-            self.space, self.transform = "simplex", transforms.simplex
-            self.bound(0.0, 1.0)
-        else:
-            definite = name == "cholesky-cov" and len(chain) == 1
-            self.space, self.transform = "definite" if definite else "manifold", transform
-            return
-        if (
-            len(chain) == 2
-            and isinstance(chain[1], transforms.Ordered)
-            and not chain[1].positive
-            and name != "interval"
-        ):
-            self.order = 1 if chain[1].ascending else -1
-        elif len(chain) > 1:
-            self.space, self.transform = "manifold", transform
+            if len(later) == 1 and isinstance(later[0], transforms.Ordered) and not later[0].positive:
+                return replace(self, order=_direction(later[0])).bounded(*_FIXED_BOUNDS[name])
+            return (on_manifold if later else self).bounded(*_FIXED_BOUNDS[name])
+        if later:
+            return on_manifold
+        if name == "ordered":
+            return replace(self, order=_direction(first)).bounded(0.0 if first.positive else None, None)
+        if name == "simplex":
+            return replace(self, space="simplex", transform=transforms.simplex).bounded(0.0, 1.0)
+        return replace(on_manifold, space="definite") if name == "cholesky-cov" else on_manifold
+
+
+def _direction(ordered: Any) -> int:
+    return 1 if ordered.ascending else -1
 
 
 def _plain(value: Any) -> Any:
     return value if hasattr(value, "owner") else pt.as_tensor(np.asarray(value, dtype=float))
 
 
-def _extreme(bound: Tensor, shape: tuple[int, ...], side: int) -> np.ndarray:
+def _extreme(bound: Tensor, shape: Shape, side: int) -> np.ndarray:
     if bound.constant is None or bound.expr.size == 1:
         return np.array([bound.expr.bounds[side]])
     return np.broadcast_to(bound.constant, shape).reshape(-1)
 
 
 def transform_chart(
-    unknown: Unknown, rv: Any, shape: tuple[int, ...], transform: Any, translate: Translator
+    unknown: Unknown, rv: Any, shape: Shape, transform: Any, translate: Translator
 ) -> Callable[[], Chart]:
     """Coordinates on a manifold, as PyMC's own transform defines them."""
 
