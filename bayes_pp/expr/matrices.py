@@ -94,10 +94,6 @@ class MatrixFunction(Function):
     def cost(self) -> float:
         return super().cost + self.count * self.order**3 / BLAS_FROM
 
-    @property
-    def detail(self) -> int:
-        return self.order
-
     def native[Code](self, backend: Backend[Code]) -> Code:
         return backend.kernel(self, self.name, spare=self.order, **asdict(self))  # room for LAPACK's pivots
 

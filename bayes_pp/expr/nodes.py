@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from . import functions
+from .functions import Function
 from .operations import OPERATIONS, Interval
 
 ANYWHERE: Interval = (-np.inf, np.inf)
@@ -292,24 +292,10 @@ def _sum_bounds(body: Expr, most: int) -> Interval:
     return min(0.0, low * max(most, 1)), max(0.0, high * max(most, 1))
 
 
-@dataclass(frozen=True)
-class Function(functions.Function):
-    """A function given by its NumPy form alone. Subclass `functions.Function` instead."""
-
-    name: str = ""
-    sizes: tuple[int, ...] = ()
-    size: int = 0
-    numpy: Callable[..., np.ndarray] = np.asarray
-    detail: Any = None
-
-    def native[Code](self, backend: functions.Backend[Code]) -> Code:
-        return backend.sparse_solve(self.detail) if self.name == "solve" else super().native(backend)
-
-
 class Whole(Expr):
     """A `Function` of whole columns: a matrix operation, or code that only PyTensor can run."""
 
-    def __init__(self, function: functions.Function, args: tuple[Expr, ...]) -> None:
+    def __init__(self, function: Function, args: tuple[Expr, ...]) -> None:
         super().__init__(function, args, function.size)
         self.function, self.args = function, args
 

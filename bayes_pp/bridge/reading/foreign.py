@@ -53,9 +53,7 @@ def run_node(node: Apply, inputs: list[Any]) -> list[Value]:
 class Foreign(Function):
     """A PyTensor graph as a function of flat arrays. It is NaN at states where the graph has no value."""
 
-    name = "pytensor"
     smooth = False
-    detail = None
 
     def __init__(self, inputs: Mapping[Variable, Shape], output: Variable, shape: Shape) -> None:
         self.inputs = inputs
