@@ -7,7 +7,7 @@ Build expressions with the operators and with `algebra`, which keeps them in a c
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any

@@ -18,7 +18,6 @@ from .cholesky import Pattern
 from .kernel import Callee, Floats, kernel, sequence
 from .pointers import call
 from .routine import Argument, Buffer, Callback, View
-from .solver import Solver
 
 if TYPE_CHECKING:
     from .program import Program

@@ -1,5 +1,6 @@
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pymc.model.transform.optimization import freeze_dims_and_data, freeze_model
@@ -12,6 +13,12 @@ from bayes_pp.bridge.reading.read import read_model
 def network(row):
     table = np.array([[[0.99, 0.01], [0.09, 0.91]], [row, [0.45, 0.55]]])
     pm.Categorical("F", pt.as_tensor(table)[pm.Bernoulli("T", 0.05), pm.Bernoulli("M", 0.1)], observed=1)
+
+
+def scan_with_a_draw_inside():
+    rho = pm.Normal("rho")
+    path = pytensor.scan(lambda last: rho * last, outputs_info=[pt.ones(())], n_steps=3, return_updates=False)
+    pm.Normal("y", path, observed=np.ones(3))
 
 
 def contradiction():
@@ -44,6 +51,7 @@ BAD = {
     r"y: .*finite": lambda: pm.Normal("y", pm.Normal("m"), observed=[1, np.inf]),
     r"p: its parameter alpha must be positive": lambda: pm.Beta("p", -1, 1),
     r"x: .*positive definite": lambda: pm.MvNormal("x", [0, 0], [[1, 2], [2, 1]]),
+    r"y: .*random draw inside a scan": scan_with_a_draw_inside,
     r"n: no value is allowed": contradiction,
     r"y: the data are impossible": lambda: pm.Poisson(
         "y", pm.Gamma("r", 1, 1) * np.array([0, 1]), observed=[1, 1]

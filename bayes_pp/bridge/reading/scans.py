@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import HasInnerGraph
+from pytensor.tensor.random.op import RNGConsumerOp
 
 from bayes_pp.expr.nodes import Unknown
 from bayes_pp.expr.rows import elements
@@ -45,9 +46,14 @@ class _State:
 
 
 def scan_outputs(node: Apply, inputs: list[Any], inner: Inner) -> list[Any]:
+    op = node.op
+    if any(isinstance(x.op, RNGConsumerOp) for x in op.fgraph.apply_nodes):
+        raise ValueError(
+            "it depends on a random draw inside a scan. If the step uses a variable of the model, pass that "
+            "variable in `non_sequences`"
+        )
     must_be_latent(*inputs)
     must_be_data(inputs[0])
-    op = node.op
     steps = int(inputs[0])
     if op.info.as_while or op.info.n_mit_mot or steps < 1:
         raise Untranslatable
