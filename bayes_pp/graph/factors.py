@@ -227,13 +227,13 @@ class Graph:
         return self.substituted({name: Const(np.asarray(value, float)) for name, value in values.items()})
 
     def substituted(self, values: Mapping[str, Expr]) -> Graph:
-        write = substitution(values)
-        return replace(
-            self,
-            variables={name: v for name, v in self.variables.items() if name not in values},
-            terms=rewritten(self.terms, write),
-            outputs={name: Tensor(write(t.expr), t.shape) for name, t in self.outputs.items()},
-        )
+        variables = {name: v for name, v in self.variables.items() if name not in values}
+        return replace(self.rewritten(substitution(values)), variables=variables)
+
+    def rewritten(self, write: Callable[[Expr], Expr]) -> Graph:
+        """The graph with a function applied to the expression of every term and output."""
+        outputs = {name: Tensor(write(output.expr), output.shape) for name, output in self.outputs.items()}
+        return replace(self, terms=rewritten(self.terms, write), outputs=outputs)
 
 
 def rewritten(terms: Iterable[Term], write: Callable[[Expr], Expr]) -> tuple[Term, ...]:

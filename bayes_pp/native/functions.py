@@ -58,9 +58,10 @@ class Backend:
         for unknown in (step.past, *function.inputs):
             source, stride = windows[unknown.name]
             at_counter[unknown.name] = take(source, stride * counter + np.arange(unknown.size))
-        routines, [latest] = program.columns([substitution(at_counter)(step.body)], [step.width])
+        latest = Buffer(step.width)
+        body = substitution(at_counter)(step.body)
         routine = _run_loop(
-            step=sequence(routines),
+            step=sequence(program.copying([(latest, body, step.width)])),
             counter=program.state[counter.name],
             latest=latest,
             series=program.state[series.name],
