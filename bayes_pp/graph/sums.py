@@ -4,7 +4,7 @@ Each value of a running sum reads all earlier steps, so a normal model has a den
 step is a difference of neighbouring values, so in those the precision is banded, and the work is linear.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -59,20 +59,21 @@ class _Steps:
     inside: Expr
 
 
-def in_summed_coordinates(graph: Graph) -> tuple[Graph, Rewrite]:
+def in_summed_coordinates(graph: Graph, keep: Collection[str] = ()) -> tuple[Graph, Rewrite]:
     """The same posterior and evidence, with series as variables in place of their steps where that can be.
 
     The graph's outputs are rewritten with it. The function does the same to any other expression, such as
     a factor's parameter. A new variable has the old one's name and `SUFFIX`, and no factor of its own.
+    The variables named in `keep` stay as they are.
     """
     rewrites: list[Rewrite] = []
-    while change := _next_change(graph):
+    while change := _next_change(graph, keep):
         graph, write = change
         rewrites.append(write)
     return graph, lambda expr: reduce(lambda result, write: write(result), rewrites, expr)
 
 
-def _next_change(graph: Graph) -> tuple[Graph, Rewrite] | None:
+def _next_change(graph: Graph, keep: Collection[str]) -> tuple[Graph, Rewrite] | None:
     in_density = _recurrences(term.expr for term in graph.terms)
     anywhere = _recurrences([*in_density, *[output.expr for output in graph.outputs.values()]])
     for node in anywhere:
@@ -81,7 +82,9 @@ def _next_change(graph: Graph) -> tuple[Graph, Rewrite] | None:
         pieces = list(_pieces(node.args[0], np.arange(node.size)))
         for piece in pieces:
             steps = _as_steps(graph, node, piece, pieces)
-            if steps and not any(_reads_apart(other, steps.variable.name, node) for other in others):
+            if steps is None or steps.variable.name in keep:
+                continue
+            if not any(_reads_apart(other, steps.variable.name, node) for other in others):
                 return _with_series(graph, node, steps, [other for other in pieces if other is not piece])
     for node in anywhere:
         if (written_out := _written_out(graph, node)) is not None:
