@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import sys
 import time
 from collections import Counter
@@ -64,6 +65,7 @@ def main():
     parser.add_argument("--share", type=float, default=1, help="the share of models for `update` and `check`")
     options = parser.parse_args()
     seeds = range(*options.seeds) if len(options.seeds) > 1 else options.seeds
+    logging.getLogger("bayes_pp").setLevel(logging.ERROR)  # short runs often warn
     rows = []
     for row in records(seeds, options.functions, options.patience, options.share):
         call = row.pop("call")

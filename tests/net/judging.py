@@ -6,7 +6,7 @@ import numpy as np
 
 STANDARD_ERRORS = 6  # a true answer lies further off about once in 500 tests, and is then judged again
 QUADRATURE_ERROR = 5e-4  # `exact` promises 1e-4 standard deviations, as an estimate
-ROUNDING = 1e-8
+ROUNDING = 1e-7  # PyMC's own density loses digits to large log-gamma terms
 LAST_DIGITS = 1e-11
 BESIDE = 1e-11  # relative; beyond rounding, and yet with no continuous mass in between
 LEVELS = [0.04, 0.45, 0.9]

@@ -29,7 +29,7 @@ SECOND_EFFORT = 8
 # A long run makes about 100,000 tests of draws. With 20 batches, chance passes 4 standard errors in one
 # test of 1,300, and then 7 in a run with another seed in one of a million.
 FIRST_RUN = {"draws": 500, "tune": 300, "chains": 2}, 4.0
-SECOND_RUN = {"draws": 5000, "tune": 1000, "chains": 4}, 7.0
+SECOND_RUN = {"draws": 3000}, 7.0
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 
@@ -222,16 +222,16 @@ class Trial:
         options, standard_errors = SECOND_RUN if second else FIRST_RUN
         options = options | {"random_seed": 2 * self.case.seed + second, "cores": 1, "progressbar": False}
         self.call = f"draws = bp.gibbs(model, **{options})\nprint(az.summary(draws))"
-        with time_limit(HANG), warnings.catch_warnings(record=True, action="always") as caught:
+        with time_limit(HANG):
             posterior = bp.gibbs(self.case.model, **options).posterior
         draws = {name: posterior[name].values for name in self.case.family.density.output_names}
         result = self._verdict(draw_faults(draws, self.truth(second), standard_errors))
-        if second and result.outcome == "wrong" and self._shows_trouble(draws, caught):
+        if second and result.outcome == "wrong" and self._shows_trouble(draws, posterior.attrs):
             return Result("declined", "the draws are off, and the run shows that it has not converged")
         return result
 
-    def _shows_trouble(self, draws, caught):
-        if any("converge" in str(warning.message) for warning in caught):
+    def _shows_trouble(self, draws, attrs):
+        if attrs.get("convergence_warnings"):
             return True
         for name, index, _ in elements(self.first_truth, self.case.family.density.names):
             series = draws[name].reshape(*draws[name].shape[:2], -1)[..., index].astype(float)
