@@ -78,6 +78,7 @@ class Fit:
     predictors: Predictors
     ess: float
     information: np.ndarray
+    rotation: np.ndarray | None = None  # by which `effect` has been multiplied already
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -132,22 +133,38 @@ class Fit:
         NUTS adapts to the standard deviation of each coordinate, so only what goes beyond that counts.
         """
         spread = np.log(self.raw.std(axis=0)) + np.log(self.stretch).mean(axis=0)
-        return float((np.log(self.effect.current.std(axis=0)) - spread - self._optimism).sum())
+        gains = np.log(self.effect.current.std(axis=0)) - spread - self._optimism
+        return (
+            float(gains.sum())
+            - (0.0 if self.rotation is None else self._matrix_optimism)
+            + self._decorrelation
+        )
+
+    @property
+    def _matrix_optimism(self) -> float:
+        return len(self.information) ** 2 / 2 / self.ess
+
+    @property
+    def can_fit_a_matrix(self) -> bool:
+        return 1 < len(self.information) <= min(MOST_DECORRELATED, self.ess / DRAWS_PER_DIMENSION)
 
     @cached_property
-    def decorrelation_gain(self) -> float:
-        """What removing the correlations among the new coordinates would add to `gain`."""
-        size = self.raw.shape[1]
-        if not 1 < size <= min(MOST_DECORRELATED, self.ess / DRAWS_PER_DIMENSION):
+    def _decorrelation(self) -> float:
+        """What removing the correlations among the new coordinates gains, if it is worth doing."""
+        if not self.can_fit_a_matrix:
             return 0.0
-        gain = -np.linalg.slogdet(np.corrcoef(self.raw.T)).logabsdet / 2 - size**2 / 2 / self.ess
+        gain = -np.linalg.slogdet(np.corrcoef(self.raw.T)).logabsdet / 2 - self._matrix_optimism
         return float(gain) if LEAST_GAIN < gain < np.inf else 0.0
+
+    @property
+    def decorrelates(self) -> bool:
+        return self._decorrelation > 0
 
     def coordinates(self) -> Coordinates:
         mean, coefficients = self._estimate
         intercept, slopes = self.predictors.by_variable(coefficients)
-        root = np.linalg.cholesky(np.cov(self.raw.T)) if self.decorrelation_gain else None
-        return Coordinates(self.information, mean + intercept, slopes, root)
+        root = np.linalg.cholesky(np.cov(self.raw.T)) if self.decorrelates else None
+        return Coordinates(self.effect.shape, self.information, mean + intercept, slopes, root, self.rotation)
 
 
 def fit_effect(effect: EffectDraws, earlier: Mapping[str, np.ndarray]) -> Fit | None:
@@ -156,13 +173,33 @@ def fit_effect(effect: EffectDraws, earlier: Mapping[str, np.ndarray]) -> Fit | 
     if not (np.isfinite(variances) & (np.ptp(effect.current, axis=0) > 0)).all():
         return None
     predictors = Predictors(earlier, len(effect.elements))
-    fit = Fit(effect, predictors, effective_draws(effect.elements), np.zeros(len(variances)))
+    return _with_best_information(
+        Fit(effect, predictors, effective_draws(effect.elements), np.zeros(len(variances)))
+    )
+
+
+def along_principal_axes(fit: Fit, first: int) -> Fit:
+    """The fit of the effect's principal components, among the elements from `first` on.
+
+    Data on a random walk, a spline or collinear coefficients tell much about some combinations of the
+    elements and nothing about others, so it is the combinations that should be centred or not.
+    """
+    effect = fit.effect
+    residuals = (fit.raw * fit.stretch * effect.multiplier)[:, first:]
+    _, axes = np.linalg.eigh(np.atleast_2d(np.cov(residuals.T)))
+    rotation = linalg.block_diag(np.eye(first), axes)
+    turned = replace(effect, elements=effect.elements @ rotation, location=effect.location @ rotation)
+    return _with_best_information(replace(fit, effect=turned, rotation=rotation))
+
+
+def _with_best_information(fit: Fit) -> Fit:
+    variances = (fit.effect.elements * fit.effect.multiplier).var(axis=0)
 
     def best_of(candidates: list[np.ndarray]) -> np.ndarray:
         losses = [replace(fit, information=candidate).loss for candidate in candidates]
         return np.choose(np.nanargmin(losses, axis=0), candidates)
 
-    information = best_of([fit.information, *[factor / variances for factor in INFORMATIONS]])
+    information = best_of([np.zeros(len(variances)), *[factor / variances for factor in INFORMATIONS]])
     for factor in REFINEMENTS:
         information = best_of([information, information * factor, information / factor])
     return replace(fit, information=information)

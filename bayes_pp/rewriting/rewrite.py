@@ -6,7 +6,7 @@ import pymc as pm
 from bayes_pp.bridge.coordinates.surgery import ModelCopy
 from bayes_pp.sampler.gibbs import Seed, gibbs
 
-from .fitting import LEAST_GAIN, Fit, fit_effect
+from .fitting import LEAST_GAIN, Fit, along_principal_axes, fit_effect
 from .funnels import is_funnel
 
 # Samplers start within about one unit of the prior's centre, and take their first steps in such units.
@@ -28,15 +28,24 @@ def rewrite(model: pm.Model | None = None, *, random_seed: Seed = 0) -> pm.Model
     changes = {}
     earlier: dict[str, np.ndarray] = {}
     for name, predictor in copy.predictor_draws().items():
-        fit = fit_effect(copy.draws_of(name), earlier) if name in copy.effects else None
+        fit = _best_fit(copy, name, earlier) if name in copy.effects else None
         if fit is not None and _is_worth_it(fit):
-            changes[name] = fit.effect.shape, fit.coordinates()
+            changes[name] = fit.coordinates()
         earlier[name] = predictor
     return copy.rewritten(changes)
+
+
+def _best_fit(copy: ModelCopy, name: str, earlier: dict[str, np.ndarray]) -> Fit | None:
+    effect = copy.effects[name]
+    fit = fit_effect(copy.draws_of(name), earlier)
+    if fit is None or effect.alike_from is None or not (effect.scale_names and fit.can_fit_a_matrix):
+        return fit
+    turned = along_principal_axes(fit, effect.alike_from)
+    # Under a scale that varies, a fixed matrix removes the correlations only at its usual value.
+    return turned if turned.gain > fit.gain + (-LEAST_GAIN if fit.decorrelates else LEAST_GAIN) else fit
 
 
 def _is_worth_it(fit: Fit) -> bool:
     sds = fit.effect.current.std(axis=0)
     badly_scaled = sds.min() < WELL_SCALED[0] or sds.max() > WELL_SCALED[1]
-    gain = fit.gain + fit.decorrelation_gain
-    return gain > (-LEAST_GAIN if badly_scaled or is_funnel(fit) else LEAST_GAIN)
+    return fit.gain > (-LEAST_GAIN if badly_scaled or is_funnel(fit) else LEAST_GAIN)

@@ -5,7 +5,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from net.density import Density, uncompiled
-from scipy import stats
+from scipy import linalg, stats
 
 import bayes_pp as bp
 from bayes_pp.bridge.coordinates.surgery import Coordinates, ModelCopy
@@ -122,8 +122,17 @@ def test_any_coordinates_keep_the_density(spelling):
         if name in copy.effects:
             root = np.eye(count) + np.tril(rng.random((count, count))) if count > 1 else None
             matrices = {other: rng.normal(size=(count, width)) / 5 for other, width in slopes.items()}
-            new = Coordinates(rng.random(count), rng.normal(size=count), matrices, root)
-            changes[name] = copy.draws_of(name).shape, new
+            first = copy.effects[name].alike_from
+            turned = first is not None and count > 1 and spelling != "centred"
+            rotation = (
+                linalg.block_diag(np.eye(first), stats.ortho_group.rvs(count - first, random_state=0))
+                if turned
+                else None
+            )
+            shape = copy.draws_of(name).shape
+            changes[name] = Coordinates(
+                shape, rng.random(count), rng.normal(size=count), matrices, root, rotation
+            )
         slopes[name] = count
     assert set(changes) == {"mu", "theta"}
     assert ("tau" in copy.effects["theta"].scale_names) == (spelling not in ("flat", "correlated"))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV
@@ -39,6 +40,8 @@ class Effect:
         family: the name of the variable's own distribution in PyMC.
         law: makes the elements' distribution from another location, scale and shape.
         multipliers: what the model multiplies a standardised variable by, as `tau` in `mu + tau * z`.
+        alike_from: the flattened elements from this one on are normal with one scale, so that any rotation of
+            them is independent too. None if there are no such elements.
     """
 
     variable: Tensor
@@ -49,6 +52,7 @@ class Effect:
     law: Callable[..., Tensor] = pm.Normal.dist
     restore: Callable[[Tensor], Tensor] = pt.as_tensor
     multipliers: tuple[Tensor, ...] = ()
+    alike_from: int | None = None
 
     @property
     def name(self) -> str:
@@ -62,6 +66,22 @@ class Effect:
     def scale_names(self) -> list[str]:
         """The free variables that set how widely the elements spread."""
         return [parent.owner.op.name for parent in free_parents(self.scale, *self.multipliers)]
+
+
+def rotated(effect: Effect, rotation: np.ndarray, shape: tuple[int, ...]) -> Effect:
+    """The same variable, whose elements are the flattened ones, of this shape, times an orthogonal matrix."""
+
+    def flat(tensor: Tensor) -> Tensor:
+        return pt.broadcast_to(tensor, shape).ravel()
+
+    return replace(
+        effect,
+        elements=flat(effect.elements) @ rotation,
+        location=flat(effect.location) @ rotation,
+        scale=flat(effect.scale),
+        multipliers=tuple(map(flat, effect.multipliers)),
+        restore=lambda new: effect.restore(pt.dot(rotation, new).reshape(shape)),
+    )
 
 
 def is_free(tensor: Tensor) -> bool:
@@ -95,7 +115,7 @@ def effect_of(variable: Tensor, fgraph: FunctionGraph) -> Effect | None:
     for kind, read in READERS.items():
         if isinstance(op, kind):
             effect = read(variable, prior.owner)
-            return effect and _with_multipliers(effect, fgraph)
+            return effect and _with_likeness(_with_multipliers(effect, fgraph))
     return None
 
 
@@ -154,8 +174,11 @@ def _random_walk(variable: Tensor, prior: Any) -> Effect | None:
         pt.concatenate([pt.broadcast_to(first, (1,)), pt.broadcast_to(later, (steps,))])
         for first, later in zip(*[part.owner.op.dist_params(part.owner) for part in parts], strict=True)
     )
+    alike_from = 1 if _is_one_number(parts[1].owner.op.dist_params(parts[1].owner)[1]) else None
     elements = pt.concatenate([variable[:1], variable[1:] - variable[:-1]])
-    return Effect(variable, "GaussianRandomWalk", elements, location, scale, restore=pt.cumsum)
+    return Effect(
+        variable, "GaussianRandomWalk", elements, location, scale, restore=pt.cumsum, alike_from=alike_from
+    )
 
 
 READERS: dict[Any, Callable[[Tensor, Any], Effect | None]] = {
@@ -166,6 +189,16 @@ READERS: dict[Any, Callable[[Tensor, Any], Effect | None]] = {
     laws.MvNormalRV: _multivariate_normal,
     RandomWalkRV: _random_walk,
 }
+
+
+def _is_one_number(tensor: Tensor) -> bool:
+    return all(tensor.type.broadcastable)
+
+
+def _with_likeness(effect: Effect) -> Effect:
+    normal = effect.family in ("Normal", "LogNormal", "ZeroSumNormal")
+    one_scale = all(map(_is_one_number, [effect.scale, *effect.multipliers]))
+    return replace(effect, alike_from=0) if normal and one_scale else effect
 
 
 def _with_multipliers(effect: Effect, fgraph: FunctionGraph) -> Effect:

@@ -22,7 +22,7 @@ from pytensor.graph.replace import clone_replace, vectorize_graph
 
 from bayes_pp.bridge.density import as_plain, interpreted, like, lowered, python_mode
 
-from .effects import Effect, Tensor, effect_of, free_parents, is_free, unconstrained
+from .effects import Effect, Tensor, effect_of, free_parents, is_free, rotated, unconstrained
 
 
 def shift_and_stretch(location: Any, scale: Any, multiplier: Any, information: Any, estimate: Any) -> Any:
@@ -41,16 +41,20 @@ class Coordinates:
     """New coordinates z of an effect's flattened elements x: x = shift + stretch * z, by `shift_and_stretch`.
 
     Attributes:
+        shape: of the elements.
         information: the precision of the data about each element.
         intercept, slopes: the estimate of each element is a linear function of the variables before it.
             `slopes` has a matrix, with a row for each element, for each of those variables.
         root: if z is still correlated, a Cholesky factor of its covariance, by which NUTS is to see it.
+        rotation: an orthogonal matrix by which the elements are multiplied first, if any.
     """
 
+    shape: tuple[int, ...]
     information: np.ndarray
     intercept: np.ndarray
     slopes: Mapping[str, np.ndarray]
     root: np.ndarray | None = None
+    rotation: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -181,12 +185,12 @@ class ModelCopy:
         name += "_raw"
         return self.unused_name(name) if name in self._names else name
 
-    def rewritten(self, changes: Mapping[str, tuple[tuple[int, ...], Coordinates]]) -> pm.Model:
-        """The model with these effects, of these shapes, in new coordinates. This uses the copy up."""
+    def rewritten(self, changes: Mapping[str, Coordinates]) -> pm.Model:
+        """The model with these effects in new coordinates. This uses the copy up."""
         # Later effects go first, so that what they read of earlier ones is replaced in its turn.
         for name in reversed(self.order):
             if name in changes:
-                self._replace(self.effects[name], *changes[name])
+                self._replace(self.effects[name], changes[name])
         # PyMC would give one tensor two names if a Deterministic were another named tensor as it stands.
         for node in [node for node in self._fgraph.apply_nodes if isinstance(node.op, ModelDeterministic)]:
             self._fgraph.change_node_input(node, 0, view_op(node.inputs[0]))
@@ -197,7 +201,11 @@ class ModelCopy:
                 model.set_initval(rv, value)
         return model
 
-    def _replace(self, effect: Effect, shape: tuple[int, ...], new: Coordinates) -> None:
+    def _replace(self, effect: Effect, new: Coordinates) -> None:
+        shape = new.shape
+        if new.rotation is not None:
+            effect = rotated(effect, new.rotation, shape)
+            shape = (len(new.rotation),)
         estimate = pt.as_tensor(new.intercept)
         for name, slopes in new.slopes.items():
             estimate += pt.dot(slopes, self._predictor(name))
@@ -214,8 +222,8 @@ class ModelCopy:
         transform = None if new.root is None else Decorrelated(new.root, shape)
         value = prior.type(name=name if transform is None else f"{name}_{transform.name}__")
         dims = effect.variable.owner.op.dims
-        same_shape = shape == self.shape_of(effect.name)
-        raw = model_free_rv(prior, value, transform, name, *(dims if same_shape else ()))
+        same_elements = new.rotation is None and shape == self.shape_of(effect.name)
+        raw = model_free_rv(prior, value, transform, name, *(dims if same_elements else ()))
         restored = effect.restore(shift + stretch * raw).astype(effect.variable.dtype)
         self._fgraph.replace(
             effect.variable, model_deterministic(restored, effect.name, *dims), import_missing=True
