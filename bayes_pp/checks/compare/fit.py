@@ -8,13 +8,17 @@ import numpy as np
 import xarray as xr
 
 from bayes_pp.display.names import named
-from bayes_pp.graph.factors import Graph
+from bayes_pp.expr.rows import full
+from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.labels import axes_of, by_label, draws_tree
 
 from .derived import graph_data
-from .draws import Arrays, as_arrays, flatten, in_order
+from .draws import Arrays, as_arrays, evenly_spaced, flatten, in_order
+from .quantiles import precision
 
 SINGLE_PRECISION = 1e-6  # relative: a sampler may have stored the data as float32
+MARKS = 5  # elements of each variable, which are enough to tell draws apart
+UNDERFLOW = 1e-30
 
 
 def opened(fit: Any) -> Any:
@@ -105,20 +109,32 @@ def _with_repeats_together(draws: Arrays, graph: Graph) -> Arrays:
     Resampling, as in Pathfinder and SMC, scatters copies among draws that look independent. A Markov chain is
     left as it is, since continuous variables that have moved never return.
     """
-    continuous = [
-        flatten(draws[name]) for name, v in graph.variables.items() if not v.discrete and name in draws
-    ]
+    continuous = [v for name, v in graph.variables.items() if name in draws and v.size and not v.discrete]
     if not continuous:
         return draws
-    order = np.stack([_first_copies(chain) for chain in np.concatenate(continuous, axis=-1)])
-    if (np.diff(order) >= 0).all():
+    marks = np.concatenate(
+        [_marks(variable, flatten(draws[variable.name])) for variable in continuous], axis=-1
+    )
+    first_copies = np.stack([_first_copies(chain) for chain in marks])
+    if (np.diff(first_copies) >= 0).all():
         return draws
-    order = np.argsort(order, kind="stable")
+    order = np.argsort(first_copies, kind="stable")
     chains = np.arange(len(order))[:, None]
     return {name: array.copy(data=array.to_numpy()[chains, order]) for name, array in draws.items()}
 
 
-def _first_copies(rows: np.ndarray) -> np.ndarray:
-    """For each row, the position of the first one that equals it."""
+def _marks(variable: Variable, draws: np.ndarray) -> np.ndarray:
+    """A few elements by which to know a draw again; NaN at a bound, where different draws can coincide."""
+    chosen = evenly_spaced(variable.size, MARKS)
+    lower, upper = (full(end, variable.size)[chosen] for end in (variable.lower, variable.upper))
+    values = draws[..., chosen].astype(float)
+    margin = np.sqrt(precision(draws).eps)
+    at_bound = np.isclose(values, lower, margin, UNDERFLOW) | np.isclose(values, upper, margin, UNDERFLOW)
+    return np.where(at_bound, np.nan, values)
+
+
+def _first_copies(marks: np.ndarray) -> np.ndarray:
+    """For each draw of a chain, the position of the first one with the same marks, if it has any."""
     first: dict[bytes, int] = {}
-    return np.array([first.setdefault(row.tobytes(), position) for position, row in enumerate(rows)])
+    known = ~np.isnan(marks).all(axis=1)
+    return np.array([first.setdefault(row.tobytes(), i) if known[i] else i for i, row in enumerate(marks)])

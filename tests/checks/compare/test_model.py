@@ -102,6 +102,12 @@ def test_resampled_draws_are_worth_only_the_distinct_ones(teams, rng):
     assert result.verdict == "inconclusive" and result.detectable_bias > 0.4
 
 
+def test_draws_that_round_to_a_bound_are_no_copies(rng):
+    with pm.Model() as model:
+        pm.Beta("p", 0.02, 0.02)
+    assert bp.compare({"p": rng.beta(0.02, 0.02, (4, 1000))}, model).verdict == "agrees"
+
+
 def test_our_sampler_as_the_reference(chain_of_ts, rng):
     reference = ModelReference(chain_of_ts, random_seed=1)
     assert reference.judge(forwards(rng)).verdict == "agrees"
