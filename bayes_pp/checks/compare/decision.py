@@ -12,10 +12,10 @@ from scipy import special
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.text import counted, number
 
-from . import faults
 from .draws import DIAGNOSTICS, diagnose, r_hat, r_hat_limit
-from .elements import Subject, element_tests
-from .quantiles import Known
+from .marginal import faults
+from .marginal.elements import Subject, element_tests
+from .marginal.quantiles import Known
 from .result import Comparison
 from .series import degrees_of_freedom
 

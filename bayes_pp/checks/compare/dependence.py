@@ -9,8 +9,8 @@ from scipy import special
 from bayes_pp.display.text import number
 
 from .draws import Arrays, element_labels, evenly_spaced, flatten
-from .elements import Kind, Subject
-from .quantiles import LEVELS, constants_among, pooled_quantiles, precision
+from .marginal.elements import Kind, Subject
+from .marginal.quantiles import LEVELS, constants_among, pooled_quantiles, precision
 from .series import Average, difference_test
 
 MOST_ELEMENTS = 200  # the work grows with their square

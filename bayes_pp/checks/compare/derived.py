@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.rows import take
 from bayes_pp.graph.charts import coordinates_at, in_coordinates
 from bayes_pp.graph.factors import Graph, Variable
-from bayes_pp.posterior.quadrature.surface import batches, cost_of
 
 from .draws import Arrays, evenly_spaced, flatten
 
@@ -24,10 +24,15 @@ EDGE_ULPS = 1000  # nearer to a bound than this, programs round differently, and
 type Quantities = Mapping[str, Callable[[dict[str, np.ndarray]], Any]]
 
 
-def can_compute(graph: Graph, name: str, draws: Arrays) -> bool:
-    """Whether the draws hold all that a Deterministic reads, as finite numbers and from the same run."""
-    reads = graph.outputs[name].expr.variables
-    return bool(draws) and are_joint(draws, reads)
+def is_deterministic(graph: Graph | None, name: str) -> bool:
+    return graph is not None and name in graph.outputs and name not in graph.variables
+
+
+def can_compute(graph: Graph | None, name: str, draws: Arrays) -> bool:
+    """Whether this is a Deterministic, and the draws hold all that it reads."""
+    if graph is None or not draws or not is_deterministic(graph, name):
+        return False
+    return are_joint(draws, graph.outputs[name].expr.variables)
 
 
 def are_joint(draws: Arrays, names: Iterable[str]) -> bool:
@@ -73,7 +78,8 @@ def log_density(graph: Graph, draws: Arrays, kind: np.finfo) -> np.ndarray:
         return free.log_density(inside | coordinates_at(charts.values(), state))[..., None]
 
     cost = cost_of(term.expr for term in free.terms)
-    return _at_draws(values, graph, graph.variables, draws, cost, FEWEST_FOR_LOG_DENSITY)
+    filled = [name for name, variable in graph.variables.items() if variable.size]
+    return _at_draws(values, graph, filled, draws, cost, FEWEST_FOR_LOG_DENSITY)
 
 
 def _off_the_edges(variable: Variable, values: np.ndarray, kind: np.finfo) -> np.ndarray:
@@ -104,13 +110,13 @@ def _at_draws(
     state = {name: values[:, ::step].reshape(count, -1) for name, values in arrays.items()}
     parts = []
     for batch in batches(count, cost):
-        rows = function({name: _usable(graph.variables[name], x[batch]) for name, x in state.items()})
+        rows = function({name: model_values(graph.variables[name], x[batch]) for name, x in state.items()})
         parts.append(np.broadcast_to(rows, (batch.stop - batch.start, rows.shape[-1])))
     return np.concatenate(parts).reshape(chains, count // chains, -1)
 
 
-def _usable(variable: Variable, values: np.ndarray) -> np.ndarray:
-    """A label outside its range would index past an array. The variable's own tests reject it."""
+def model_values(variable: Variable, values: np.ndarray) -> np.ndarray:
+    """As floats. A label outside its range would index past an array, and is rejected by its own tests."""
     values = values.astype(float)
     return np.clip(values, variable.lower, variable.upper) if variable.discrete else values
 
@@ -125,7 +131,7 @@ def quantities_at(quantities: Quantities, draws: Arrays, graph: Graph | None) ->
 
     @cache
     def computed(name: str) -> np.ndarray:
-        if graph is None or name not in graph.outputs or not can_compute(graph, name, draws):
+        if graph is None or not can_compute(graph, name, draws):
             raise KeyError(name)
         output = graph.outputs[name]
         values = deterministic(graph, name, np.arange(output.size), draws, fewest=np.inf)

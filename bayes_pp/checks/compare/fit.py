@@ -14,7 +14,7 @@ from bayes_pp.graph.labels import axes_of, by_label, draws_tree
 
 from .derived import graph_data
 from .draws import Arrays, as_arrays, evenly_spaced, flatten, in_order
-from .quantiles import precision
+from .marginal.quantiles import precision
 
 SINGLE_PRECISION = 1e-6  # relative: a sampler may have stored the data as float32
 MARKS = 5  # elements of each variable, which are enough to tell draws apart

@@ -21,18 +21,18 @@ from bayes_pp.posterior.exact import Posterior
 from .derived import Quantities
 from .draws import as_arrays, flatten, r_hat_limit
 from .fit import opened, read_fit
-from .references import LEVEL, TOLERANCE, DrawsReference, ExactReference, check_options
+from .references import LEVEL, TOLERANCE, DrawsReference, ExactReference, check_options, refinement
 from .result import Comparison
 from .series import effective_size
+from .symmetry import StandardOrder
 
 TIME_LIMIT = 60.0  # seconds of sampling, for the reference and again for the run that confirms a disagreement
 CHAINS = 4
-FIRST_SWEEPS = 1000  # of each chain, and as many to tune
+FIRST_SWEEPS = 1000  # of each chain, after tuning
 MOST_SWEEPS = 1_000_000  # ends the lengthening where there is no time limit
 LEAST_GROWTH = 2  # since a longer run starts afresh
 MOST_GROWTH = 16  # at one go, since a short run's ESS is a poor guide
 SPARE = 1.2  # on the length that the ESS so far calls for
-TUNING_SHARE = 0.1  # of a long run
 MOST_KEPT = 10_000  # draws of each chain at the default tolerance
 MOST_VALUES = 20_000_000
 
@@ -40,6 +40,7 @@ ESS_RATIO = 4  # to the fit's ESS, so that the reference adds 12% to the error o
 FEWEST_EFFECTIVE = 2000
 AMPLE_EFFECTIVE = 16_000  # at the default tolerance: a longer fit gains little from a longer reference
 CONVERGED_ESS = 400  # below which R-hat itself cannot be trusted
+RUNS_DIFFER = 1e-4  # the p-value between two reference runs; at a usual level chance would excuse wrong fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,11 +148,11 @@ class ModelReference:
             try:
                 comparison = self._judge_by_sampler(against, self._least_ess(draws), tolerance)
             except TimeoutError:
-                reason = (
-                    "The time ran out while our own sampler, the reference, was tuning. Raise time_limit."
-                )
-                comparison = _inconclusive(against(DrawsReference(draws, self.graph)), "reference", reason)
-        return replace(comparison, notes=(f"The reference is {self.description}.", *comparison.notes))
+                comparison = _without_reference(against(DrawsReference(draws, self.graph)))
+        notes = [f"The reference is {self.description}.", *comparison.notes]
+        if self.draws is not None and (doubt := self.draws["posterior"].attrs.get("mode_doubt")):
+            notes.append(f"The reference itself is in doubt. {doubt}")
+        return replace(comparison, notes=tuple(notes))
 
     @cached_property
     def _exact_reference(self) -> ExactReference:
@@ -161,17 +162,14 @@ class ModelReference:
     def _judge_by_sampler(
         self, against: Callable[[DrawsReference], Comparison], fit_ess: float, tolerance: float
     ) -> Comparison:
-        finer = max(TOLERANCE / tolerance, 1) ** 2
+        finer = refinement(tolerance)
         wanted = float(np.clip(ESS_RATIO * fit_ess, FEWEST_EFFECTIVE, AMPLE_EFFECTIVE * finer))
         run = self._run_worth(wanted, finer)
         comparison = against(run.reference)
         # The reference may be all that stands between the fit and a verdict.
         almost = tolerance < comparison.detectable_bias < tolerance * math.sqrt(1 + 1 / ESS_RATIO)
-        if (
-            _doubt(run, comparison)
-            or comparison.cause == "reference"
-            or (almost and comparison.cause == "short")
-        ):
+        holds_back = comparison.cause == "reference" or (almost and comparison.cause == "short")
+        if holds_back or _doubt(run, comparison):
             longer = self._run_worth(ESS_RATIO * run.ess, finer)
             if longer is not run:
                 run = longer
@@ -219,13 +217,13 @@ class ModelReference:
         draws = gibbs(
             self.model,
             math.ceil(sweeps / thin),
-            tune=max(FIRST_SWEEPS, int(TUNING_SHARE * sweeps)),
             thin=thin,
             chains=CHAINS,
             cores=self._cores,
             var_names=list(self.graph.variables),
             random_seed=self._rng,
             progressbar=False,
+            compute_convergence_checks=False,
             time_limit=None if math.isinf(seconds) else seconds,
         )
         stop_if_interrupted()
@@ -235,6 +233,7 @@ class ModelReference:
     def _least_ess(self, draws: xr.DataTree) -> float:
         """Among the free variables' elements that move; the number of draws if none does."""
         arrays = as_arrays(draws)
+        arrays = StandardOrder.of(self.graph, arrays, list(arrays)).applied(arrays)
         free = [
             flatten(array) for name, array in arrays.items() if name in self.graph.variables and array.size
         ]
@@ -262,7 +261,7 @@ def _confirmed(first: Comparison, second: Comparison, run: _Run, second_run: _Ru
     if doubt := _doubt(second_run, second):
         return _inconclusive(first, "reference", doubt)
     between = run.reference.judge(second_run.draws)
-    if between.verdict == Verdict.DISAGREES and between.p_value < LEVEL**2:
+    if between.p_value < RUNS_DIFFER:
         reason = (
             f"Two runs of our own sampler, which is the reference, disagree about `{between.element}`. That "
             "says nothing against the fit. The posterior may have several modes."
@@ -272,6 +271,14 @@ def _confirmed(first: Comparison, second: Comparison, run: _Run, second_run: _Ru
         reason = f"{first.reason} But an independent run of the reference did not confirm that."
         return _inconclusive(first, "unconfirmed", reason)
     return replace(first, reason=f"{first.reason} An independent run of the reference confirmed it.")
+
+
+def _without_reference(against_itself: Comparison) -> Comparison:
+    """A fit's own diagnostics, with nothing to hold it against."""
+    blank = dict.fromkeys(["reference_mean", "reference_sd", "z", "p_value"], np.nan)
+    alone = replace(against_itself, table=against_itself.table.assign(**blank), joint=None)
+    reason = "The time ran out while our own sampler, which is the reference, was tuning. Raise time_limit."
+    return _inconclusive(alone, "reference", reason)
 
 
 def _inconclusive(comparison: Comparison, cause: str, reason: str) -> Comparison:

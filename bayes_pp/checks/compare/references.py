@@ -1,4 +1,4 @@
-"""What draws are held against, and which numbers are worth testing against it."""
+"""What draws are held against: distributions, other draws, or an exact posterior."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,24 +6,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayes_pp.checks.labelled import frozen_by_label
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.names import named
 from bayes_pp.graph.factors import Graph
-from bayes_pp.graph.labels import axes_of, element_names
+from bayes_pp.graph.labels import axes_of
 from bayes_pp.posterior.exact import Posterior
 
-from . import derived
 from .decision import decide
-from .dependence import Elements, correlations, directions
-from .derived import Quantities, are_joint, can_compute
-from .draws import Arrays, as_arrays, element_axes, element_labels, flatten, in_order
-from .elements import Kind, Subject
-from .quantiles import Known, precision
+from .derived import Quantities, can_compute
+from .draws import Arrays, as_arrays, element_axes, in_order
+from .marginal.quantiles import Known
 from .result import Comparison
+from .subjects import Sides
+from .symmetry import StandardOrder
 
 LEVEL = 0.01
 TOLERANCE = 0.2
@@ -60,15 +58,32 @@ class Reference:
         """As `compare`."""
         check_options(quantities, level, tolerance)
         mine = self._in_model_order(as_arrays(draws), "draws")
+        order = StandardOrder.of(self.graph, mine, self._names())
+        mine = order.applied(mine)
         names, left_out = self._names_to_test(mine, var_names)
+        known = {
+            name: self._known(name, mine[name])
+            for name in names
+            if name in self.distributions and name not in order.variables
+        }
+        one_known_number = not quantities and list(known) == names and self._size(names, mine) == 1
+        theirs = (
+            {}
+            if one_known_number
+            else self._joint_draws(mine, list(mine) if quantities else names, tolerance)
+        )
+
         with np.errstate(all="ignore"):
-            theirs = self._joint_draws(mine, names, bool(quantities), tolerance)
-            subjects = [self._subject(name, mine, theirs) for name in names]
-            notes = [self._note_on_part(name, subject) for name, subject in zip(names, subjects, strict=True)]
-            subjects += self._quantities(quantities or {}, mine, theirs)
-            wholes, pairs = self._joint_tests(names, mine, theirs)
-            comparison = decide(subjects + wholes, pairs, self.exact, level, tolerance)
-        return self._with_left_out(replace(comparison, notes=tuple(filter(None, notes))), left_out)
+            sides = Sides(mine, order.applied(theirs), self.graph)
+            subjects = [sides.subject(name, known.get(name)) for name in names]
+            notes = order.notes
+            for name, subject in zip(names, subjects, strict=True):
+                notes += sides.notes_on_part(name, subject)
+            if quantities:
+                subjects.append(sides.quantities(quantities))
+            of_whole_draws, correlations = sides.joint(names)
+            comparison = decide(subjects + of_whole_draws, correlations, self.exact, level, tolerance)
+        return self._with_left_out(replace(comparison, notes=tuple(notes)), left_out)
 
     def _in_model_order(self, draws: Arrays, role: str) -> Arrays:
         graph = self.graph
@@ -79,9 +94,6 @@ class Reference:
             for name, array in draws.items()
             if name in graph.outputs
         }
-
-    def _is_deterministic(self, name: str) -> bool:
-        return self.graph is not None and name in self.graph.outputs and name not in self.graph.variables
 
     def _names(self) -> list[str]:
         """All that the reference holds or can compute."""
@@ -95,7 +107,10 @@ class Reference:
     ) -> tuple[list[str], dict[str, str]]:
         """Those names, and why each other one is left out."""
         held = self._names()
-        offered = [*mine, *(name for name in held if name not in mine and self._can_compute(name, mine))]
+        offered = [
+            *mine,
+            *(name for name in held if name not in mine and can_compute(self.graph, name, mine)),
+        ]
         left_out: dict[str, str] = {}
         if var_names:
             names = [var_names] if isinstance(var_names, str) else list(dict.fromkeys(var_names))
@@ -109,103 +124,30 @@ class Reference:
                 f"cannot compare {missing or 'anything'}: the draws hold {list(mine)} and the "
                 f"reference {held}"
             )
-        filled = [name for name in names if self._size(name, mine)]
+        filled = [name for name in names if self._size([name], mine)]
         if not filled:
             raise ValueError(f"cannot compare {names}: there are no elements")
         return filled, left_out
 
-    def _can_compute(self, name: str, draws: Arrays) -> bool:
-        return (
-            self.graph is not None and self._is_deterministic(name) and can_compute(self.graph, name, draws)
+    def _size(self, names: list[str], mine: Arrays) -> int:
+        """The number of elements in these variables."""
+        outputs = self.graph.outputs if self.graph else {}
+        return sum(
+            math.prod(outputs[name].shape if name in outputs else mine[name].shape[2:]) for name in names
         )
 
-    def _size(self, name: str, mine: Arrays) -> int:
-        if self.graph is not None and name in self.graph.outputs:
-            return self.graph.outputs[name].size
-        return math.prod(mine[name].shape[2:])
-
-    def _joint_draws(self, mine: Arrays, names: list[str], for_quantities: bool, tolerance: float) -> Arrays:
-        """The reference's draws, with their elements in the order of `mine`."""
+    def _joint_draws(self, mine: Arrays, names: list[str], tolerance: float) -> Arrays:
+        """The reference's draws, with the elements of the named variables in the order of `mine`."""
         return self._draws | {
-            name: in_order(array, element_axes(mine[name]), f"the reference draws of {name!r}")
-            for name, array in self._draws.items()
-            if name in mine and (name in names or for_quantities)
+            name: in_order(self._draws[name], element_axes(mine[name]), f"the reference draws of {name!r}")
+            for name in names
+            if name in mine and name in self._draws
         }
 
     def _known(self, name: str, array: xr.DataArray) -> Known:
         distribution = self.distributions[name]
         labelled = frozen_by_label(distribution, element_axes(array), f"the reference for {name!r}")
         return Known(name, labelled, array.shape[2:], getattr(distribution, "error", 0.0))
-
-    def _subject(self, name: str, mine: Arrays, theirs: Arrays) -> Subject:
-        if self._is_deterministic(name):
-            return self._deterministic(name, mine, theirs)
-        positions = np.arange(self._size(name, mine))
-        labels = element_labels(name, mine[name], positions)
-        if name in self.distributions:
-            return Subject(
-                "variable", labels, flatten(mine[name]), self._known(name, mine[name]), name, positions
-            )
-        return Subject("variable", labels, flatten(mine[name]), flatten(theirs[name]), name, positions)
-
-    def _deterministic(self, name: str, mine: Arrays, theirs: Arrays) -> Subject:
-        """As it is stored, or else as the model defines it."""
-        graph = self.graph
-        assert graph is not None
-        positions = derived.elements_to_test(graph, name, mine)
-
-        def values(side: Arrays) -> np.ndarray:
-            if name in side:
-                return flatten(side[name])[..., positions]
-            return derived.deterministic(graph, name, positions, side)
-
-        subject = _function(
-            "deterministic", element_names(graph, name, positions), values(mine), values(theirs)
-        )
-        return replace(subject, variable=name, positions=positions) if name in mine else subject
-
-    def _note_on_part(self, name: str, subject: Subject) -> str:
-        size = self.graph.outputs[name].size if self.graph and self._is_deterministic(name) else 0
-        if len(subject.labels) >= size:
-            return ""
-        return f"Of the {size:,} elements of the Deterministic `{name}`, {len(subject.labels)} were tested."
-
-    def _quantities(self, quantities: Quantities, mine: Arrays, theirs: Arrays) -> list[Subject]:
-        if not quantities:
-            return []
-        if not theirs:
-            raise ValueError(
-                "quantities need a reference that says how the variables go together: a model, an exact "
-                "posterior or other draws"
-            )
-        shared = [name for name in mine if name in self._names()]
-        sides = [{name: side[name] for name in shared if name in side} for side in (mine, theirs)]
-        if any(len({array.shape[:2] for array in side.values()}) != 1 for side in sides):
-            raise ValueError("quantities need the same chains and the same number of draws of every variable")
-        found, expected = (derived.quantities_at(quantities, side, self.graph) for side in sides)
-        return [_function("quantity", list(map(str, quantities)), found, expected)]
-
-    def _joint_tests(
-        self, names: list[str], mine: Arrays, theirs: Arrays
-    ) -> tuple[list[Subject], pd.DataFrame]:
-        """The log density and the directions, which are yet to be tested; and the tested correlations."""
-        drawn = [
-            name for name in names if name in mine and name in theirs and not self._is_deterministic(name)
-        ]
-        if not (drawn and are_joint(mine, drawn) and are_joint(theirs, drawn)):
-            return [], pd.DataFrame()
-        elements = Elements.of(mine, theirs, drawn)
-        if len(elements.labels) < 2:
-            return [], pd.DataFrame()
-        subjects = directions(elements)
-        if np.array_equal(elements.draws, elements.reference):  # a run held against itself, for its length
-            return subjects, pd.DataFrame()
-        graph = self.graph
-        if graph is not None and all(name in drawn for name, v in graph.variables.items() if v.size):
-            kind = precision(*[side[name].to_numpy() for side in (mine, theirs) for name in drawn])
-            found, expected = (derived.log_density(graph, side, kind) for side in (mine, theirs))
-            subjects.append(_function("log density", ["log density"], found, expected))
-        return subjects, correlations(elements)
 
     def _with_left_out(self, comparison: Comparison, left_out: dict[str, str]) -> Comparison:
         """Name what was not compared. Draws do not agree if a variable seems to be misnamed."""
@@ -248,17 +190,11 @@ class ExactReference(Reference):
             self._marginals[name] = Known(name, self._posterior[name], array.shape[2:], self._posterior.error)
         return self._marginals[name]
 
-    def _joint_draws(self, mine: Arrays, names: list[str], for_quantities: bool, tolerance: float) -> Arrays:
-        if (
-            not for_quantities
-            and names[0] in self._posterior
-            and sum(self._size(n, mine) for n in names) == 1
-        ):
-            return {}
+    def _joint_draws(self, mine: Arrays, names: list[str], tolerance: float) -> Arrays:
         free = list(self._posterior)
         run_length = max(math.prod(array.shape[:2]) for array in mine.values())
-        ample = AMPLE_EXACT_DRAWS * max(TOLERANCE / tolerance, 1) ** 2
-        affordable = MOST_EXACT_VALUES / sum(self._size(name, mine) for name in free)
+        ample = AMPLE_EXACT_DRAWS * refinement(tolerance)
+        affordable = MOST_EXACT_VALUES / self._size(free, mine)
         count = int(max(min(EXACT_DRAWS_PER_DRAW * run_length, ample, affordable), FEWEST_EXACT_DRAWS))
         if not self._draws or self._draws[free[0]].sizes["draw"] < count:
             drawn = as_arrays(self._posterior.sample(count, self._rng))
@@ -266,14 +202,9 @@ class ExactReference(Reference):
         return self._draws
 
 
-def _function(kind: Kind, labels: list[str], draws: np.ndarray, reference: np.ndarray) -> Subject:
-    """A function of the draws. Where the reference too leaves it undefined, that counts as one more value."""
-    undefined = np.isnan(reference).any(axis=(0, 1))
-    if undefined.any():
-        draws, reference = (
-            np.where(np.isnan(side) & undefined, -np.inf, side) for side in (draws, reference)
-        )
-    return Subject(kind, labels, draws, reference)
+def refinement(tolerance: float) -> float:
+    """How many times more draws this tolerance takes than the default one; at least as many."""
+    return max(TOLERANCE / tolerance, 1) ** 2
 
 
 def check_options(quantities: Quantities | None, level: float, tolerance: float) -> None:

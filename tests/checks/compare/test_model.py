@@ -151,3 +151,29 @@ def test_a_disagreement_needs_an_independent_reference_run(chain_of_ts, monkeypa
     with_faulty_runs(monkeypatch, lambda x: x + 1, [0])  # so that the second run sides with the fit
     result = reference.judge(moved)
     assert result.verdict == "inconclusive" and "Two runs of our own sampler" in result.reason
+
+
+def test_a_mixture_fit_agrees_in_whichever_labelling_each_chain_sits(rng):
+    # So far apart, each value surely belongs to one component, and each mean has a normal posterior.
+    y = np.concatenate([rng.normal(-6, 1, 20), rng.normal(6, 1, 30)])
+    with pm.Model() as model:
+        mu = pm.Normal("mu", 0, 10, shape=2)
+        pm.Deterministic("gap", mu[1] - mu[0])
+        pm.NormalMixture("y", [0.5, 0.5], mu, 1, observed=y)
+    precisions = np.array([20, 30]) + 1 / 10**2
+    means = rng.normal([y[:20].sum(), y[20:].sum()] / precisions, precisions**-0.5, (4, 1000, 2))
+    reference = ModelReference(model, random_seed=1)
+    for swapped in (slice(0), slice(1), slice(4)):
+        x = means.copy()
+        x[swapped] = x[swapped, :, ::-1]
+        result = reference.judge({"mu": x, "gap": x[..., 1] - x[..., 0]})
+        assert result.verdict == "agrees" and "swapping the labels of `mu`" in " ".join(result.notes)
+    assert reference.judge({"mu": means + [0, 0.1]}).verdict == "disagrees"
+
+
+def test_a_sign_that_the_data_cannot_tell(rng):
+    with pm.Model() as model:
+        pm.Normal("y", pm.math.abs(pm.Normal("x", 0, 10)), 1, observed=8)
+    x = rng.normal(8 / 1.01, 1.01**-0.5, (4, 1000))
+    assert bp.compare({"x": x * [[1], [1], [1], [-1]]}, model).verdict == "agrees"
+    assert bp.compare({"x": -x - 0.3}, model).verdict == "disagrees"

@@ -7,9 +7,10 @@ values which the first half of the run draws too often, in the second half.
 
 import numpy as np
 
+from bayes_pp.checks.compare.series import Average, difference_test
+
 from .quantiles import Known, pooled_quantiles
 from .scores import Columns
-from .series import Average, difference_test
 
 STATE_STATISTICS = ("single value", "set of values")
 FEWEST_STATES = 3  # the bins keep two values apart

@@ -14,6 +14,8 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
+from bayes_pp.checks.compare.series import Chains, shrunk, t_test, welch_df
+
 from .quantiles import (
     MEDIAN,
     Known,
@@ -25,7 +27,6 @@ from .quantiles import (
     snapped,
 )
 from .scores import FIRST_SHARE, SCORED, SHARES, Columns, score
-from .series import Chains, shrunk, t_test, welch_df
 from .states import STATE_STATISTICS, state_tests
 
 STATISTICS = (*SCORED, "extreme value", *STATE_STATISTICS)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from bayes_pp.checks.compare.series import Chains, Mixing
+
 from .quantiles import LOWER_SHOULDER, LOWER_TAIL, MEDIAN, UPPER_SHOULDER, UPPER_TAIL, Quantiles
-from .series import Chains, Mixing
 
 # The statistics that are the share of draws below a cut, each with its cut.
 SHARES = {

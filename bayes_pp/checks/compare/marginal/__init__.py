@@ -1,0 +1,1 @@
+"""The tests of single numbers, each against its own reference."""
