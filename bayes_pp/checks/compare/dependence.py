@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import special
 
 from bayes_pp.display.text import number
+from bayes_pp.graph.labels import labels_along
 
-from .draws import Arrays, element_labels, evenly_spaced, flatten
+from .draws import Arrays, element_axes, evenly_spaced, flatten
 from .marginal.elements import Kind, Subject
 from .marginal.quantiles import LEVELS, constants_among, pooled_quantiles, precision
 from .series import Average, difference_test
@@ -34,8 +35,8 @@ class Elements:
     eps: float  # the rounding of the coarser side
 
     @classmethod
-    def of(cls, draws: Arrays, reference: Arrays, names: list[str]) -> "Elements":
-        """Those that vary in the reference; of too many, an equal number from each variable."""
+    def of(cls, draws: Arrays, reference: Arrays, names: list[str]) -> "Elements | None":
+        """Those that vary in the reference, if any do; of too many, an equal number from each variable."""
         sizes = {name: flatten(draws[name]).shape[-1] for name in names}
         chosen = {}
         room = MOST_ELEMENTS
@@ -43,7 +44,12 @@ class Elements:
             positions = evenly_spaced(sizes[name], -(-room // (len(names) - rank)))
             chosen[name] = positions[np.isnan(constants_among(flatten(reference[name])[..., positions]))]
             room -= len(chosen[name])
-        labels = [label for name in names for label in element_labels(name, draws[name], chosen[name])]
+        names = [name for name in names if chosen[name].size]
+        if not names:
+            return None
+        labels = [
+            label for name in names for label in labels_along(name, element_axes(draws[name]), chosen[name])
+        ]
         mine, theirs = (
             np.concatenate([flatten(side[name])[..., chosen[name]] for name in names], axis=-1, dtype=float)
             for side in (draws, reference)

@@ -127,7 +127,7 @@ def quantities_at(quantities: Quantities, draws: Arrays, graph: Graph | None) ->
     stored = {
         name: array.to_numpy().reshape(chains * length, *array.shape[2:]) for name, array in draws.items()
     }
-    data = graph_data(graph) if graph else {}
+    data = dict(graph.observed_data) if graph else {}
 
     @cache
     def computed(name: str) -> np.ndarray:
@@ -143,12 +143,6 @@ def quantities_at(quantities: Quantities, draws: Arrays, graph: Graph | None) ->
     ]
     columns = [_quantity(name, function, points) for name, function in quantities.items()]
     return np.column_stack(columns).reshape(chains, length, -1)
-
-
-def graph_data(graph: Graph) -> dict[str, np.ndarray]:
-    """The values of each observed variable."""
-    observed = {name: f.value for name, f in graph.factors.items() if f.role == "likelihood"}
-    return {name: value.constant for name, value in observed.items() if value and value.constant is not None}
 
 
 class _Point(dict[str, np.ndarray]):

@@ -75,15 +75,6 @@ def evenly_spaced(size: int, most: int) -> np.ndarray:
     return np.linspace(0, size - 1, min(size, most)).round().astype(int)
 
 
-def element_labels(name: str, array: xr.DataArray, positions: np.ndarray) -> list[str]:
-    """Names such as p[Clemente], for positions in the order of `flatten`."""
-    if array.ndim == 2:
-        return [name] * len(positions)
-    places = np.unravel_index(positions, array.shape[2:])
-    labels = [axis[place] for axis, place in zip(element_axes(array), places, strict=True)]
-    return [f"{name}[{', '.join(map(str, place))}]" for place in zip(*labels, strict=True)]
-
-
 def flatten(array: xr.DataArray) -> np.ndarray:
     """The values as (chain, draw, element)."""
     return array.to_numpy().reshape(*array.shape[:2], -1)

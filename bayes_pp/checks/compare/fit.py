@@ -12,7 +12,6 @@ from bayes_pp.expr.rows import full
 from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.labels import axes_of, by_label, draws_tree
 
-from .derived import graph_data
 from .draws import Arrays, as_arrays, evenly_spaced, flatten, in_order
 from .marginal.quantiles import precision
 
@@ -33,10 +32,8 @@ def opened(fit: Any) -> Any:
         raise ValueError(f"{fit} is not a NetCDF file, or is damaged") from error
 
 
-def read_fit(
-    fit: Any, graph: Graph, constants: Mapping[str, np.ndarray], var_names: Sequence[str] | str | None = None
-) -> xr.DataTree:
-    """The fit as a DataTree whose elements are in the model's order. `constants` are the model's `pm.Data`.
+def read_fit(fit: Any, graph: Graph, var_names: Sequence[str] | str | None = None) -> xr.DataTree:
+    """The fit as a DataTree whose elements are in the model's order.
 
     Without `var_names`, the fit has to hold every free variable.
     """
@@ -51,7 +48,7 @@ def read_fit(
             axes = axes_of(graph, name, graph.outputs[name].shape)
             draws[name] = in_order(draws[name], axes, f"the draws of {name!r}")
         _require_same_observations(groups.get("observed_data", {}), graph)
-        _require_same_values(groups.get("constant_data", {}), constants, graph)
+        _require_same_values(groups.get("constant_data", {}), graph.constant_data, graph)
     except ValueError as error:
         raise ValueError(f"This fit belongs to another model or to other data: {error}") from error
     if len({array.shape[:2] for array in draws.values()}) > 1:
@@ -72,7 +69,7 @@ def _require_free_variables(draws: Arrays, graph: Graph) -> None:
 
 
 def _require_same_observations(stored: Mapping[Any, xr.DataArray], graph: Graph) -> None:
-    observed = graph_data(graph)
+    observed = graph.observed_data
     _require_same_values(stored, observed, graph)
     for name in observed.keys() - stored.keys() if stored else ():
         if not any(_same(array.to_numpy(), observed[name]) for array in stored.values()):

@@ -13,7 +13,7 @@ import xarray as xr
 
 from bayes_pp.bridge.bambi import as_pymc, as_pymc_fit
 from bayes_pp.bridge.interrupts import stop_if_interrupted
-from bayes_pp.bridge.reading.read import data_of, read_model
+from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.exact import Posterior
@@ -121,7 +121,7 @@ class ModelReference:
     def read(self, fit: Any, var_names: Sequence[str] | str | None = None) -> xr.DataTree:
         """A DataTree, NetCDF path or dict, in the model's order. Raises ValueError if it is another's."""
         fit = as_pymc_fit(self._given, opened(fit))
-        return read_fit(fit, self.graph, data_of(self.model), var_names)
+        return read_fit(fit, self.graph, var_names)
 
     def judge(
         self,

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_pp.graph.factors import Graph
-from bayes_pp.graph.labels import element_names
+from bayes_pp.graph.labels import element_names, labels_along
 
 from . import derived
 from .dependence import Elements, correlations, directions
 from .derived import Quantities, are_joint, is_deterministic
-from .draws import Arrays, element_labels, flatten
+from .draws import Arrays, element_axes, flatten
 from .marginal.elements import Kind, Subject
 from .marginal.quantiles import Known, precision
 
@@ -30,7 +30,7 @@ class Sides:
             return self._deterministic(self.graph, name)
         draws = flatten(self.mine[name])
         positions = np.arange(draws.shape[-1])
-        labels = element_labels(name, self.mine[name], positions)
+        labels = labels_along(name, element_axes(self.mine[name]), positions)
         return Subject("variable", labels, draws, known or flatten(self.theirs[name]), name, positions)
 
     def _deterministic(self, graph: Graph, name: str) -> Subject:
@@ -73,7 +73,7 @@ class Sides:
         if not (free and are_joint(self.mine, free) and are_joint(self.theirs, free)):
             return [], pd.DataFrame()
         elements = Elements.of(self.mine, self.theirs, free)
-        if len(elements.labels) < 2:
+        if elements is None or len(elements.labels) < 2:
             return [], pd.DataFrame()
         if np.array_equal(elements.draws, elements.reference):  # a run held against itself, for its length
             return directions(elements), pd.DataFrame()

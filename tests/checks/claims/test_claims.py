@@ -409,3 +409,12 @@ def test_labelled_claims_are_matched_by_label():
     judge(model, "p", pd.Series(each))
     with pytest.raises(ValueError, match="missing: 'Bo'"):
         bp.check(model, {"p": stats.beta(1 + hits.rename({"Bo": "Bob"}), 5)})
+
+
+def test_a_model_that_pymc_refuses_is_refused_with_both_shapes():
+    x = np.linspace(0, 1, 40)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b") * x, 1, observed=2 * x[:, None])
+    with pytest.raises(ValueError, match=r"y.*\(40, 1\)") as refusal:
+        bp.check(model, {"b": stats.norm()})
+    assert "(40,)" in str(refusal.value)

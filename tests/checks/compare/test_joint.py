@@ -54,9 +54,9 @@ def test_a_scale_that_is_independent_of_what_it_should_scale(rng):
 
 def test_a_dependence_that_only_the_log_density_shows(rng):
     with pm.Model() as model:
-        bits = pm.Bernoulli("bits", 0.5, shape=3)
-        pm.Potential("parity", 0.5 * (bits.sum() % 2))  # each pair of bits stays independent
-    result = bp.compare({"bits": rng.integers(0, 2, (*SHAPE, 3))}, model)
+        dice = pm.DiscreteUniform("dice", 0, [1, 3, 5])
+        pm.Potential("parity", 0.5 * (dice.sum() % 2))  # each pair of dice stays independent
+    result = bp.compare({"dice": rng.integers(0, [2, 4, 6], (*SHAPE, 3))}, model)
     assert (result.verdict, result.element) == ("disagrees", "log density")
 
 

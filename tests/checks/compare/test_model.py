@@ -4,6 +4,7 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import bayes_pp as bp
 from bayes_pp.checks.compare.model_reference import ModelReference
@@ -177,3 +178,11 @@ def test_a_sign_that_the_data_cannot_tell(rng):
     x = rng.normal(8 / 1.01, 1.01**-0.5, (4, 1000))
     assert bp.compare({"x": x * [[1], [1], [1], [-1]]}, model).verdict == "agrees"
     assert bp.compare({"x": -x - 0.3}, model).verdict == "disagrees"
+
+
+def test_a_variable_named_like_a_dimension_of_the_draws(rng):
+    with pm.Model() as model:
+        pm.Beta("draw", 2, 3)
+    x = stats.beta(2, 3).rvs((4, 1000), random_state=rng)
+    assert bp.compare({"draw": x}, model).verdict == "agrees"
+    assert bp.compare({"draw": 1 - x}, model).verdict == "disagrees"
