@@ -36,7 +36,7 @@ class Section:
 
     def latex(self) -> str:
         """One `aligned` environment, which LaTeX with amsmath, MathJax and KaTeX all know."""
-        lines = [rf"& \underline{{{self.title.latex}}}"]
+        lines = [rf"& \rule{{0pt}}{{2em}} \underline{{{self.title.latex}}}"]  # the rule leaves space above
         for label, step in self.steps:
             own = _latex_lines(step)
             lines += [rf"{words('' if k else label).latex}\quad & {line}" for k, line in enumerate(own)]

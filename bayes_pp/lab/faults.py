@@ -225,6 +225,7 @@ FAULTS = {
             "The posterior is wide in one place and narrow in another, so no step size suits NUTS.",
             funnel,
             "nuts",
+            replicates=800,  # its chains are so slow that each replicate gives only one independent draw
         ),
         Fault(
             "label switching",

@@ -1,6 +1,5 @@
 """Where figures come from: pyplot for a user's `plot()`, and no window at all for a picture in a page."""
 
-import base64
 import io
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -79,8 +78,3 @@ def png(figure: Figure, dpi: int = 110) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=dpi)
     return buffer.getvalue()
-
-
-def data_uri(figure: Figure) -> str:
-    """The figure as the `src` of an image in a self-contained page."""
-    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
