@@ -34,15 +34,19 @@ def collapsed_for_search(graph: Graph) -> Order:
 
     def choices(order: Order) -> Iterator[Conditional]:
         laws = list(candidates(order.rest, most_cells=MOST_CELLS))
-        laws = [law for law in laws if not (law.discrete and selects_among(law.names, laws))]
+        laws = [law for law in laws if not any(selects_among(law, block) for block in laws)]
         return iter(sorted(laws, key=lambda law: not law.discrete))
 
-    def selects_among(names: Sequence[str], laws: Sequence[Conditional]) -> bool:
-        """Summing out indicators of coefficients would leave a mode for each subset of those."""
-        size = sum(graph.variables[name].size for name in names)
-        return size > 1 and any(law.normal and law.size >= size and law.parents >= {*names} for law in laws)
-
     return greedy_order(graph, choices)
+
+
+def selects_among(indicators: Conditional, block: Conditional) -> bool:
+    """Whether these are indicators that switch the coefficients of a normal block on and off.
+
+    Summing them out would leave a mode for each subset of the coefficients, so the block should go instead.
+    """
+    several = indicators.discrete and indicators.size > 1 and indicators.variables[0].elements.boolean
+    return several and block.normal and block.size >= indicators.size and block.parents >= {*indicators.names}
 
 
 class Reduced:

@@ -10,6 +10,7 @@ from scipy import special
 from scipy.sparse.csgraph import connected_components
 
 from bayes_pp.display.text import counted
+from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Graph, Variable
@@ -22,11 +23,13 @@ from .newton import Modes, possible
 from .possible import NoStart, random_state, repaired
 from .reduced import Reduced, collapsed_for_search
 from .result import Approximation, Mode, Survey
-from .search import FEW_DIMENSIONS, WORK, Problem, dips, find_modes, first_starts
+from .search import FEW_DIMENSIONS, Problem, dips, find_modes, first_starts
 from .structure import is_concave_in, is_log_concave, is_ordinary_hierarchy
 from .symmetry import Symmetry, canonical
 
 MOST_DIMENSIONS = 300  # after collapsing; the curvature at a mode costs the cube of this
+MOST_CURVATURE_COST = 2e6  # the dimension times the numbers computed for one point
+FULL_WORK = 5e6  # see `search.WORK`; a survey then takes up to about a second
 MOST_INTEGERS = 4  # that are searched as if they were real numbers
 FEWEST_ORDERED_VALUES = 10
 MOST_SMALL_ELEMENTS = 8  # of a variable that is searched even when the whole density cannot be
@@ -73,16 +76,29 @@ def _survey(graph: Graph) -> Survey:
     if hierarchy and order.size_left > FEW_DIMENSIONS:
         return ordinary
     integers = [v for v in order.rest.variables.values() if v.discrete]
-    if sum(v.size for v in integers) > MOST_INTEGERS or any(_is_label(v) for v in integers):
-        return _unsearched(graph, "No search for modes was made, since discrete variables remain.")
-    if order.size_left > MOST_DIMENSIONS:
-        return _partly_searched(graph, f"{order.size_left:,} dimensions are too many")
-    return _searched(graph, Reduced(order), LIGHT_WORK if hierarchy else WORK)
+    if sum(v.size for v in integers) > MOST_INTEGERS or not all(_is_number(graph, v) for v in integers):
+        return _with_integers(graph, [v.name for v in integers])
+    reduced = Reduced(order)
+    has_effects = any(v.size > MOST_SMALL_ELEMENTS for v in order.rest.variables.values())
+    curvature_cost = order.size_left * reduced.target.surface.cost
+    if order.size_left > MOST_DIMENSIONS or (has_effects and curvature_cost > MOST_CURVATURE_COST):
+        return _partly_searched(graph, f"a search in {order.size_left:,} dimensions would take too long")
+    return _searched(graph, reduced, LIGHT_WORK if hierarchy else FULL_WORK)
 
 
-def _is_label(variable: Variable) -> bool:
-    """Whether an integer has too few values, or too little order, to pass for a real number."""
-    return variable.states <= FEWEST_ORDERED_VALUES or variable.chart is not None
+def _is_number(graph: Graph, integer: Variable) -> bool:
+    """Whether an integer can pass for a real number: it has many values, and no equation pins it down."""
+    constraints = [term.expr for term in graph.touching([integer.name]) if is_op(term.expr, "require")]
+    pinned = any(is_op(node, "eq") for constraint in constraints for node in constraint.walk())
+    return integer.states > FEWEST_ORDERED_VALUES and integer.chart is None and not pinned
+
+
+def _with_integers(graph: Graph, integers: Sequence[str]) -> Survey:
+    """Integers that nothing depends on, such as missing counts, do not keep the rest from being searched."""
+    if set(integers) <= set(graph.removable()) and len(integers) < len(graph.variables):
+        summary = "The integer variables were left out of the search for modes."
+        return _from_part(graph, _survey(graph.without(integers)), summary)
+    return _unsearched(graph, "No search for modes was made, since discrete variables remain.")
 
 
 def _unsearched(graph: Graph, summary: str) -> Survey:
@@ -123,16 +139,18 @@ def _partly_searched(graph: Graph, why: str) -> Survey:
     if state is None or not held or not 0 < size <= MOST_DIMENSIONS:
         return _unsearched(graph, f"No search for modes was made, since {why}.")
     part = _survey(graph.given({name: state[name] for name in held}))
+    return _from_part(graph, part, f"Only the variables with few elements were searched for modes, since {why}.")
+
+
+def _from_part(graph: Graph, part: Survey, summary: str) -> Survey:
+    """What a survey of some of the variables says about the whole."""
     rivals = [mode for mode in part.modes if mode.weight > LARGEST_WEIGHT_ERROR]
+    starts = tuple(mode.location for mode in rivals)
+    state = _quiet_state(graph)
+    symmetries = () if state is None else _symmetries_at(graph, {**state, **(starts[0] if starts else {})})
     places = " or ".join(mode.description for mode in rivals[:2])
-    return Survey(
-        f"Only the variables with few elements were searched for modes, since {why}.",
-        symmetries=_symmetries_at(graph, {**state, **rivals[0].location} if rivals else state),
-        doubt=f"There may be several modes, with {places}; they could not be weighed."
-        if len(rivals) > 1
-        else None,
-        starts=tuple(mode.location for mode in rivals),
-    )
+    doubt = f"There may be several modes, with {places}; they could not be weighed."
+    return Survey(summary, symmetries=symmetries, doubt=doubt if len(rivals) > 1 else None, starts=starts)
 
 
 def _searched(graph: Graph, reduced: Reduced, work: float) -> Survey:

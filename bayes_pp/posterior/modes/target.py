@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from bayes_pp.expr.derivatives import gradient
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.operations import NoDerivative
-from bayes_pp.expr.rows import group_sum, rewrite
+from bayes_pp.expr.rows import group_sum, rewrite, substitution
 from bayes_pp.graph.charts import coordinates_at
-from bayes_pp.graph.factors import Graph, Term, Variable, new_variable
+from bayes_pp.graph.factors import Chart, Graph, Term, Variable, new_variable
 from bayes_pp.posterior.quadrature.surface import Surface, split
 
 RELATIVE_DIFFERENCE = 1e-6  # of a numerical derivative: near the best for central differences
@@ -37,18 +38,25 @@ class Target:
         unrounded = self._relaxed(lambda real: real)
         self.smooth = Surface(replace(unrounded, terms=_with_barriers(unrounded)), {})
 
+    @cached_property
+    def charts(self) -> dict[str, Chart]:
+        """Each of the graph's constrained or integer variables as a function of its coordinates."""
+        charts = dict(self.surface.charts)
+        for name, real in self.reals.items():
+            chart = charts.pop(real.name, Chart(real, real.elements, (), real.elements))
+            inverse = substitution({real.name: self.graph.variables[name].elements})(chart.inverse)
+            charts[name] = replace(chart, value=apply("rint", chart.value), inverse=inverse)
+        return {name: charts[name] for name in self.graph.variables if name in charts}
+
     def values(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The graph's own variables at some points."""
         state = self.surface.values(points)
-        return {
-            n: np.rint(state[self.reals[n].name]) if n in self.reals else state[n]
-            for n in self.graph.variables
-        }
+        state |= {name: np.rint(state[real.name]) for name, real in self.reals.items()}
+        return {name: state[name] for name in self.graph.variables}
 
     def points(self, state: State) -> np.ndarray:
         """The inverse of `values`."""
-        known = {**state, **{real.name: state[name] for name, real in self.reals.items()}}
-        known |= coordinates_at(self.surface.charts.values(), known)
+        known = {**state, **coordinates_at(self.charts.values(), state)}
         return np.concatenate([known[axis.name] for axis in self.surface.axes], axis=-1, dtype=float)
 
     def _relaxed(self, value: Callable[[Expr], Expr]) -> Graph:
