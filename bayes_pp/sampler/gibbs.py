@@ -53,6 +53,7 @@ def gibbs(
     sampler = _sampler_for(model, collapse)
     names = [var_names] if isinstance(var_names, str) else var_names
     sampler.refuse_if_improper()
+    survey = sampler.survey
     began = time.perf_counter()
     run = sampler.sample(list(sampler.graph.outputs if names is None else names), options)
     attrs = {
@@ -61,12 +62,19 @@ def gibbs(
         "passes_per_sweep": run.passes,
         "sampling_time": time.perf_counter() - began,
         "plan": repr(run.plan),
+        "mode_search": survey.summary,
+        "mode_search_time": survey.seconds,
     }
+    if findings := survey.findings():
+        attrs["modes"] = " ".join(finding.message for finding in findings)
+    if run.doubt is not None:
+        attrs["mode_doubt"] = run.doubt
+        _log.warning(run.doubt)
     if compute_convergence_checks and run.plan.sweep:
         # Blocks that are drawn afresh cannot converge more slowly than what they are drawn from.
         fresh = {name for step in run.plan.collapsed for name in step.names}
-        moved = {name: values for name, values in run.draws.items() if name not in fresh}
-        found = list(complaints(moved or run.draws, run.statistics["diverging"]))
+        moved = {name: values for name, values in run.comparable.items() if name not in fresh}
+        found = list(complaints(moved or run.comparable, run.statistics["diverging"]))
         for complaint in found:
             _log.warning(complaint)
         attrs["convergence_warnings"] = " ".join(found)

@@ -12,7 +12,13 @@ from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
 from bayes_pp.native.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
+from bayes_pp.posterior.modes.result import Survey
+from bayes_pp.posterior.modes.survey import survey_modes
+from bayes_pp.posterior.modes.symmetry import Symmetry
 from bayes_pp.posterior.propriety.findings import improper_findings
+from bayes_pp.sampler.modes.copies import canonical_draws, keeps_density, names_to_keep, shuffled
+from bayes_pp.sampler.modes.doubts import doubt, refuse_frozen_chains
+from bayes_pp.sampler.modes.planning import jumps_pay, plan_jumps
 from bayes_pp.sampler.planning.noncentring import non_centred
 from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.planning.planner import plan_sweep
@@ -21,7 +27,7 @@ from bayes_pp.sampler.steps.target import total
 
 from .chain import Chain
 from .options import Options
-from .start import given_values, labels_should_follow, starting_point
+from .start import starting_states
 from .sweep import Sweep, redrawn_for
 from .threads import run_chains
 
@@ -34,13 +40,20 @@ TOLERATED_NEARLY_SINGULAR = 0.002
 
 @dataclass(frozen=True)
 class Run:
-    """Arrays are shaped (chain, draw, ...). `tuned` and `passes` are the most that any chain made."""
+    """Arrays are shaped (chain, draw, ...). `tuned` and `passes` are the most that any chain made.
+
+    Attributes:
+        comparable: the draws in which chains should agree: those in one labelling, if there are several.
+        doubt: why the modes may not have their true weights, if there is a sign of that.
+    """
 
     plan: Plan
     draws: dict[str, np.ndarray]
     statistics: dict[str, np.ndarray]
     tuned: int
     passes: int
+    comparable: dict[str, np.ndarray]
+    doubt: str | None
 
 
 class Sampler:
@@ -49,8 +62,14 @@ class Sampler:
         self._collapse = collapse
         self._sweeps: dict[tuple[Plan, tuple[str, ...]], Sweep] = {}
 
+    @property
+    def survey(self) -> Survey:
+        return survey_modes(self.graph)
+
     @cached_property
     def plan(self) -> Plan:
+        if self._jumps:
+            return plan_jumps(self._with_log_density(), self.survey)
         return plan_sweep(self._with_log_density(), self._collapse)
 
     def refuse_if_improper(self) -> None:
@@ -75,6 +94,15 @@ class Sampler:
                 "of each other, or write the effects as mean + scale × standard normal"
             )
         return run
+
+    @property
+    def _jumps(self) -> bool:
+        return self._collapse and jumps_pay(self.survey)
+
+    def _symmetries(self, options: Options) -> list[Symmetry]:
+        """Those whose copies the draws are spread over. Starting values for a variable choose its copy."""
+        chosen = {name for start in options.starts for name in start}
+        return [s for s in self.survey.symmetries if self._collapse and chosen.isdisjoint(s.variables)]
 
     @cached_property
     def _non_centred_plan(self) -> Plan:
@@ -106,21 +134,21 @@ class Sampler:
     ) -> tuple[Run, str]:
         """The run, and the names of a block at which rounding cut it off, if any."""
         entropy = np.random.default_rng(options.random_seed).integers(2**63, size=2).tolist()
-        seeds = np.random.SeedSequence(entropy).spawn(2 * options.chains)
-        given = [given_values(plan, start, self.graph) for start in options.starts]
-        starts = [
-            starting_point(plan.graph, values, np.random.default_rng(seed))
-            for values, seed in zip(given, seeds[::2], strict=True)
-        ]
-        sweep = self._sweep(plan, names, log_density)
+        shuffling, *seeds = np.random.SeedSequence(entropy).spawn(1 + 2 * options.chains)
+        rngs = [np.random.default_rng(seed) for seed in seeds[::2]]
+        starts = starting_states(self.graph, plan, self.survey, options.starts, rngs)
+        symmetries = self._symmetries(options)
+        sweep = self._sweep(plan, names_to_keep(self.graph, symmetries, names), log_density)
         shape = options.chains, options.draws
         arrays = {trace: np.empty((*shape, trace.size), trace.dtype) for trace in sweep.traces.values()}
         arrays |= {trace: np.zeros(shape, trace.dtype) for trace in sweep.statistics.values()}
         chains = []
         for c, seed in enumerate(seeds[1::2]):
             own = {trace: array[c] for trace, array in arrays.items()}
-            chains.append(Chain(sweep, starts[c], seed, own, options.tune, options.thin, self._collapse))
-            if labels_should_follow(plan.graph, given[c]):
+            chains.append(
+                Chain(sweep, starts[c].state, seed, own, options.tune, options.thin, self._collapse)
+            )
+            if starts[c].labels_follow:
                 chains[-1].relabel()
 
         run_chains(chains, options.draws, options.threads, options.progressbar, options.time_limit)
@@ -136,7 +164,17 @@ class Sampler:
             statistics["lp"] = draws.pop(LOG_DENSITY)
         tuned = max(chain.tuned for chain in chains)
         passes = max(chain.passes for chain in chains)
-        return Run(plan, draws, statistics, tuned, passes), _cut_off(plan, sweep, chains)
+        cut_off = _cut_off(plan, sweep, chains)
+        if not cut_off:
+            refuse_frozen_chains(plan, draws)
+        mode_doubt = doubt(self.graph, self.survey, draws, jumping=self._jumps and plan is self.plan)
+
+        ends = [chain.state(plan.graph.variables) for chain in chains]
+        symmetries = [symmetry for symmetry in symmetries if keeps_density(symmetry, plan.graph, ends)]
+        comparable = canonical_draws(self.graph, symmetries, draws)
+        draws = shuffled(self.graph, symmetries, draws, np.random.default_rng(shuffling))
+        wanted = {name: draws[name] for name in names}
+        return Run(plan, wanted, statistics, tuned, passes, comparable, mode_doubt), cut_off
 
     def _sweep(self, plan: Plan, names: Sequence[str], log_density: bool) -> Sweep:
         outputs = tuple(dict.fromkeys(names))

@@ -1,96 +1,55 @@
-"""Starting points that are possible under the model and far apart."""
+"""Where the chains start: around the modes that the survey found, or else in the better part of the prior."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_pp.expr.evaluate import Evaluator
-from bayes_pp.expr.incidence import links
-from bayes_pp.graph.charts import coordinates_at, user_name
-from bayes_pp.graph.factors import Graph, Term, Variable
-from bayes_pp.graph.points import random_point
+from bayes_pp.graph.charts import coordinates_at
+from bayes_pp.graph.factors import Graph
+from bayes_pp.posterior.modes.possible import prior_location, random_state, repaired, within_support
+from bayes_pp.posterior.modes.result import Approximation, Survey
 from bayes_pp.sampler.planning.plan import Plan
 
-MOST_REPAIRS = 600
-SPREADS = (2.0, 2.0, 1.0, 4.0, 0.25, 8.0, 2.0, 16.0)
+type Values = Mapping[str, np.ndarray]
+
+# In free coordinates. A wide start can overflow a link, so a narrower one is taken if it is far better.
+SPREADS = (2.0, 0.5, 0.1)
+FAR_BETTER = 100.0  # in log-density, for each row of the model
+OVERDISPERSION = 1.5  # of a start, in standard deviations of its mode
+DEEPEST_START = 5.0  # in log-density below its mode, for each dimension
+LEAST_STARTING_WEIGHT = 0.02  # of a mode in which some chain starts
 
 
-def given_values(plan: Plan, initvals: Mapping[str, np.ndarray], model: Graph) -> dict[str, np.ndarray]:
-    """The user's starting values, flat and checked, for the variables of the plan."""
-    if strangers := set(initvals) - set(model.variables):
-        raise ValueError(f"initvals: {', '.join(sorted(strangers))} is not a free variable of the model")
-    values: dict[str, np.ndarray] = {}
-    for name, variable in model.variables.items():
-        try:
-            value = (
-                np.broadcast_to(initvals[name], variable.shape).astype(float).ravel()
-                if name in initvals
-                else variable.initial
-            )
-        except ValueError as error:
-            raise ValueError(
-                f"initvals: the value for {name} does not have its shape, {variable.shape}"
-            ) from error
-        if value is None:
-            continue
-        if not _inside(variable, value).all():
-            raise ValueError(f"the starting value of {name} is outside its support")
-        values |= coordinates_at([plan.charts[name]], {name: value}) if name in plan.charts else {name: value}
-    return values
+class Start(NamedTuple):
+    """A state of the plan's graph, and whether its discrete variables should first be fitted to the rest."""
+
+    state: dict[str, np.ndarray]
+    labels_follow: bool
 
 
-def _inside(variable: Variable, value: np.ndarray) -> np.ndarray:
-    if variable.discrete:
-        return (variable.lower <= value) & (value <= variable.upper) & (value == np.floor(value))
-    return (variable.lower < value) & (value < variable.upper)
+def starting_states(
+    model: Graph, plan: Plan, survey: Survey, initvals: Sequence[Values], rngs: Sequence[np.random.Generator]
+) -> list[Start]:
+    """One for each chain. `initvals` come first, then the modes found, then the model's initial values."""
+    starts = []
+    for chain, (values, rng) in enumerate(zip(initvals, rngs, strict=True)):
+        given = _in_plan(plan, _checked(model, values))
+        if survey.approximation is not None:
+            located = _in_plan(plan, _near_a_mode(survey.approximation, chain, rng))
+        else:
+            initial = {name: v.initial for name, v in model.variables.items() if v.initial is not None}
+            located = _in_plan(plan, survey.starts[chain % len(survey.starts)]) if survey.starts else {}
+            given = _in_plan(plan, _checked(model, initial)) | located | given
+        state = located
+        if not plan.graph.variables.keys() <= located.keys():
+            state = _random_start(plan.graph, located | given, rng)
+        follow = _labels_should_follow(plan.graph, located | given)
+        starts.append(Start(repaired(plan.graph, state, given, rng), follow))
+    return starts
 
 
-def starting_point(
-    graph: Graph, given: Mapping[str, np.ndarray], rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """Start at random; then keep redrawing some of the elements that enter an impossible row."""
-    state = {
-        name: given[name].copy() if name in given else random_point(v, rng, centre=_centre(graph, name))
-        for name, v in graph.variables.items()
-    }
-    for attempt in range(MOST_REPAIRS):
-        value = Evaluator(state)
-        broken = [
-            (term, bad)
-            for term in graph.terms
-            if (bad := ~np.isfinite(value.rows(term.expr, term.rows))).any()
-        ]
-        if not broken:
-            return state
-        suspects = [
-            v for name, v in graph.variables.items() if any(name in term.expr.variables for term, _ in broken)
-        ]
-        free = [v for v in suspects if v.name not in given]
-        if not free:
-            break
-        for variable in free:
-            fresh = random_point(
-                variable, rng, SPREADS[attempt % len(SPREADS)], _centre(graph, variable.name)
-            )
-            if attempt % 3 == 2 and variable.space == "real" and variable.shape:  # for an order constraint
-                fresh = np.sort(fresh.reshape(variable.shape))[..., :: rng.choice([1, -1])].ravel()
-                redraw = np.full(variable.size, _inside(variable, fresh).all())
-            elif variable.chart is not None:
-                redraw = np.full(variable.size, rng.random() < 0.5)
-            else:
-                redraw = _involved(variable, broken) & (rng.random(variable.size) < 0.5)
-            state[variable.name] = np.where(redraw, fresh, state[variable.name])
-    names = ", ".join(user_name(v.name) for v in suspects)
-    origins = ", ".join(dict.fromkeys(term.origin for term, _ in broken))
-    cause = (
-        "the data may be impossible under the model; if not, pass initvals"
-        if free
-        else "change the starting values"
-    )
-    raise ValueError(f"found no start for {names} at which {origins} has a positive density: {cause}")
-
-
-def labels_should_follow(graph: Graph, given: Mapping[str, np.ndarray]) -> bool:
+def _labels_should_follow(graph: Graph, known: Values) -> bool:
     """Whether to fit the discrete variables to the continuous start, before the first sweep does the reverse.
 
     It pays if the user or the priors tell a mixture's components apart. Otherwise random labels are safer:
@@ -98,22 +57,54 @@ def labels_should_follow(graph: Graph, given: Mapping[str, np.ndarray]) -> bool:
     """
     discrete = {name for name, variable in graph.variables.items() if variable.discrete}
     located = (
-        name in given or np.ptp(_centre(graph, name)) > 0 for name in graph.variables.keys() - discrete
+        name in known or np.ptp(prior_location(graph, name)) > 0 for name in graph.variables.keys() - discrete
     )
-    return bool(discrete) and discrete.isdisjoint(given) and any(located)
+    return bool(discrete) and discrete.isdisjoint(known) and any(located)
 
 
-def _involved(variable: Variable, broken: list[tuple[Term, np.ndarray]]) -> np.ndarray:
-    involved = np.zeros(variable.size, dtype=bool)
-    for term, bad in broken:
-        row, element = links(term.expr, term.rows, variable.name, variable.size)
-        involved[element[bad[row]]] = True
-    return involved
+def _checked(model: Graph, initvals: Values) -> dict[str, np.ndarray]:
+    """Starting values, flat and within their supports."""
+    if strangers := set(initvals) - set(model.variables):
+        raise ValueError(f"initvals: {', '.join(sorted(strangers))} is not a free variable of the model")
+    values = {}
+    for name, value in initvals.items():
+        variable = model.variables[name]
+        try:
+            shaped = value if value is variable.initial else np.broadcast_to(value, variable.shape)
+        except ValueError as error:
+            raise ValueError(
+                f"initvals: the value for {name} does not have its shape, {variable.shape}"
+            ) from error
+        values[name] = shaped.astype(float).ravel()
+        if not within_support(variable, values[name]):
+            raise ValueError(f"the starting value of {name} is outside its support")
+    return values
 
 
-def _centre(graph: Graph, name: str) -> np.ndarray | float:
-    """The prior's location, if that is data."""
-    location = graph.factors[name].parameters.get("mu") if name in graph.factors else None
-    if location is None or location.constant is None:
-        return 0.0
-    return np.broadcast_to(location.constant, graph.variables[name].shape).ravel()
+def _in_plan(plan: Plan, values: Values) -> dict[str, np.ndarray]:
+    """The plan holds some variables by their coordinates."""
+    charts = [chart for chart in plan.charts.values() if chart.inverse.variables <= values.keys()]
+    plain = {name: value for name, value in values.items() if name not in plan.charts}
+    return plain | coordinates_at(charts, values)
+
+
+def _near_a_mode(approximation: Approximation, chain: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """The chains take the heavy modes in turn, so that R-hat shows it if they cannot pass between them."""
+    mixture = approximation.mixture[: approximation.canonical]
+    heavy = max(1, np.count_nonzero(mixture.weights > LEAST_STARTING_WEIGHT))
+    centre, root = mixture.centres[chain % heavy], mixture.roots[chain % heavy]
+    # Far from normal, a draw can lie very low; it is then pulled in.
+    shares = np.array([OVERDISPERSION, 1.0, 0.3, 0.1, 0.0])
+    points = centre + shares[:, None] * (root @ rng.standard_normal(mixture.dimension))
+    heights = np.nan_to_num(approximation.reduced.target.surface(points), nan=-np.inf)
+    chosen = np.argmax(heights >= heights.max() - DEEPEST_START * (1 + mixture.dimension))
+    return {name: x[0] for name, x in approximation.reduced.completed(points[[chosen]], rng).items()}
+
+
+def _random_start(graph: Graph, known: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    states = [random_state(graph, rng, spread) | dict(known) for spread in SPREADS]
+    heights = graph.log_density(
+        {name: np.stack([state[name] for state in states]) for name in graph.variables}
+    )
+    rows = sum(term.rows for term in graph.terms)
+    return states[int(np.argmax(heights >= heights.max() - FAR_BETTER * rows))]

@@ -139,7 +139,7 @@ def _partly_searched(graph: Graph, why: str) -> Survey:
     if state is None or not held or not 0 < size <= MOST_DIMENSIONS:
         return _unsearched(graph, f"No search for modes was made, since {why}.")
     part = _survey(graph.given({name: state[name] for name in held}))
-    return _from_part(graph, part, f"Only the variables with few elements were searched for modes, since {why}.")
+    return _from_part(graph, part, f"Only the small variables were searched for modes, since {why}.")
 
 
 def _from_part(graph: Graph, part: Survey, summary: str) -> Survey:

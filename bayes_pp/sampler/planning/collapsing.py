@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.conjugacy.order import Order, greedy_order
 from bayes_pp.graph.factors import Graph
+from bayes_pp.posterior.modes.reduced import selects_among
 from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.step import listed
 
 from .situation import MOST_NEIGHBOURS, Situation, size_of
 
+MOST_SELECTED = 120  # coefficients that are integrated out anew for each move of their indicators
 SMALLEST_EFFECT = 5  # elements; a smaller variable is a parameter, not a set of group effects
 
 
@@ -40,6 +42,10 @@ def _why_collapse(situation: Situation, law: Conditional) -> str | None:
     near = [graph.variables[name] for name in graph.blanket(law.names)]
     if not near:
         return "nothing that is left depends on it, so it needs no chain"
+    if law.size <= MOST_SELECTED and any(selects_among(other, law) for other in situation.laws):
+        return f"{listed(near)} can move more freely without it"
+    if any(selects_among(law, other) for other in situation.laws):
+        return None
     beside_integers = any(variable.discrete for variable in near)
     if size_of(near) > MOST_NEIGHBOURS or (law.discrete and beside_integers):
         return None

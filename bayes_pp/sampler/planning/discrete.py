@@ -8,14 +8,17 @@ from bayes_pp.conjugacy.conditionals.linked import Linked
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.incidence import widest_row
-from bayes_pp.expr.nodes import Const, Expr
+from bayes_pp.expr.nodes import Const, Expr, Whole
 from bayes_pp.graph.factors import Graph, Term, Variable
+from bayes_pp.sampler.modes.excursions import Excursions
+from bayes_pp.sampler.modes.selection import Selection
+from bayes_pp.sampler.modes.switches import Switches, switched_by
 from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.enumeration import Enumeration
-from bayes_pp.sampler.steps.pairs import PairMoves
 from bayes_pp.sampler.steps.slicing import Slices
-from bayes_pp.sampler.steps.step import Step
+from bayes_pp.sampler.steps.step import Step, listed
 
+from .continuous import most_links
 from .situation import CELLS_PER_SWEEP, Situation
 
 MOST_ENUMERATED = 10_000  # values of one element
@@ -24,6 +27,7 @@ MOST_ENUMERATED = 10_000  # values of one element
 CHEAP_CELLS = 20_000
 CHAINS_WORTH = 20
 CELLS_IF_NEEDED = 20_000_000
+FEWEST_INDICATORS = 4  # the states of fewer are quickly listed
 FEW_VALUES = "it has few values"
 
 
@@ -33,12 +37,20 @@ def joint_draws(situation: Situation) -> Iterator[Step]:
     for group in graph.groups(_finite(situation)):
         if len(group) == 1 and group[0].name in situation.law_of:
             continue
+        if any(_indicates(graph, variable) and _enters_a_solve(graph, variable) for variable in group):
+            continue  # each cell of their table would take a solve
         try:
             law = Linked.of(graph, group, _affordable_cells(graph, group))
         except Declined as reason:
             situation.reasons |= {variable.name: f"there is no joint draw: {reason}" for variable in group}
         else:
             yield DirectDraw.of(law, "its elements are linked, but can be summed out in turn")
+
+
+def selections(situation: Situation) -> Iterator[Step]:
+    for variable in situation.integers():
+        if _indicates(situation.graph, variable):
+            yield Selection.of(situation.graph, [variable], "its elements can stand in for each other")
 
 
 def enumerations(situation: Situation) -> Iterator[Step]:
@@ -55,13 +67,40 @@ def slices(situation: Situation) -> Iterator[Step]:
         yield Slices.of(situation.graph, [variable], situation.why_no_law([variable]))
 
 
-def pair_moves(situation: Situation) -> Iterator[Step]:
+def excursions(situation: Situation) -> Iterator[Step]:
     """Integers that a constraint ties get moves on pairs too, unless one draw takes them all."""
     graph = situation.graph
     for group in graph.groups(v for v in graph.variables.values() if v.discrete):
         drawn_together = any(step.exact and set(group) <= set(step.variables) for step in situation.steps)
         if not drawn_together and _tied(graph, group):
-            yield PairMoves.of(graph, group, "a constraint could freeze single updates")
+            yield Excursions.of(graph, group, "a constraint could freeze single updates")
+
+
+def switches(situation: Situation) -> Iterator[Step]:
+    """A finite parent also moves together with its latent children, unless one draw takes them all."""
+    graph = situation.graph
+    for parent in graph.variables.values():
+        if parent.states > MOST_ENUMERATED:
+            continue
+        drawn_with = {
+            name for step in situation.steps if step.exact and parent in step.variables for name in step.names
+        }
+        children = [child for child in switched_by(parent, graph) if child.variable.name not in drawn_with]
+        if children:
+            names = [child.variable.name for child in children]
+            why = f"{listed(child.variable for child in children)} could hold it at one value"
+            yield Switches((parent,), why, tuple(children), tuple(graph.touching([parent.name, *names])))
+
+
+def _indicates(graph: Graph, variable: Variable) -> bool:
+    """Whether these are several indicators, most of which meet in one row."""
+    several = variable.elements.boolean and variable.size >= FEWEST_INDICATORS
+    return several and most_links(graph, variable) > variable.size / 2
+
+
+def _enters_a_solve(graph: Graph, variable: Variable) -> bool:
+    nodes = (node for term in graph.touching([variable.name]) for node in term.expr.walk())
+    return any(isinstance(node, Whole) and variable.name in node.variables for node in nodes)
 
 
 def _finite(situation: Situation) -> list[Variable]:

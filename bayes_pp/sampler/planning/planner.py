@@ -18,9 +18,11 @@ RULES: list[Rule] = [
     continuous.joint_proposals,
     continuous.slices,
     discrete.joint_draws,
+    discrete.selections,
     discrete.enumerations,
     discrete.slices,
-    discrete.pair_moves,
+    discrete.excursions,
+    discrete.switches,
 ]
 # One variable at a time, as a textbook has it.
 TEXTBOOK_RULES: list[Rule] = [

@@ -1,0 +1,40 @@
+"""The plan for a posterior with several modes."""
+
+from bayes_pp.graph.factors import Graph
+from bayes_pp.posterior.modes.result import Survey
+from bayes_pp.sampler.planning.plan import Plan
+from bayes_pp.sampler.steps.direct import DirectDraw
+from bayes_pp.sampler.steps.target import Target
+
+from .jumps import Jumps
+
+# Jumps replace the usual steps, so they must pay: either the mixture fits well, or the other modes have
+# weight and the dimension is low enough for slice moves to make up for a poor fit.
+GOOD_EFFICIENCY = 0.3
+LEAST_RIVAL_WEIGHT = 0.005
+MOST_SLICED = 60
+LEAST_EFFICIENCY = 0.02
+
+
+def jumps_pay(survey: Survey) -> bool:
+    if len(survey.modes) < 2 or survey.approximation is None:
+        return False
+    efficiency = survey.approximation.efficiency
+    workable = efficiency > LEAST_EFFICIENCY or survey.approximation.mixture.dimension <= MOST_SLICED
+    return efficiency > GOOD_EFFICIENCY or (workable and 1 - survey.modes[0].weight > LEAST_RIVAL_WEIGHT)
+
+
+def plan_jumps(model: Graph, survey: Survey) -> Plan:
+    """One step moves all that the search could not collapse."""
+    approximation = survey.approximation
+    assert approximation is not None
+    order = approximation.reduced.order
+    searched = approximation.reduced.target
+    variables = tuple(order.rest.variables.values())
+    target = Target(variables, tuple(searched.surface.axes), searched.charts, tuple(searched.surface.terms))
+    why = f"the posterior has {len(survey.modes)} separate modes"
+    jumps = Jumps(variables, why, target, approximation.mixture, approximation.efficiency)
+    collapsed = [
+        DirectDraw.of(law, "jumps are accepted more often without it") for law in reversed(order.laws)
+    ]
+    return Plan(model, order.rest, [jumps], collapsed, {})
