@@ -84,7 +84,8 @@ def print_table(runs):
     ):
         print(
             f"| {kind} | {sampler} | {len(group)} | {group['right'].mean():.1%} "
-            f"| {group['silent'].mean():.1%} | {group['seconds'].median():.2f} | {group['search'].median():.2f} |"
+            f"| {group['silent'].mean():.1%} | {group['seconds'].median():.2f} "
+            f"| {group['search'].median():.2f} |"
         )
 
 

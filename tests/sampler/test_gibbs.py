@@ -159,8 +159,8 @@ def test_every_chain_finds_both_components_and_keeps_the_labelling_of_the_priors
         z = pm.Categorical("z", pm.Dirichlet("w", np.ones(2)), shape=120)
         mu = pm.Normal("mu", centres, 10 if centres[0] else 1000)
         pm.Normal("y", mu[z], tau=pm.Gamma("tau", 1, 1), observed=y)
-    found = bp.gibbs(model, 100, chains=20, random_seed=1).posterior["mu"].mean("draw").values
-    assert (np.abs((found if centres[0] else np.sort(found)) - [535, 555]) < 2).all()
+    found = bp.gibbs(model, 100, chains=20, random_seed=1).posterior["mu"].values
+    assert (np.abs((found if centres[0] else np.sort(found)).mean(axis=1) - [535, 555]) < 2).all()
 
 
 def test_an_empty_group_has_empty_draws():
