@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-LETTER = 0.52
+MATH_LETTER = 0.52
 TEXT_LETTER = 0.47
 SCRIPT = 0.72  # the size of an exponent or an index
 INDENT = 2.0  # of each line after the first, as \qquad
@@ -35,11 +35,11 @@ _NAMED_ARGUMENT = 3  # added for the = of "mean = 0", which within brackets is n
 
 
 @dataclass(frozen=True)
-class _Node:
+class _Group:
     """One token, or a group: braces, a pair of brackets, an environment, a fraction or a script."""
 
     opening: str
-    children: tuple[_Node, ...] = ()
+    children: tuple[_Group, ...] = ()
     closing: str = ""
 
     @property
@@ -50,20 +50,20 @@ class _Node:
     def width(self) -> float:
         widths = [child.width for child in self.children]
         if self.opening in (r"\frac", r"\tfrac"):
-            return max(widths) + LETTER
+            return max(widths) + MATH_LETTER
         if self.opening in ("^", "_"):
             return SCRIPT * sum(widths)
         if self.opening.startswith(r"\begin"):
             rows = self.latex[len(self.opening) : -len(self.closing)].split(r"\\")
-            return max(map(width_of, rows)) + 4 * LETTER
+            return max(map(width_of, rows)) + 4 * MATH_LETTER
         if self.closing:
-            return sum(widths) + (0 if self.opening == "{" else 2 * LETTER)
+            return sum(widths) + (0 if self.opening == "{" else 2 * MATH_LETTER)
         if self.opening.endswith("}"):
             return TEXT_LETTER * len(self.opening.partition("{")[2][:-1])
-        return _WIDTHS.get(self.opening, LETTER)
+        return _WIDTHS.get(self.opening, MATH_LETTER)
 
 
-class _Piece(NamedTuple):
+class _Fragment(NamedTuple):
     latex: str
     width: float
     reluctance: int | None  # to start a line with it; None if no line may
@@ -78,30 +78,30 @@ def broken(latex: str, room: float) -> list[str]:
     nodes = _parsed(latex)
     if sum(node.width for node in nodes) <= room:
         return [latex]
-    pieces = list(_pieces(nodes, room - INDENT, depth=0))
+    fragments = list(_fragments(nodes, room - INDENT, depth=0))
     lines: list[str] = []
-    while pieces:
-        end = _line_end(pieces, room - INDENT if lines else room)
-        line = "".join(piece.latex for piece in pieces[:end])
+    while fragments:
+        end = _line_end(fragments, room - INDENT if lines else room)
+        line = "".join(fragment.latex for fragment in fragments[:end])
         lines.append(rf"\qquad {{}}{line}" if lines else line)
-        pieces = pieces[end:]
+        fragments = fragments[end:]
     return lines
 
 
-def _line_end(pieces: list[_Piece], room: float) -> int:
-    """How many pieces the next line takes: up to the most natural place to break, and the last such."""
+def _line_end(fragments: list[_Fragment], room: float) -> int:
+    """How many fragments the next line takes: up to the most natural place to break, and the last such."""
     places = []
     width = 0.0
-    for k, piece in enumerate(pieces):
-        if k > 0 and piece.reluctance is not None:
-            places.append((width < SHORTEST_LINE * room, piece.reluctance, -k))
-        width += piece.width
+    for k, fragment in enumerate(fragments):
+        if k > 0 and fragment.reluctance is not None:
+            places.append((width < SHORTEST_LINE * room, fragment.reluctance, -k))
+        width += fragment.width
         if width > room and places:
             return -min(places)[-1]
-    return len(pieces)
+    return len(fragments)
 
 
-def _pieces(nodes: tuple[_Node, ...], room: float, depth: int) -> Iterator[_Piece]:
+def _fragments(nodes: tuple[_Group, ...], room: float, depth: int) -> Iterator[_Fragment]:
     """The nodes in a row, with the brackets of any that is too wide opened up."""
     previous = ""
     for node in (part for whole in nodes for part in _loosened(whole, room)):
@@ -110,41 +110,41 @@ def _pieces(nodes: tuple[_Node, ...], room: float, depth: int) -> Iterator[_Piec
             reluctance += _NESTED * depth + (_NAMED_ARGUMENT if depth and node.opening in _RELATIONS else 0)
         if node.opening.startswith(r"\left") and node.width > (1 - SHORTEST_LINE) * room:
             # A \left must meet its \right on the same line; brackets of a fixed size need not.
-            yield _Piece(node.opening.replace("left", "Bigl") + " ", LETTER, reluctance)
-            yield from _pieces(node.children, room, depth + 1)
-            yield _Piece(node.closing.replace("right", "Bigr"), LETTER, None)
+            yield _Fragment(node.opening.replace("left", "Bigl") + " ", MATH_LETTER, reluctance)
+            yield from _fragments(node.children, room, depth + 1)
+            yield _Fragment(node.closing.replace("right", "Bigr"), MATH_LETTER, None)
         else:
-            yield _Piece(node.latex, node.width, reluctance)
+            yield _Fragment(node.latex, node.width, reluctance)
         previous = previous if node.opening == " " else node.opening
 
 
-def _loosened(node: _Node, room: float) -> tuple[_Node, ...]:
+def _loosened(node: _Group, room: float) -> tuple[_Group, ...]:
     """The same mathematics in a form that can be broken, if it is too wide for a line."""
     if node.width <= room - INDENT:
         return (node,)
     if node.opening == r"\frac":
-        above, below = (_Node(r"\left(", part.children or (part,), r"\right)") for part in node.children)
-        return above, _Node(r"\Big/"), below
+        above, below = (_Group(r"\left(", part.children or (part,), r"\right)") for part in node.children)
+        return above, _Group(r"\Big/"), below
     if node.opening == "{" and len(node.children) == 1:
         return _loosened(node.children[0], room)
     return (node,)
 
 
-def _parsed(latex: str) -> tuple[_Node, ...]:
+def _parsed(latex: str) -> tuple[_Group, ...]:
     tokens = iter(_TOKEN.findall(latex))
     return tuple(_node(token, tokens) for token in tokens)
 
 
-def _node(token: str, rest: Iterator[str]) -> _Node:
+def _node(token: str, rest: Iterator[str]) -> _Group:
     """The node that begins with `token`, which takes what else it needs from `rest`."""
     if token in (r"\frac", r"\tfrac", "^", "_"):
         arguments = 1 if token in "^_" else 2
-        return _Node(token, tuple(_node(next(rest), rest) for _ in range(arguments)))
+        return _Group(token, tuple(_node(next(rest), rest) for _ in range(arguments)))
     if not re.match(rf"\{{|\\begin|\\left{_DELIMITER}", token):
-        return _Node(token)
-    children: list[_Node] = []
+        return _Group(token)
+    children: list[_Group] = []
     for inner in rest:
         if re.match(rf"\}}|\\end|\\right{_DELIMITER}", inner):
-            return _Node(token, tuple(children), inner)
+            return _Group(token, tuple(children), inner)
         children.append(_node(inner, rest))
-    return _Node(token, tuple(children))
+    return _Group(token, tuple(children))

@@ -17,7 +17,7 @@ class StatusLine:
     def __init__(self, shown: bool) -> None:
         console = Console(stderr=True)
         self._stage = ""
-        self._line = _Line()
+        self._line = _HiddenLine()
         if shown and console.is_jupyter:
             self._line = _NotebookLine()
         elif shown and console.is_terminal:
@@ -38,7 +38,7 @@ class StatusLine:
         self._line.close()
 
 
-class _Line:
+class _HiddenLine:
     """A line that is shown nowhere, as suits a log file."""
 
     def open(self) -> None:
@@ -51,7 +51,7 @@ class _Line:
         pass
 
 
-class _TerminalLine(_Line):
+class _TerminalLine(_HiddenLine):
     def __init__(self, console: Console) -> None:
         self._progress = Progress(
             SpinnerColumn(),
@@ -75,7 +75,7 @@ class _TerminalLine(_Line):
         self._progress.stop()
 
 
-class _NotebookLine(_Line):
+class _NotebookLine(_HiddenLine):
     """Plain text, replaced in place. Rich would use a widget, which a saved notebook shows as an error."""
 
     def __init__(self) -> None:

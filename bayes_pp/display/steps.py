@@ -14,7 +14,7 @@ FORMULA_WIDTH = 42  # em
 LATEX_WIDTH = 84  # characters of a sentence
 TEXT_WIDTH = 96
 
-type Step = Formula | str | pd.DataFrame
+type Entry = Formula | str | pd.DataFrame
 
 
 @dataclass
@@ -22,9 +22,9 @@ class Section:
     """Each step has a label in the margin, and is a formula, a sentence or a small table."""
 
     title: Formula
-    steps: list[tuple[str, Step]] = field(default_factory=list)
+    steps: list[tuple[str, Entry]] = field(default_factory=list)
 
-    def add(self, label: str, *steps: Step) -> None:
+    def add(self, label: str, *steps: Entry) -> None:
         self.steps += [(label if k == 0 else "", step) for k, step in enumerate(steps)]
 
     def text(self) -> str:
@@ -43,7 +43,7 @@ class Section:
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 
-def _text_lines(step: Step) -> list[str]:
+def _text_lines(step: Entry) -> list[str]:
     if isinstance(step, pd.DataFrame):
         return text.table(step, dict.fromkeys(step.columns, lambda cell: _cell(cell).text)).split("\n")
     if isinstance(step, str):
@@ -51,7 +51,7 @@ def _text_lines(step: Step) -> list[str]:
     return [step.written.text]
 
 
-def _latex_lines(step: Step) -> list[str]:
+def _latex_lines(step: Entry) -> list[str]:
     if isinstance(step, pd.DataFrame):
         rows = [step.columns, *step.itertuples(index=False)]
         head, *body = (" & ".join(f"{{{_cell(cell).latex}}}" for cell in row) for row in rows)

@@ -25,7 +25,7 @@ ROUNDS = (11, 11, 13, 15)  # log₂ of the number of Sobol points in each
 ENOUGH_EFFECTIVE = 3_000  # draws, for an error under 0.02 sd
 LEAST_EFFECTIVE = 1_000  # accepted in the last round
 TO_REFIT = 3  # effective draws for each dimension, without which their covariance is not used
-NEGLIGIBLE = 25  # a point this far below the heaviest, in logs, is dropped
+NEGLIGIBLE_DROP = 25  # a point this far below the heaviest, in logs, is dropped
 OFF_THE_EDGE = 1e-12  # keeps a Sobol point from mapping to infinity
 
 
@@ -76,7 +76,7 @@ def _importance_rule(surface: Surface, centre: np.ndarray, root: np.ndarray) -> 
         z, log_proposal = _student_points(surface.dimension, power, seed)
         points = centre + z @ root.T
         log_weights = surface(points) - log_proposal
-        kept = log_weights > np.nanmax(log_weights) - NEGLIGIBLE
+        kept = log_weights > np.nanmax(log_weights) - NEGLIGIBLE_DROP
         weights = special.softmax(log_weights[kept])
         effective = 1 / (weights @ weights)
         if effective > (ENOUGH_EFFECTIVE if power < ROUNDS[-1] else LEAST_EFFECTIVE):

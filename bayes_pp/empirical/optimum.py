@@ -9,17 +9,17 @@ from bayes_pp.posterior.quadrature.newton import Modes, maximise
 from bayes_pp.posterior.quadrature.surface import Surface
 
 # Sizes of a coordinate that is a logarithm or log-odds.
-FARTHEST_LOG = 100.0  # beyond this, products of hyperparameters overflow
+OVERFLOWS_BEYOND = 100.0  # beyond this, products of hyperparameters overflow
 FAR_OUT = 8.0  # within 0.03% of the end of its range
-WIDEST_LOG_STEP = 3.0
+WIDEST_LOG_SD = 3.0
 
 # A rough search from many starts is followed by a fine one from the best.
-ROUGH_TOLERANCE = 1e-4
+ROUGH_GAIN = 1e-4
 ROUGH_ITERATIONS = 200
 FINE_TOLERANCE = 1e-11
 FINEST_STEP = 2e-3  # of the differences, in standard deviations
-ROUNDING = 1e-14  # of a log-likelihood, relative to its size
-LEVEL = 1e-8  # a change in the log-likelihood that counts as none
+RELATIVE_ROUNDING = 1e-14  # of a log-likelihood, relative to its size
+NO_CHANGE = 1e-8  # a change in the log-likelihood that counts as none
 
 # A scan moves one coordinate by each offset and maximises over the others.
 _ONE_WAY = np.concatenate([np.arange(1, 12, 1.5), np.arange(13, 50, 3.0)])
@@ -35,7 +35,7 @@ CHEAP = 7.5e4  # dimension³ × numbers in one evaluation, below which scans and
 class Optimiser:
     def __init__(self, surface: Surface) -> None:
         self.surface = surface
-        self._widest = np.where(surface.logarithmic, WIDEST_LOG_STEP, np.inf)
+        self._widest = np.where(surface.logarithmic, WIDEST_LOG_SD, np.inf)
 
     def maximum(self, is_pooled: Callable[[np.ndarray], bool]) -> Modes:
         """Complete pooling is a plateau that can trap Newton's method, so each axis is also scanned."""
@@ -48,7 +48,7 @@ class Optimiser:
             starts,
             round_roots(starts, 0.5),
             self._widest,
-            tolerance=ROUGH_TOLERANCE,
+            tolerance=ROUGH_GAIN,
             iterations=ROUGH_ITERATIONS,
             merge=True,
         )
@@ -83,17 +83,19 @@ class Optimiser:
         """The axes along which the likelihood does not fall from its maximum, two standard deviations out."""
         moves = 2 * np.concatenate([best.roots[0].T, -best.roots[0].T])
         peak = best.log_densities[0]
-        level = self._log_likelihood(best.points + moves) > peak - LEVEL - 10 * ROUNDING * abs(peak)
-        units = np.where(self.surface.logarithmic, WIDEST_LOG_STEP, _conditional_sds(best))
+        level = self._log_likelihood(best.points + moves) > peak - NO_CHANGE - 10 * RELATIVE_ROUNDING * abs(
+            peak
+        )
+        units = np.where(self.surface.logarithmic, WIDEST_LOG_SD, _conditional_sds(best))
         return set(np.abs(moves[level] / units).argmax(axis=1).tolist())
 
     def _log_likelihood(self, points: np.ndarray) -> np.ndarray:
-        near = (np.abs(points[..., self.surface.logarithmic]) < FARTHEST_LOG).all(axis=-1)
+        near = (np.abs(points[..., self.surface.logarithmic]) < OVERFLOWS_BEYOND).all(axis=-1)
         return np.where(near, self.surface(points), np.nan)
 
     def _refined(self, found: Modes) -> Modes:
         best = found.only(found.log_densities.argmax()[None])
-        noise = ROUNDING * max(1.0, abs(best.log_densities[0]), abs(self.surface.constant))
+        noise = RELATIVE_ROUNDING * max(1.0, abs(best.log_densities[0]), abs(self.surface.constant))
         step = max(FINEST_STEP, 3 * noise ** (1 / 3))  # balances rounding against the third derivative
         return maximise(
             self._log_likelihood,

@@ -26,8 +26,8 @@ from .samplers import metropolis, metropolis_hastings
 from .targets import normal_mixture
 from .transitions import gibbs_chain
 
-Arrays = dict[str, np.ndarray]
-Problem = tuple[pm.Model, dict[str, Any]]  # a model, and the exact posterior of some of its variables
+ByName = dict[str, np.ndarray]
+SolvedModel = tuple[pm.Model, dict[str, Any]]  # a model, and the exact posterior of some of its variables
 CALIBRATION_DRAWS = 600  # a calibration runs hundreds of chains, so each is short
 WARMUP = 200
 
@@ -38,7 +38,7 @@ class Fault:
 
     name: str
     story: str
-    problem: Callable[[], Problem]
+    problem: Callable[[], SolvedModel]
     sampler: Any
     replicates: int = 300  # of a calibration; it takes fewer to convict a sampler than to acquit one
 
@@ -66,7 +66,7 @@ def _walk(log_p: Callable[[Any], float], step: float, start: Any, rng: Generator
 # The mean of four normal values: mu ~ N(0, 1), y ~ N(mu, 1).
 
 
-def normal_mean() -> Problem:
+def normal_mean() -> SolvedModel:
     y = np.array([0.6, 1.9, 1.1, 1.4])
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=y)
@@ -74,8 +74,8 @@ def normal_mean() -> Problem:
 
 
 def random_walk(
-    observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS, step: float = 1.0
-) -> Arrays:
+    observed: ByName, rng: Generator, draws: int = CALIBRATION_DRAWS, step: float = 1.0
+) -> ByName:
     y = observed["y"].tolist()
 
     def log_p(mu: float) -> float:
@@ -87,7 +87,7 @@ def random_walk(
 # Only the size of mu is measured, so its sign is unknown: mu ~ N(0, 3²), y ~ N(|mu|, 0.4²).
 
 
-def unknown_sign() -> Problem:
+def unknown_sign() -> SolvedModel:
     with pm.Model() as model:
         pm.Normal("y", abs(pm.Normal("mu", 0, 3)), 0.4, observed=3.0)
     variance = 1 / (1 / 3**2 + 1 / 0.4**2)
@@ -95,7 +95,7 @@ def unknown_sign() -> Problem:
     return model, {"mu": normal_mixture(1, [-centre, centre], variance**0.5)}
 
 
-def one_sided_start(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
+def one_sided_start(observed: ByName, rng: Generator, draws: int = CALIBRATION_DRAWS) -> ByName:
     y = float(observed["y"])
 
     def log_p(mu: float) -> float:
@@ -107,7 +107,7 @@ def one_sided_start(observed: Arrays, rng: Generator, draws: int = CALIBRATION_D
 # Neal's funnel: the scale of nine values is itself unknown. There are no data, so v stays N(0, 3²).
 
 
-def funnel() -> Problem:
+def funnel() -> SolvedModel:
     with pm.Model() as model:
         pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 3) / 2), shape=9)
     return model, {"v": stats.norm(0, 3)}
@@ -116,7 +116,7 @@ def funnel() -> Problem:
 # Two clusters that the model cannot tell apart: a, b ~ N(0, 4²), and each y is N(a, 1) or N(b, 1).
 
 
-def two_clusters() -> Problem:
+def two_clusters() -> SolvedModel:
     y = np.array([-4.6, -3.9, -3.2, 3.4, 4.1, 4.8])
     with pm.Model() as model:
         means = [pm.Normal("a", 0, 4), pm.Normal("b", 0, 4)]
@@ -131,7 +131,7 @@ def two_clusters() -> Problem:
     return model, {"a": law, "b": law}
 
 
-def either_labelling(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
+def either_labelling(observed: ByName, rng: Generator, draws: int = CALIBRATION_DRAWS) -> ByName:
     y = observed["y"]
 
     def log_p(means: np.ndarray) -> float:
@@ -144,7 +144,7 @@ def either_labelling(observed: Arrays, rng: Generator, draws: int = CALIBRATION_
 # Two causes, their logical "or", and a noisy test of that.
 
 
-def logical_or() -> Problem:
+def logical_or() -> SolvedModel:
     with pm.Model() as model:
         either = pm.Bernoulli("either", pm.math.maximum(pm.Bernoulli("a", 0.2), pm.Bernoulli("b", 0.2)))
         pm.Bernoulli("test", 0.2 + 0.7 * either, observed=1)
@@ -153,7 +153,7 @@ def logical_or() -> Problem:
     return model, {"a": cause, "b": cause, "either": stats.bernoulli(0.36 * 0.9 / evidence)}
 
 
-def one_node_at_a_time(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
+def one_node_at_a_time(observed: ByName, rng: Generator, draws: int = CALIBRATION_DRAWS) -> ByName:
     a, b, either = np.indices((2, 2, 2))
     likelihood = stats.bernoulli.pmf(observed["test"], 0.2 + 0.7 * either)
     joint = np.where(a, 0.2, 0.8) * np.where(b, 0.2, 0.8) * (either == a | b) * likelihood
@@ -164,13 +164,13 @@ def one_node_at_a_time(observed: Arrays, rng: Generator, draws: int = CALIBRATIO
 # A rate from two counts: rate ~ Gamma(3, 2), y ~ Poisson(rate), so the posterior is Gamma(3 + Σy, 2 + 2).
 
 
-def poisson_rate() -> Problem:
+def poisson_rate() -> SolvedModel:
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 3, 2), observed=[1, 2])
     return model, {"rate": stats.gamma(6, scale=1 / 4)}
 
 
-def without_hastings(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
+def without_hastings(observed: ByName, rng: Generator, draws: int = CALIBRATION_DRAWS) -> ByName:
     shape = 3 + int(observed["y"].sum())
     run = metropolis_hastings(
         lambda rate: (shape - 1) * math.log(rate) - 4 * rate,
@@ -184,20 +184,20 @@ def without_hastings(observed: Arrays, rng: Generator, draws: int = CALIBRATION_
     return {"rate": run.draws["x"][0]}
 
 
-def rate_as_scale(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
+def rate_as_scale(observed: ByName, rng: Generator, draws: int = CALIBRATION_DRAWS) -> ByName:
     return {"rate": rng.gamma(3 + observed["y"].sum(), 2 + 2, size=draws)}  # the fault: NumPy wants 1 / 4
 
 
 # A coin: theta ~ Beta(2, 2), y ~ Binomial(4, theta).
 
 
-def coin() -> Problem:
+def coin() -> SolvedModel:
     with pm.Model() as model:
         pm.Binomial("y", 4, pm.Beta("theta", 2, 2), observed=1)
     return model, {"theta": stats.beta(3, 5)}
 
 
-def without_jacobian(observed: Arrays, rng: Generator, draws: int = CALIBRATION_DRAWS) -> Arrays:
+def without_jacobian(observed: ByName, rng: Generator, draws: int = CALIBRATION_DRAWS) -> ByName:
     heads = int(observed["y"])
 
     def log_p(logit: float) -> float:  # the fault: a density of the logit needs the factor θ (1 − θ) too

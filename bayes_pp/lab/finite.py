@@ -22,7 +22,7 @@ from bayes_pp.graph.rows_by_label import matched
 from .run import r_hat_and_ess
 
 MOST_STATES = 1024  # the matrices are dense, and their eigenvalues take a second at this size
-ROUNDING = 1e-8  # probabilities that differ by less than this share are taken as equal
+SAME_PROBABILITY = 1e-8  # probabilities that differ by less than this share are taken as equal
 LEGEND = (
     "A chain keeps its target if a step leaves that distribution unchanged, and has detailed balance if as "
     "much probability flows each way between any two states. It is irreducible if any state can reach any "
@@ -51,7 +51,7 @@ def stochastic(name: str, matrix: ArrayLike) -> np.ndarray:
         raise ValueError(f"{name} must be square; its shape is {S.shape}.")
     require_few_states(len(S))
     for i, row in enumerate(S):
-        if not (np.all(row >= 0) and abs(row.sum() - 1) < ROUNDING):
+        if not (np.all(row >= 0) and abs(row.sum() - 1) < SAME_PROBABILITY):
             raise ValueError(
                 f"Row {i} of {name} is not probabilities: it sums to {row.sum():.6g}, least {row.min():.3g}."
             )
@@ -170,7 +170,7 @@ class FiniteChain(Displayed):
         """Whether the target is stationary: P S = P."""
         P = self.target.to_numpy()
         moves = self.flows.to_numpy() * (1 - np.eye(len(P)))  # staying put would drown a small imbalance
-        return bool(np.allclose(moves.sum(axis=0), moves.sum(axis=1), rtol=ROUNDING, atol=0))
+        return bool(np.allclose(moves.sum(axis=0), moves.sum(axis=1), rtol=SAME_PROBABILITY, atol=0))
 
     @property
     def flows(self) -> pd.DataFrame:
@@ -181,7 +181,7 @@ class FiniteChain(Displayed):
     def detailed_balance(self) -> bool:
         """Whether every flow equals the flow back. That is enough to keep the target, but not needed."""
         flows = self.flows.to_numpy()
-        return bool(np.allclose(flows, flows.T, rtol=ROUNDING, atol=0))
+        return bool(np.allclose(flows, flows.T, rtol=SAME_PROBABILITY, atol=0))
 
     @property
     def spectral_gap(self) -> float:

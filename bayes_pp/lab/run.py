@@ -18,10 +18,10 @@ from bayes_pp.display.text import counted
 from .targets import Target
 
 MOST_ANIMATED = 1000  # moves; each is a picture of its own
-MARGIN = 0.15  # of a plot, as a share of what it has to show
+PLOT_MARGIN = 0.15  # of a plot, as a share of what it has to show
 CURVE_POINTS = 400
 CONTOUR_POINTS = 60  # along each side
-DIAGNOSTICS = (
+ABOUT_DIAGNOSTICS = (
     "`r_hat` is near 1 if the chains agree with each other, and needs two or more. `ess`, the effective "
     "sample size, is the number of independent draws that would be worth as much as these."
 )
@@ -90,7 +90,7 @@ class Run(Displayed):
 
     def document(self) -> Document:
         return Document(
-            self._heading(), [Table(self.summary().reset_index()), Paragraph(DIAGNOSTICS, small=True)]
+            self._heading(), [Table(self.summary().reset_index()), Paragraph(ABOUT_DIAGNOSTICS, small=True)]
         )
 
     def _coordinates(self) -> np.ndarray:
@@ -132,7 +132,7 @@ def _grid(visited: list[Any], proposals: np.ndarray) -> list[np.ndarray]:
     usual = np.nanquantile(proposals.reshape(-1, coordinates), [0.05, 0.95], axis=0)
     points = np.concatenate([np.reshape(x, (-1, coordinates)) for x in (*visited, usual)])
     low, high = points.min(axis=0), points.max(axis=0)
-    margin = MARGIN * np.where(high > low, high - low, 1)
+    margin = PLOT_MARGIN * np.where(high > low, high - low, 1)
     return list(
         np.linspace(low - margin, high + margin, CURVE_POINTS if coordinates == 1 else CONTOUR_POINTS).T
     )

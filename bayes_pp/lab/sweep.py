@@ -16,7 +16,7 @@ from bayes_pp.display.document import Badge, Displayed, Document, Paragraph, Tab
 from bayes_pp.display.plots.lab import sweep_figure
 from bayes_pp.posterior.exact import exact as exact_posterior
 
-from .run import DIAGNOSTICS, Run
+from .run import ABOUT_DIAGNOSTICS, Run
 from .samplers import chain_starts, metropolis
 from .targets import as_target
 
@@ -48,7 +48,7 @@ class Sweep(Displayed):
             self.table.reset_index(), {"verdict": lambda word: Badge(str(word), Verdict(word).tone)}
         )
         return Document(
-            "Metropolis at each step size", [table, Paragraph(f"{LEGEND} {DIAGNOSTICS}", small=True)]
+            "Metropolis at each step size", [table, Paragraph(f"{LEGEND} {ABOUT_DIAGNOSTICS}", small=True)]
         )
 
 

@@ -12,7 +12,8 @@ from bayes_pp.conjugacy.elimination import TooLarge
 from bayes_pp.graph.frames import as_pandas, is_frame
 
 from .domain import Domain, is_gap
-from .inference import UNKNOWN, Engine
+from .engine import UNKNOWN
+from .inference import Engine
 from .wording import READ_CSV_ADVICE, assignments, listing, repeated, unknown_node
 
 type Evidence = Mapping[Any, Any] | pd.Series | None

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .engine import UNKNOWN
 from .evidence import Codebook, Observations, distinct
-from .inference import UNKNOWN, Engine
+from .inference import Engine
 from .uncertainty import Cells, TablePosterior
 
 # Gibbs sampling runs in batches, whose length doubles until their means agree. All are counted in sweeps.
-WARMUP = 50
+WARMUP_SWEEPS = 50
 BATCHES = 10
 SHORTEST_BATCH = 10
 LONGEST_FIRST_BATCH = 160
@@ -23,11 +24,11 @@ LONGEST_BATCH = 1280
 LEAST_VISITS = 1e6  # so little work that a longer run is free
 MOST_VISITS = 1e9
 SETTLED = 0.1  # the Monte Carlo error allowed in a table's means: root mean square, in posterior sds
-MOST_COMPONENTS = 400  # sweeps kept for intervals: four times the effective number that SETTLED asks for
-MOST_KEPT = 2**25  # numbers in those sweeps, which is 256 MiB
+MOST_KEPT_SWEEPS = 400  # sweeps kept for intervals: four times the effective number that SETTLED asks for
+MOST_KEPT_NUMBERS = 2**25  # numbers in those sweeps, which is 256 MiB
 
 
-class _Run(NamedTuple):
+class _Batches(NamedTuple):
     """Each cell's posterior mean and variance, the squared error of that mean, and some of the sweeps."""
 
     mean: np.ndarray
@@ -118,12 +119,12 @@ def _sweeps(
         tables = cells.draw(concentration, rng)
 
 
-def _settled(sweeps: Iterator[np.ndarray], visits: int, cells: Cells, codebook: Codebook) -> _Run:
+def _settled(sweeps: Iterator[np.ndarray], visits: int, cells: Cells, codebook: Codebook) -> _Batches:
     """The first of ever longer runs whose Monte Carlo error is small in every table."""
-    latest = next(islice(sweeps, WARMUP - 1, None))
+    latest = next(islice(sweeps, WARMUP_SWEEPS - 1, None))
     length = int(np.clip(LEAST_VISITS / (BATCHES * visits), SHORTEST_BATCH, LONGEST_FIRST_BATCH))
     while True:
-        run = _run(sweeps, length, cells.normalised(latest), cells)
+        run = _batches(sweeps, length, cells.normalised(latest), cells)
         relative = np.divide(
             run.squared_error, run.variance, out=np.zeros_like(run.mean), where=run.variance > 0
         )
@@ -140,10 +141,10 @@ def _settled(sweeps: Iterator[np.ndarray], visits: int, cells: Cells, codebook: 
             )
 
 
-def _run(sweeps: Iterator[np.ndarray], length: int, centre: np.ndarray, cells: Cells) -> _Run:
+def _batches(sweeps: Iterator[np.ndarray], length: int, centre: np.ndarray, cells: Cells) -> _Batches:
     """Batches of this length. Moments are taken about `centre`, to keep their digits."""
     count = BATCHES * length
-    components = np.clip(MOST_KEPT // len(centre), BATCHES, MOST_COMPONENTS)
+    components = np.clip(MOST_KEPT_NUMBERS // len(centre), BATCHES, MOST_KEPT_SWEEPS)
     stride = -(-count // components)
     batch_shifts = np.zeros((BATCHES, len(centre)))
     square = np.zeros(len(centre))
@@ -156,10 +157,10 @@ def _run(sweeps: Iterator[np.ndarray], length: int, centre: np.ndarray, cells: C
             kept.append(concentration)
     shift = batch_shifts.mean(axis=0)
     squared_error = batch_shifts.var(axis=0, ddof=1) / BATCHES
-    return _Run(np.maximum(centre + shift, 0), square / count - shift**2, squared_error, np.array(kept))
+    return _Batches(np.maximum(centre + shift, 0), square / count - shift**2, squared_error, np.array(kept))
 
 
-def _nearest_dirichlet(run: _Run, cells: Cells) -> np.ndarray:
+def _nearest_dirichlet(run: _Batches, cells: Cells) -> np.ndarray:
     """The Dirichlet rows that have the mean and the total variance of the posterior's."""
     spread = cells.totals(run.variance)
     with np.errstate(divide="ignore", invalid="ignore"):

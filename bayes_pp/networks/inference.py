@@ -10,15 +10,16 @@ import numpy as np
 from bayes_pp.conjugacy.elimination import Table, eliminate
 from bayes_pp.conjugacy.elimination.tables import draw_states
 
+from .engine import UNKNOWN
+
 if TYPE_CHECKING:
     from bayes_pp.networks.engine.directed import DirectedTables
 
-UNKNOWN = -1
-BATCH = 500  # rows at a time, to bound memory and let Ctrl-C through
+ROWS_AT_A_TIME = 500  # rows at a time, to bound memory and let Ctrl-C through
 # NumPy answers up to these sizes, so that a textbook example waits for no compiler.
-FEW_NODES = 12
-FEW_ROWS = 20
-FEW_JOINT_STATES = 1e6
+NUMPY_NODES = 12
+NUMPY_ROWS = 20
+NUMPY_JOINT_STATES = 1e6
 
 
 class Engine:
@@ -65,9 +66,9 @@ class Engine:
         mask = np.zeros(len(self.tables), bool)
         mask[wanted] = True
         if (
-            len(mask) <= FEW_NODES
-            and len(rows) <= FEW_ROWS
-            and self.sizes.prod(dtype=float) <= FEW_JOINT_STATES
+            len(mask) <= NUMPY_NODES
+            and len(rows) <= NUMPY_ROWS
+            and self.sizes.prod(dtype=float) <= NUMPY_JOINT_STATES
         ):
             log_evidence, marginals = self._marginals_uncompiled(rows, wanted)
         else:
@@ -79,7 +80,7 @@ class Engine:
     def predict(self, rows: np.ndarray, wanted: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """As `marginals` with `weigh=False`, for many rows, and with the wanted nodes' columns alone."""
         engine = self
-        if len(rows) >= BATCH:  # enough to repay an engine for just these columns and nodes
+        if len(rows) >= ROWS_AT_A_TIME:  # enough to repay an engine for just these columns and nodes
             kept = self._ancestors([*np.flatnonzero((rows != UNKNOWN).any(axis=0)).tolist(), *wanted])
             number = {v: i for i, v in enumerate(kept)}
             engine = Engine(
@@ -91,8 +92,8 @@ class Engine:
         columns = np.concatenate([np.arange(engine.columns[v], engine.columns[v + 1]) for v in wanted])
         log_evidence = np.empty(len(rows))
         marginals = np.empty((len(rows), len(columns)))
-        for start in range(0, len(rows), BATCH):
-            batch = slice(start, start + BATCH)
+        for start in range(0, len(rows), ROWS_AT_A_TIME):
+            batch = slice(start, start + ROWS_AT_A_TIME)
             log_evidence[batch], wide = engine.marginals(rows[batch], wanted, weigh=False)
             marginals[batch] = wide[:, columns]
         return log_evidence, marginals

@@ -17,9 +17,10 @@ from bayes_pp.display.text import counted
 from bayes_pp.graph.frames import is_frame
 
 from .bif.writer import write_bif
+from .engine import UNKNOWN
 from .evidence import Codebook, Evidence, distinct
 from .fitting import fit_tables
-from .inference import UNKNOWN, Engine
+from .inference import Engine
 from .node import Node
 from .results import MAX_DRAWN, Diagram, Explanation, Marginals
 from .specification import as_list, nodes_from

@@ -11,7 +11,7 @@ from .domain import Domain
 from .wording import assignments, listing, repeated
 
 ROW_TOLERANCE = 0.001  # published tables are rounded to three or four places
-ROUNDING = (
+SUM_ROUNDING = (
     1e-14  # a row this near to summing to 1 stays as written, so that saving and reading change nothing
 )
 MAX_CELLS = 2**25  # in all the tables of a network
@@ -70,7 +70,7 @@ def checked_node(
     with np.errstate(over="ignore", invalid="ignore"):
         totals = rows.sum(axis=1)
     negative = (rows < 0).any(axis=1)
-    faulty = negative | ~(np.abs(totals - 1) <= ROW_TOLERANCE + ROUNDING)
+    faulty = negative | ~(np.abs(totals - 1) <= ROW_TOLERANCE + SUM_ROUNDING)
     if present is not None:
         faulty |= ~present.ravel()
     if faulty.any():
@@ -82,7 +82,7 @@ def checked_node(
         else:
             fault = f"sums to {totals[row]:.6g}, not 1: {listing(rows[row].tolist())}"
         raise ValueError(f"{place(row)}{row_name(domain, parents, row)} {fault}")
-    table = (rows / np.where(np.abs(totals - 1) < ROUNDING, 1, totals)[:, None]).reshape(table.shape)
+    table = (rows / np.where(np.abs(totals - 1) < SUM_ROUNDING, 1, totals)[:, None]).reshape(table.shape)
     table.flags.writeable = False
     return Node(domain, tuple(parents), table)
 

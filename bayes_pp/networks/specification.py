@@ -14,7 +14,7 @@ from .node import MAX_CELLS, Node, checked_node, row_name, table_shape
 from .wording import listing, unknown_node
 
 
-class _Written(NamedTuple):
+class _WrittenTable(NamedTuple):
     """A table as written: an array, a list of (parents' states, row), or None for uniform rows."""
 
     parents: list[Hashable]
@@ -65,9 +65,9 @@ def _domain(name: Hashable, listed: Sequence[Any] | None, in_table: Sequence[Any
     return Domain(name, tuple(pd.Index(list(states), dtype=object, tupleize_cols=False)))
 
 
-def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[Any, Any]) -> _Written:
+def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[Any, Any]) -> _WrittenTable:
     if table is None:
-        return _Written(parents, None, None)
+        return _WrittenTable(parents, None, None)
     if hasattr(table, "dims"):
         return _read_data_array(name, table, parents, nodes)
     if isinstance(table, pd.DataFrame) and name in table.columns and len(set(table) - set(nodes)) == 1:
@@ -84,17 +84,19 @@ def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[An
     return _read_array(name, table, parents)
 
 
-def _read_mapping(name: Hashable, table: Mapping[Any, Any] | pd.Series, parents: list[Hashable]) -> _Written:
+def _read_mapping(
+    name: Hashable, table: Mapping[Any, Any] | pd.Series, parents: list[Hashable]
+) -> _WrittenTable:
     if not parents and any(pd.api.types.is_list_like(row) for _, row in table.items()):
         raise ValueError(f"the table of {name!r} has rows, so name its parents: parents={{{name!r}: [...]}}")
     rows: list[Any] = list(table.items()) if parents else [((), table)]
     named = [state for _, row in rows if isinstance(row, Mapping | pd.Series) for state, _ in row.items()]
     if named:
-        return _Written(parents, list(dict.fromkeys(named)), rows)
-    return _Written(parents, range(np.size(rows[0][1]) if rows else 0), rows)
+        return _WrittenTable(parents, list(dict.fromkeys(named)), rows)
+    return _WrittenTable(parents, range(np.size(rows[0][1]) if rows else 0), rows)
 
 
-def _read_array(name: Hashable, table: Any, parents: list[Hashable]) -> _Written:
+def _read_array(name: Hashable, table: Any, parents: list[Hashable]) -> _WrittenTable:
     if _holds_series(table):
         raise ValueError(
             f"the table of {name!r} is a list of Series, whose labels would be lost; write it as "
@@ -103,7 +105,7 @@ def _read_array(name: Hashable, table: Any, parents: list[Hashable]) -> _Written
     array = _numbers(table, f"the table of {name!r}")
     if not array.ndim:
         raise ValueError(f"the table of {name!r} needs a probability for each state, not one number")
-    return _Written(parents, range(array.shape[-1]), array)
+    return _WrittenTable(parents, range(array.shape[-1]), array)
 
 
 def _holds_series(table: Any) -> bool:
@@ -114,7 +116,7 @@ def _holds_series(table: Any) -> bool:
 
 def _read_data_array(
     name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[Any, Any]
-) -> _Written:
+) -> _WrittenTable:
     """Dimensions are matched to nodes by name, and coordinates to states by label."""
     parents = parents or [dim for dim in table.dims if dim != name]
     if set(table.dims) != {*parents, name}:
@@ -136,7 +138,7 @@ def _wide(name: Hashable, cells: pd.Series) -> pd.DataFrame:
 
 def _read_frame(
     name: Hashable, frame: pd.DataFrame, parents: list[Hashable], nodes: Mapping[Any, Any]
-) -> _Written:
+) -> _WrittenTable:
     """The parents' states are the levels of the index, or else the columns named after them."""
     levels = [level for level in frame.index.names if level is not None]
     parents = parents or levels or [c for c in frame.columns if c in nodes and c != name and len(frame) > 1]
@@ -149,7 +151,7 @@ def _read_frame(
     if not parents and len(frame) != 1:
         raise ValueError(f"the table of {name!r} has {len(frame)} rows, so name its index after its parents")
     keys = frame.index if parents else [()]
-    return _Written(parents, list(frame.columns), list(zip(keys, frame.to_dict("records"), strict=True)))
+    return _WrittenTable(parents, list(frame.columns), list(zip(keys, frame.to_dict("records"), strict=True)))
 
 
 def _node(domain: Domain, parents: list[Domain], rows: Any, room: int) -> Node:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .inference import UNKNOWN, Engine
+from .engine import UNKNOWN
+from .inference import Engine
 from .node import Node
 
 # A draw can round to zero in a cell whose prior is tiny; this keeps the evidence possible all the same.

@@ -13,7 +13,7 @@ from bayes_pp.display.plots.figures import label_fonts, literal, new_figure
 
 from .layout import FONT, Card, drawing
 
-PIXELS_PER_INCH = 80
+LAYOUT_PIXELS_PER_INCH = 80
 POINTS_PER_INCH = 72
 LONGEST_SIDE = 60  # inches
 
@@ -21,7 +21,7 @@ LONGEST_SIDE = 60  # inches
 def network_figure(cards: Sequence[Card]) -> Figure:
     """The figure grows with the network, up to `LONGEST_SIDE`."""
     width, height, arcs, heads, boxes, labels = drawing(cards)
-    inch = max(PIXELS_PER_INCH, max(width, height) / LONGEST_SIDE)
+    inch = max(LAYOUT_PIXELS_PER_INCH, max(width, height) / LONGEST_SIDE)
     pixel = POINTS_PER_INCH / inch
     figure = new_figure(width / inch, height / inch, layout=None)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))

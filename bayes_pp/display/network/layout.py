@@ -16,7 +16,7 @@ from scipy.optimize import isotonic_regression
 from bayes_pp.display.colours import BLUE, ORANGE
 from bayes_pp.display.text import printable
 
-type Point = tuple[float, float]
+type Position = tuple[float, float]
 
 FONT = 11
 LETTER = 6.8  # the width of an average letter
@@ -68,8 +68,8 @@ class Drawing(NamedTuple):
 
     width: float
     height: float
-    arcs: list[list[Point]]
-    heads: list[list[Point]]
+    arcs: list[list[Position]]
+    heads: list[list[Position]]
     boxes: list[Box]
     labels: list[Label]
 

@@ -8,7 +8,7 @@ from bayes_pp.display import html
 from bayes_pp.display.colours import GREY, INK
 from bayes_pp.display.text import counted
 
-from .layout import FONT, Box, Card, Drawing, Label, Point, drawing
+from .layout import FONT, Box, Card, Drawing, Label, Position, drawing
 
 ENLARGED = 1.15  # the layout's type is small beside a notebook's
 BASELINE = 0.35  # how far a line's baseline lies below its middle, in font sizes
@@ -55,5 +55,5 @@ def _text(label: Label) -> str:
     )
 
 
-def _points(points: Sequence[Point]) -> str:
+def _points(points: Sequence[Position]) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)

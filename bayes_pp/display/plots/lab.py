@@ -11,9 +11,9 @@ from .figures import label_fonts, literal, new_figure
 
 LABELLED_STATES = 16
 LETTERS_ACROSS = 30  # that fit under the matrix without being turned
-MOST_DOTS = 60
+MOST_MARKED_STEPS = 60
 LOG_SCALE_BELOW = 0.05
-ROUNDING = 1e-13  # a smaller distance is only rounding error
+LEAST_DISTANCE = 1e-13  # a smaller distance is only rounding error
 VERDICT_MARKERS = {
     "agrees": ("o", SOURCES["metropolis"]),
     "inconclusive": ("s", "white"),
@@ -52,7 +52,7 @@ def finite_chain_figure(matrix: pd.DataFrame, distance: pd.Series, gap: float) -
     figure = new_figure(8.5, 3.7)
     left, right = figure.subplots(1, 2)
     _draw_matrix(left, matrix)
-    _draw_distance(right, distance[distance > ROUNDING], gap)
+    _draw_distance(right, distance[distance > LEAST_DISTANCE], gap)
     return figure
 
 
@@ -76,7 +76,7 @@ def _draw_matrix(ax: Axes, matrix: pd.DataFrame) -> None:
 
 def _draw_distance(ax: Axes, distance: pd.Series, gap: float) -> None:
     steps = distance.index.to_numpy()
-    ax.plot(steps, distance, ".-" if len(steps) < MOST_DOTS else "-", color=INK, label="exact")
+    ax.plot(steps, distance, ".-" if len(steps) < MOST_MARKED_STEPS else "-", color=INK, label="exact")
     if 0 < gap < 1:
         ax.plot(steps, (1 - gap) ** steps, "--", color=GREY, label=f"shrinking by {100 * gap:.3g}% a step")
     if len(steps) and distance.min() < LOG_SCALE_BELOW:

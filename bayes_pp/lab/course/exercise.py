@@ -10,7 +10,7 @@ from bayes_pp.bridge.interrupts import interruptible, stop_if_interrupted
 from bayes_pp.display.document import Code, Displayed, Document, Paragraph, Part
 
 # In units of the second significant figure: half for rounding to it, and a little for rounding twice.
-ROUNDING = 0.6
+ALLOWED_ERROR = 0.6
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,4 +75,4 @@ def as_number(answer: Any) -> float:
 def rounds_to(answer: float, truth: float) -> bool:
     """Whether an answer is right to two significant figures or more."""
     second_figure = 10 ** (math.floor(math.log10(abs(truth))) - 1)
-    return abs(answer - truth) <= ROUNDING * second_figure
+    return abs(answer - truth) <= ALLOWED_ERROR * second_figure

@@ -10,15 +10,15 @@ import numpy as np
 
 from bayes_pp.conjugacy.elimination.order import CHEAP_PER_VARIABLE, MAX_ENTRIES, MAX_NEIGHBOURS, greedy_order
 
+from . import UNKNOWN
 from .compiling import jit
 
-UNKNOWN = -1
 ORDERING_OVERHEAD = 40  # finding an order has a fixed cost, as if there were this many more variables
 
 compiled_order = jit(greedy_order)
 
 
-class Structure(NamedTuple):
+class TableLayout(NamedTuple):
     """The table of v covers members[starts[v]:starts[v + 1]], itself last, and begins at offsets[v]."""
 
     sizes: np.ndarray
@@ -28,7 +28,7 @@ class Structure(NamedTuple):
     offsets: np.ndarray
 
 
-class Values(NamedTuple):
+class TableValues(NamedTuple):
     """All the tables, flattened and joined, and the smallest positive entry of each."""
 
     cells: np.ndarray
@@ -50,9 +50,9 @@ class Buckets(NamedTuple):
 
 
 @jit
-def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def ancestral(layout: TableLayout, row: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The known and wanted variables with their ancestors. All other tables sum to 1."""
-    _, starts, members, _, _ = structure
+    _, starts, members, _, _ = layout
     active = wanted.copy()
     for v in range(len(row) - 1, -1, -1):
         if active[v] or row[v] != UNKNOWN:
@@ -62,14 +62,14 @@ def ancestral(structure: Structure, row: np.ndarray, wanted: np.ndarray) -> np.n
 
 
 @jit
-def relevant(structure: Structure, row: np.ndarray, wanted: np.ndarray, optional: np.ndarray) -> np.ndarray:
+def relevant(layout: TableLayout, row: np.ndarray, wanted: np.ndarray, optional: np.ndarray) -> np.ndarray:
     """The ancestral tables, less the `optional` ones that no unknown variables link to a wanted one.
 
     Leaving those out changes the total, but no wanted marginal.
     """
-    _, starts, members, _, _ = structure
+    _, starts, members, _, _ = layout
     n = len(row)
-    active = ancestral(structure, row, wanted)
+    active = ancestral(layout, row, wanted)
     # Union-find over the unknown variables; group n gathers those linked to a wanted one.
     group = np.empty(n + 1, np.int64)
     anchor = np.empty(n, np.int64)  # a member of the group that each table's unknown variables are in
@@ -99,11 +99,11 @@ def _root(group: np.ndarray, v: int) -> int:
 
 
 @jit
-def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> Buckets:
+def arrange(layout: TableLayout, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> Buckets:
     """Eliminate on paper the unknown variables of the `active` tables: find each item's axes and bucket."""
-    sizes, starts, members, _, _ = structure
+    sizes, starts, members, _, _ = layout
     n = len(sizes)
-    hidden = _hidden(structure, order, row, active)
+    hidden = _hidden(layout, order, row, active)
     rank = np.empty(n, np.int64)
     first = np.empty(n, np.int64)
     for step, v in enumerate(hidden):
@@ -158,9 +158,9 @@ def arrange(structure: Structure, order: np.ndarray, row: np.ndarray, active: np
 
 
 @jit
-def _hidden(structure: Structure, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> np.ndarray:
+def _hidden(layout: TableLayout, order: np.ndarray, row: np.ndarray, active: np.ndarray) -> np.ndarray:
     """The unknown variables of the `active` tables, in `order`."""
-    _, starts, members, _, _ = structure
+    _, starts, members, _, _ = layout
     covered = np.zeros(len(row), np.bool_)
     for v in range(len(row)):
         if active[v]:

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from .buckets import Buckets, Structure, Values, ancestral, arrange, cheap_entries
+from .buckets import Buckets, TableLayout, TableValues, ancestral, arrange, cheap_entries
 from .compiling import jit
 from .propagate import propagate
 
 
 @jit
 def complete_rows(
-    structure: Structure,
-    values: Values,
+    layout: TableLayout,
+    values: TableValues,
     order: np.ndarray,
     rows: np.ndarray,
     runs: np.ndarray,
@@ -26,12 +26,12 @@ def complete_rows(
     empty = np.empty(0)
     for r in range(len(undone)):
         row = rows[runs[r]]
-        buckets = arrange(structure, order, row, ancestral(structure, row, nothing))
+        buckets = arrange(layout, order, row, ancestral(layout, row, nothing))
         undone[r] = cheap_only and buckets.entries > cheap_entries(buckets)
         if not undone[r]:
-            _, memory, logs = propagate(structure, values, row, buckets, nothing, runs, empty, empty)
+            _, memory, logs = propagate(layout, values, row, buckets, nothing, runs, empty, empty)
             for copy in range(runs[r], runs[r + 1]):
-                _draw(structure.sizes, buckets, logs, memory, rng, rows[copy])
+                _draw(layout.sizes, buckets, logs, memory, rng, rows[copy])
     return undone
 
 

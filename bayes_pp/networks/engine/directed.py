@@ -9,10 +9,11 @@ import numpy as np
 from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.conjugacy.elimination.order import TooLarge, plan
 
-from .buckets import UNKNOWN, Structure, Values, arrange, relevant
+from . import UNKNOWN
+from .buckets import TableLayout, TableValues, arrange, relevant
 from .complete import complete_rows
-from .pieces import BOTH_PASSES, MAX_PRODUCTS, pieces
 from .propagate import solve_rows
+from .subqueries import BOTH_PASSES, MAX_PRODUCTS, subqueries
 
 SAMPLED_ROWS = 30  # enough to tell a cheap order from a costly one
 SPARE_MEMORY = 1.25  # times the tables' cells: room for their slices and, in most networks, the messages
@@ -31,7 +32,7 @@ class DirectedTables:
         self.columns = np.cumsum(
             [0, *sizes]
         )  # the states of v are columns[v]:columns[v + 1] of the marginals
-        self._structure = Structure(
+        self._layout = TableLayout(
             sizes=np.array(sizes),
             starts=np.cumsum([0, *map(len, scopes)]),
             members=np.concatenate(scopes),
@@ -39,12 +40,12 @@ class DirectedTables:
             offsets=np.cumsum([0, *(table.size for table in tables)]),
         )
         self._use(np.concatenate([table.ravel() for table in tables]))
-        self._certain = np.flatnonzero(self._structure.sizes == 1)
+        self._certain = np.flatnonzero(self._layout.sizes == 1)
         self._scopes = scopes
-        self._order = self._planned(self._structure.sizes, [])
+        self._order = self._planned(self._layout.sizes, [])
 
     def with_values(self, values: np.ndarray) -> "DirectedTables":
-        """The same structure with other tables, flattened and joined."""
+        """The same layout with other tables, flattened and joined."""
         other = copy.copy(self)
         other._use(values)
         return other
@@ -66,15 +67,15 @@ class DirectedTables:
 
         def solve(at: slice, order: np.ndarray, some: np.ndarray, cheap_only: bool) -> np.ndarray:
             question = known[at], some, optional, self.columns
-            return solve_rows(
-                self._structure, self._values, order, *question, cheap_only, marginals[at], spare
-            )
+            return solve_rows(self._layout, self._values, order, *question, cheap_only, marginals[at], spare)
 
         log_evidence = solve(slice(None), self._order, wanted, cheap_only=True)
         for r in np.flatnonzero(np.isnan(log_evidence)):
             with interruptible():  # only here, since the guard takes a third as long as a cheap row
-                for piece in pieces(self._structure, self._order, known[r], wanted, optional):
-                    (log_evidence[r],) = solve(slice(r, r + 1), piece.order, piece.wanted, cheap_only=False)
+                for subquery in subqueries(self._layout, self._order, known[r], wanted, optional):
+                    (log_evidence[r],) = solve(
+                        slice(r, r + 1), subquery.order, subquery.wanted, cheap_only=False
+                    )
         for v in self._certain[wanted[self._certain]]:
             marginals[:, self.columns[v]] = rows[:, v] == UNKNOWN
         return log_evidence, marginals
@@ -84,11 +85,11 @@ class DirectedTables:
         drawn = rows.astype(np.int64).repeat(copies, axis=0)
         drawn[:, self._certain] = 0
         runs = np.append(0, copies.cumsum())
-        tables = self._structure, self._values
+        tables = self._layout, self._values
         nothing = np.zeros(rows.shape[1], bool)
         for r in np.flatnonzero(complete_rows(*tables, self._order, drawn, runs, True, rng)):
-            (piece,) = pieces(self._structure, self._order, drawn[runs[r]], nothing, nothing)
-            complete_rows(*tables, piece.order, drawn, runs[r : r + 2], False, rng)
+            (subquery,) = subqueries(self._layout, self._order, drawn[runs[r]], nothing, nothing)
+            complete_rows(*tables, subquery.order, drawn, runs[r : r + 2], False, rng)
         return drawn
 
     def suit_order_to(self, rows: np.ndarray, wanted: np.ndarray) -> None:
@@ -96,16 +97,14 @@ class DirectedTables:
 
         A lone wanted variable may go last, which spares the return pass.
         """
-        structure = self._structure
-        sizes = np.where((rows != UNKNOWN).all(axis=0), 1, structure.sizes)
+        layout = self._layout
+        sizes = np.where((rows != UNKNOWN).all(axis=0), 1, layout.sizes)
         choices = [(self._order, BOTH_PASSES), (self._planned(sizes, []), BOTH_PASSES)]
         if wanted.sum() == 1:
             choices.append((self._planned(sizes, np.flatnonzero(wanted).tolist()), 1))
         sample = rows[:: len(rows) // SAMPLED_ROWS + 1].astype(np.int64)
-        cases = [(row, relevant(structure, row, wanted, self._positive)) for row in sample]
-        costs = [
-            passes * sum(arrange(structure, order, *c).entries for c in cases) for order, passes in choices
-        ]
+        cases = [(row, relevant(layout, row, wanted, self._positive)) for row in sample]
+        costs = [passes * sum(arrange(layout, order, *c).entries for c in cases) for order, passes in choices]
         self._order = choices[costs.index(min(costs))][0]
 
     def _planned(self, sizes: np.ndarray, last: list[int]) -> np.ndarray:
@@ -116,6 +115,6 @@ class DirectedTables:
             return np.arange(len(sizes))[::-1].copy()
 
     def _use(self, values: np.ndarray) -> None:
-        starts = self._structure.offsets[:-1]
-        self._values = Values(values, np.minimum.reduceat(np.where(values > 0, values, 1), starts))
+        starts = self._layout.offsets[:-1]
+        self._values = TableValues(values, np.minimum.reduceat(np.where(values > 0, values, 1), starts))
         self._positive = np.minimum.reduceat(values, starts) > 0

@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from .blocks import unsigned
-from .buckets import Buckets, Structure, Values, arrange, cheap_entries, relevant
+from .buckets import Buckets, TableLayout, TableValues, arrange, cheap_entries, relevant
 from .compiling import jit
 from .messages import pass_messages
 
 
 @jit
 def solve_rows(
-    structure: Structure,
-    values: Values,
+    layout: TableLayout,
+    values: TableValues,
     order: np.ndarray,
     rows: np.ndarray,
     wanted: np.ndarray,
@@ -30,18 +30,18 @@ def solve_rows(
     """
     log_evidence = np.empty(len(rows))
     for r in range(len(rows)):
-        buckets = arrange(structure, order, rows[r], relevant(structure, rows[r], wanted, optional))
+        buckets = arrange(layout, order, rows[r], relevant(layout, rows[r], wanted, optional))
         log_evidence[r] = np.nan
         if not (cheap_only and buckets.entries > cheap_entries(buckets)):
-            answer = propagate(structure, values, rows[r], buckets, wanted, columns, marginals[r], spare)
+            answer = propagate(layout, values, rows[r], buckets, wanted, columns, marginals[r], spare)
             log_evidence[r] = answer[0]
     return log_evidence
 
 
 @jit
 def propagate(
-    structure: Structure,
-    values: Values,
+    layout: TableLayout,
+    values: TableValues,
     row: np.ndarray,
     buckets: Buckets,
     wanted: np.ndarray,
@@ -55,9 +55,9 @@ def propagate(
     """
     memory = spare[: buckets.at[-1]] if buckets.at[-1] <= len(spare) else np.empty(buckets.at[-1])
     for logs in (False, True):
-        _slice_tables(structure, values.cells, row, buckets, logs, memory)
+        _slice_tables(layout, values.cells, row, buckets, logs, memory)
         log_evidence = pass_messages(
-            structure.sizes, values.floors, buckets, logs, memory, wanted, columns, marginals
+            layout.sizes, values.floors, buckets, logs, memory, wanted, columns, marginals
         )
         if not math.isnan(log_evidence):
             break
@@ -66,7 +66,7 @@ def propagate(
 
 @jit
 def _slice_tables(
-    structure: Structure,
+    layout: TableLayout,
     values: np.ndarray,
     row: np.ndarray,
     buckets: Buckets,
@@ -74,7 +74,7 @@ def _slice_tables(
     memory: np.ndarray,
 ) -> None:
     """Copy each table that matters into `memory`, sliced at the evidence and with its axes in order."""
-    sizes, starts, members, strides, offsets = structure
+    sizes, starts, members, strides, offsets = layout
     _, axes, low, high, at, _, _, _, _ = buckets
     stride_of = np.empty(len(sizes), np.int64)
     state = np.zeros(len(sizes), np.int64)

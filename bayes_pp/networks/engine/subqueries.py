@@ -8,7 +8,8 @@ import numpy as np
 
 from bayes_pp.conjugacy.elimination.order import CHEAP_PER_VARIABLE, MAX_ENTRIES, RULES, TooLarge
 
-from .buckets import UNKNOWN, Structure, ancestral, arrange, cheap_entries, compiled_order, relevant
+from . import UNKNOWN
+from .buckets import TableLayout, ancestral, arrange, cheap_entries, compiled_order, relevant
 
 MAX_PRODUCTS = 2**33  # entries formed, a block at a time, for one row
 BOTH_PASSES = 2  # the cost of passing messages there and back, against one way
@@ -17,7 +18,7 @@ WORTH_DIVIDING = (
 )  # entries for each variable, since each half needs an order of its own
 
 
-class Piece(NamedTuple):
+class Subquery(NamedTuple):
     """Some of the wanted variables, with the order that finds them and its cost."""
 
     wanted: np.ndarray
@@ -25,12 +26,12 @@ class Piece(NamedTuple):
     entries: float
 
 
-def pieces(
-    structure: Structure, standing: np.ndarray, row: np.ndarray, wanted: np.ndarray, optional: np.ndarray
-) -> list[Piece]:
+def subqueries(
+    layout: TableLayout, standing: np.ndarray, row: np.ndarray, wanted: np.ndarray, optional: np.ndarray
+) -> list[Subquery]:
     """Sums that between them give every wanted marginal, or TooLarge. `standing` is the order to beat."""
-    ordered = partial(_ordered, structure, standing, row, optional)
-    found = _divided(structure, row, ordered(wanted), ordered)
+    ordered = partial(_ordered, layout, standing, row, optional)
+    found = _divided(layout, row, ordered(wanted), ordered)
     if _cost(found) > MAX_PRODUCTS:
         raise TooLarge(
             "the nodes that bear on this query are too densely connected to sum out: it would pass "
@@ -40,16 +41,16 @@ def pieces(
 
 
 def _ordered(
-    structure: Structure, standing: np.ndarray, row: np.ndarray, optional: np.ndarray, wanted: np.ndarray
-) -> Piece:
+    layout: TableLayout, standing: np.ndarray, row: np.ndarray, optional: np.ndarray, wanted: np.ndarray
+) -> Subquery:
     """The cheapest of the standing order and those chosen for this row, for as long as choosing may pay."""
-    active = relevant(structure, row, wanted, optional)
-    buckets = arrange(structure, standing, row, active)
-    best = Piece(wanted, standing, buckets.entries)
-    lengths = np.diff(structure.starts)
+    active = relevant(layout, row, wanted, optional)
+    buckets = arrange(layout, standing, row, active)
+    best = Subquery(wanted, standing, buckets.entries)
+    lengths = np.diff(layout.starts)
     starts = np.append(0, lengths[active].cumsum())
-    members = structure.members[np.repeat(active, lengths)]
-    sizes = np.where(row == UNKNOWN, structure.sizes, 1.0)
+    members = layout.members[np.repeat(active, lengths)]
+    sizes = np.where(row == UNKNOWN, layout.sizes, 1.0)
     removable = np.zeros(len(row), bool)
     removable[buckets.hidden] = True
     for tried, rule in enumerate(RULES):
@@ -59,35 +60,35 @@ def _ordered(
         listed, entries = compiled_order(starts, members, sizes, removable, rule, limit)
         if entries < best.entries:
             order = np.array(listed, dtype=np.int64)
-            piece = Piece(wanted, order, arrange(structure, order, row, active).entries)
-            best = min(best, piece, key=lambda piece: piece.entries)
+            subquery = Subquery(wanted, order, arrange(layout, order, row, active).entries)
+            best = min(best, subquery, key=lambda subquery: subquery.entries)
     return best
 
 
 def _divided(
-    structure: Structure, row: np.ndarray, whole: Piece, ordered: Callable[[np.ndarray], Piece]
-) -> list[Piece]:
+    layout: TableLayout, row: np.ndarray, whole: Subquery, ordered: Callable[[np.ndarray], Subquery]
+) -> list[Subquery]:
     """Halve the wanted variables where that is cheaper, since tables that only one half needs stay apart."""
     if whole.entries <= WORTH_DIVIDING * len(row):
         return [whole]
-    needed = ancestral(structure, row, np.zeros_like(whole.wanted))
+    needed = ancestral(layout, row, np.zeros_like(whole.wanted))
     sinks = []  # the wanted variables that are no ancestor of another, or of the evidence
     for v in np.flatnonzero(whole.wanted)[::-1]:
         if not needed[v]:
             sinks.append(v)
             needed[v] = True
-            needed = ancestral(structure, row, needed)
+            needed = ancestral(layout, row, needed)
     if len(sinks) < 2:
         return [whole]
     first_sinks = np.isin(np.arange(len(row)), sinks[: len(sinks) // 2])
-    half = ancestral(structure, row, first_sinks) & whole.wanted
-    found: list[Piece] = []
+    half = ancestral(layout, row, first_sinks) & whole.wanted
+    found: list[Subquery] = []
     for some in (half, whole.wanted & ~half):
-        found += _divided(structure, row, ordered(some), ordered)
+        found += _divided(layout, row, ordered(some), ordered)
         if _cost(found) >= min(whole.entries, MAX_PRODUCTS):
             return [whole]
     return found
 
 
-def _cost(found: list[Piece]) -> float:
-    return sum(piece.entries for piece in found)
+def _cost(found: list[Subquery]) -> float:
+    return sum(subquery.entries for subquery in found)
