@@ -21,6 +21,7 @@ from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.graph.charts import in_coordinates
 from bayes_pp.graph.factors import Graph, Variable, pointwise_log_density, user_name
+from bayes_pp.graph.sums import in_summed_coordinates
 from bayes_pp.posterior.joint import Joint
 
 from .density import LogRatios, Pointwise, TrueDensity, log_ratios
@@ -77,11 +78,13 @@ def integrated(graph: Graph, name: str, given: Sequence[str]) -> Graph:
     """The graph with as many collapsed as can be of the variables that are linked to `name` and not given."""
     while removable := set(graph.removable()) & set(graph.linked_to(name, given)):
         graph = graph.without(removable)
+    hidden = graph.linked_to(name, given)
+    graph, _ = in_summed_coordinates(graph, keep=set(graph.variables).difference(hidden))
     tied = [other for other in graph.linked_to(name, given) if graph.variables[other].space == "manifold"]
 
     def choices(order: Order) -> Iterator[Conditional]:
-        hidden = {other: order.rest.variables[other] for other in order.rest.linked_to(name, given)}
-        return candidates(replace(order.rest, variables=hidden))
+        left = {other: order.rest.variables[other] for other in order.rest.linked_to(name, given)}
+        return candidates(replace(order.rest, variables=left))
 
     return greedy_order(in_coordinates(graph, tied)[0], choices).rest
 

@@ -418,3 +418,14 @@ def test_a_model_that_pymc_refuses_is_refused_with_both_shapes():
     with pytest.raises(ValueError, match=r"y.*\(40, 1\)") as refusal:
         bp.check(model, {"b": stats.norm()})
     assert "(40,)" in str(refusal.value)
+
+
+def test_a_long_random_walk_is_integrated_out():
+    y = np.random.default_rng(0).normal(size=60).cumsum()
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("start") + pm.Normal("steps", shape=60).cumsum(), 1, observed=y)
+    times = np.arange(1, 61)
+    weights = np.linalg.solve(np.minimum.outer(times, times) + np.eye(60), np.ones(60))
+    precision = 1 + weights.sum()
+    mean, sd = weights @ y / precision, precision**-0.5
+    judge(model, "start", stats.norm(mean, sd), stats.norm(mean, 1.01 * sd))

@@ -1,6 +1,6 @@
 """Chains whose marginal law and autocorrelation time are known.
 
-Run this file to measure the rates in docs/verdicts.md.
+Run this file to measure the rates in docs/comparing.md.
 """
 
 import sys
