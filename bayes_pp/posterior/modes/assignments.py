@@ -8,14 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_pp.expr.nodes import Expr, Reduce, Unknown
+from bayes_pp.expr.nodes import Expr, Reduce, Unknown, Whole
 from bayes_pp.expr.rows import elements, reduce, rewrite
 
 from .ascent import ascend
 from .search import Problem, longest_steps
 from .target import Differentiable
 
+WORK = 3e7  # numbers computed
+FEWEST_STARTS = 4
 MOST_STARTS = 128
+STARTS_PER_ASSIGNMENT = 8  # where there are few assignments, random ones then cover them all
 ITERATIONS = 30
 # Soft assignments lead from a fit to all rows towards one that ignores outliers (Ueda and Nakano 1998).
 TEMPERATURES = (100.0, 10.0)
@@ -32,6 +35,8 @@ def assigned_starts(problem: Problem) -> np.ndarray:
     def guide(node: Expr) -> Expr:
         if not (isinstance(node, Reduce) and node.op == "logsumexp"):
             return node
+        if any(isinstance(part, Whole) for part in node.body.walk()):
+            return node  # as at the end of a hidden Markov model, where it costs much and tells little
         penalty = Unknown(f"\0penalty {len(mixtures)}", int(node.starts[-1]))
         mixtures[penalty] = node
         body = (node.body - elements(penalty)) / elements(temperature)
@@ -44,7 +49,7 @@ def assigned_starts(problem: Problem) -> np.ndarray:
         return np.zeros((0, space.dimension))
     guided = Differentiable(terms, surface.axes)
 
-    def climb(points: np.ndarray, penalties: dict[str, np.ndarray], heat: float) -> np.ndarray:
+    def uphill(points: np.ndarray, penalties: dict[str, np.ndarray], heat: float) -> np.ndarray:
         inputs = penalties | {temperature.name: np.full((len(points), 1), heat)}
 
         def objective(x: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,13 +58,17 @@ def assigned_starts(problem: Problem) -> np.ndarray:
         return ascend(objective, points, space.scale, longest_steps(space), ITERATIONS).points
 
     rng = np.random.default_rng(0)
+    # The log of the number of assignments.
     ways = np.sum([np.log(node.counts).sum() for node in mixtures.values()])
-    count = int(min(MOST_STARTS, problem.ascents, 8 * np.exp(min(ways, 10))))
+    fewest = max(FEWEST_STARTS, *[node.counts.max() for node in mixtures.values()])
+    count = int(max(min(WORK / (ITERATIONS * guided.cost), MOST_STARTS), fewest))
+    if ways < np.log(count / STARTS_PER_ASSIGNMENT):
+        count = round(STARTS_PER_ASSIGNMENT * np.exp(ways))
     penalties = {unknown.name: _penalties(node, count, rng) for unknown, node in mixtures.items()}
-    assigned = climb(space.draws(count, rng), penalties, 1.0)
+    assigned = uphill(space.draws(count, rng), penalties, 1.0)
     softened = assigned[: count // 4 + 1]
     for heat in TEMPERATURES:
-        softened = climb(softened, {name: 0 * values for name, values in penalties.items()}, heat)
+        softened = uphill(softened, {name: 0 * values for name, values in penalties.items()}, heat)
     starts = np.concatenate([assigned, softened])
     return starts[np.isfinite(problem.log_density(starts))]
 

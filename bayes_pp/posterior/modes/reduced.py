@@ -13,6 +13,7 @@ from bayes_pp.conjugacy.order import Order, greedy_order
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Graph
 
+from .compiled import Compiled
 from .mixture import Copies
 from .newton import Modes, possible
 from .search import Problem
@@ -21,6 +22,8 @@ from .symmetry import Symmetry, all_copies, canonical
 from .target import Differentiable, Target
 
 MOST_CELLS = 200_000  # of a discrete variable that is summed out at every evaluation
+COMPILED_FROM = 1e4  # numbers computed for one point; below this, compiling takes longer than it saves
+COMPILED_GAIN = 3  # how much more work compiled code is given
 MOST_COPIES = 24  # beyond this, a mode's symmetric copies are taken to be too far apart to overlap
 # A point is a spike if a log scale has run this far, or if its width is lost in the rounding of its place.
 FARTHEST_LOGARITHM = 60.0
@@ -60,8 +63,15 @@ class Reduced:
     def space(self) -> SearchSpace:
         return SearchSpace(self.target.smooth)
 
-    def problem(self, work: float) -> Problem:
-        return Problem(self.target.smooth, self.space, self._gradient, is_mode=self._is_regular, work=work)
+    def problem(self, work: float, may_compile: bool = False) -> Problem:
+        """`work` is in the units of `search.WORK`."""
+        problem = Problem(self.target.smooth, self.space, self._gradient, is_mode=self._is_regular, work=work)
+        if not (may_compile and self.space.cost > COMPILED_FROM and self._differentiable.slopes):
+            return problem
+        compiled = Compiled(self._differentiable)
+        return replace(
+            problem, log_density=compiled.log_density, gradient=compiled.gradient, work=COMPILED_GAIN * work
+        )
 
     def symmetric(self, problem: Problem, symmetries: Sequence[Symmetry]) -> Problem:
         """The same search for one copy of each mode."""

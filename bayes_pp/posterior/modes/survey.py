@@ -25,7 +25,7 @@ from .reduced import Reduced, collapsed_for_search
 from .result import Approximation, Mode, Survey
 from .search import FEW_DIMENSIONS, Problem, dips, find_modes, first_starts
 from .structure import is_concave_in, is_log_concave, is_ordinary_hierarchy
-from .symmetry import Symmetry, canonical
+from .symmetry import Relabel, Symmetry, canonical
 
 MOST_DIMENSIONS = 300  # after collapsing; the curvature at a mode costs the cube of this
 MOST_CURVATURE_COST = 2e6  # the dimension times the numbers computed for one point
@@ -83,7 +83,8 @@ def _survey(graph: Graph) -> Survey:
     curvature_cost = order.size_left * reduced.target.surface.cost
     if order.size_left > MOST_DIMENSIONS or (has_effects and curvature_cost > MOST_CURVATURE_COST):
         return _partly_searched(graph, f"a search in {order.size_left:,} dimensions would take too long")
-    return _searched(graph, reduced, LIGHT_WORK if hierarchy else FULL_WORK)
+    problem = reduced.problem(LIGHT_WORK) if hierarchy else reduced.problem(FULL_WORK, may_compile=True)
+    return _searched(graph, reduced, problem)
 
 
 def _is_number(graph: Graph, integer: Variable) -> bool:
@@ -123,8 +124,15 @@ def _symmetries_at(graph: Graph, state: State) -> tuple[Symmetry, ...]:
     return tuple(
         symmetry
         for symmetry in symmetries
-        if not childless.issuperset(symmetry.variables) and not is_concave_in(graph, symmetry.variables)
+        if not childless.issuperset(symmetry.variables) and _may_separate(symmetry, graph)
     )
+
+
+def _may_separate(symmetry: Symmetry, graph: Graph) -> bool:
+    """Exchangeable integers do not make separate modes, nor do variables in which the density is concave."""
+    if all(graph.variables[name].discrete for name in symmetry.variables):
+        return any(isinstance(action, Relabel) for action in symmetry.actions)
+    return not is_concave_in(graph, symmetry.variables)
 
 
 def _partly_searched(graph: Graph, why: str) -> Survey:
@@ -153,9 +161,8 @@ def _from_part(graph: Graph, part: Survey, summary: str) -> Survey:
     return Survey(summary, symmetries=symmetries, doubt=doubt if len(rivals) > 1 else None, starts=starts)
 
 
-def _searched(graph: Graph, reduced: Reduced, work: float) -> Survey:
+def _searched(graph: Graph, reduced: Reduced, problem: Problem) -> Survey:
     rng = np.random.default_rng(0)
-    problem = reduced.problem(work)
     starts = assigned_starts(problem)
     tried = np.concatenate([starts, first_starts(problem)])
     heights = possible(reduced.target.surface(tried))
