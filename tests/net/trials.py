@@ -225,10 +225,12 @@ class Trial:
         with time_limit(HANG):
             posterior = bp.gibbs(self.case.model, **options).posterior
         draws = {name: posterior[name].values for name in self.case.family.density.output_names}
-        result = self._verdict(draw_faults(draws, self.truth(second), standard_errors))
-        if second and result.outcome == "wrong" and self._shows_trouble(draws, posterior.attrs):
+        result = self._verdict(draw_faults(draws, self.truth(second=False), standard_errors))
+        if not second or result.outcome != "wrong":
+            return result
+        if self._shows_trouble(draws, posterior.attrs):
             return Result("declined", "the draws are off, and the run shows that it has not converged")
-        return result
+        return self._verdict(draw_faults(draws, self.truth(second=True), standard_errors))
 
     def _shows_trouble(self, draws, attrs):
         if attrs.get("convergence_warnings"):
