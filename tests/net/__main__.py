@@ -1,6 +1,7 @@
 """Run the net from the folder `tests`: `python -m net 0 5000` for a range of seeds."""
 
 import argparse
+import gc
 import json
 import logging
 import sys
@@ -66,6 +67,7 @@ def main():
     options = parser.parse_args()
     seeds = range(*options.seeds) if len(options.seeds) > 1 else options.seeds
     logging.getLogger("bayes_pp").setLevel(logging.ERROR)  # short runs often warn
+    gc.set_threshold(100_000)  # PyTensor makes so many objects that collections would fill a call's patience
     rows = []
     for row in records(seeds, options.functions, options.patience, options.share):
         call = row.pop("call")

@@ -62,8 +62,9 @@ class Family:
     def __init__(self, seed):
         self.structure = grow(seed)
         values = self.draw_numbers(World(np.random.default_rng(0)))
-        for name, shape in self.structure.observed.items():
-            values[name] = self.with_gap(name, np.arange(shape[0]) + 1.0)
+        for i, name in enumerate(self.structure.observed):
+            # These only hold a place. They differ, since PyTensor would merge equal constants.
+            values[name] = self.with_gap(name, np.arange(self.structure.rows) + 100.0 * i + 100)
         source = write(self.structure, values)
         self.model = build(source)
         self.density = Density(self.model)

@@ -61,7 +61,7 @@ class Structure:
     statements: list[str] = field(default_factory=list)
     numbers: dict[str, Callable] = field(default_factory=dict)  # how to draw each from a World
     columns: dict[str, Callable] = field(default_factory=dict)  # likewise, with one value for each row
-    observed: dict[str, tuple] = field(default_factory=dict)  # the shape of each observed variable
+    observed: list[str] = field(default_factory=list)
     missing: dict[str, int] = field(default_factory=dict)  # the row that it lacks
     supports: dict[str, range | None] = field(default_factory=dict)  # of discrete variables; None if endless
     stand_ins: dict[str, str] = field(default_factory=dict)  # a proper prior to simulate each flat one from
@@ -562,7 +562,7 @@ class Grammar:
         else:
             call = self.real_likelihood()
         name = self.state("y", call, f"observed=y{self.named + 1}_data")
-        self.structure.observed[name] = (self.structure.rows,)
+        self.structure.observed.append(name)
         simple = not call.startswith(("Censored", "NormalMixture", "ZeroInflated"))
         if lacks_a_row and simple and len(support or ()) <= self.states:
             self.structure.missing[name] = int(self.rng.integers(self.structure.rows))

@@ -70,12 +70,14 @@ def is_refusal(error):
 
 def confirm_density(model, density, data, prior_draws):
     """PyMC's default backend rewrites more than ours does, which can change a rounded result."""
-    compiled = model.compile_logp()
-    ours, _ = density(prior_draws, data)
-    for i, logp in enumerate(ours):
+    graph = [model.logp(), *model.replace_rvs_by_values(model.unobserved_RVs)]
+    compiled = model.compile_fn(graph, inputs=model.value_vars, on_unused_input="ignore")
+    logp, outputs = density(prior_draws, data)
+    for i in np.flatnonzero(np.isfinite(logp)):
         point = {model.rvs_to_values[rv].name: prior_draws[rv.name][i] for rv in model.free_RVs}
-        if np.isfinite(logp) and not np.isclose(logp, compiled(point), rtol=1e-6, atol=1e-6):
-            raise Unreliable("PyMC's density depends on its backend")
+        for ours, theirs in zip([logp, *outputs.values()], compiled(point), strict=True):
+            if not np.allclose(ours[i], theirs, rtol=1e-6, atol=1e-9, equal_nan=True):
+                raise Unreliable("PyMC's values depend on its backend")
 
 
 class Trial:

@@ -3,6 +3,7 @@
 import cloudpickle
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytest
 from net.density import Density, uncompiled
 from scipy import linalg, stats
@@ -137,6 +138,28 @@ def test_any_coordinates_keep_the_density(spelling):
     assert set(changes) == {"mu", "theta"}
     assert ("tau" in copy.effects["theta"].scale_names) == (spelling not in ("flat", "correlated"))
     assert_same_posterior(model, copy.rewritten(changes))
+
+
+def test_named_axes_are_lined_up():
+    with pm.Model(coords={"row": range(2), "column": range(4)}) as model:
+        scale = pmd.HalfNormal("tau", 5, dims="row")
+        theta = pmd.Normal("theta", pmd.Normal("mu", 0, 5, dims="column"), scale, dims=("column", "row"))
+        pm.Normal("y", theta.transpose("row", "column").values.ravel(), ERRORS, observed=EFFECTS)
+    new = bp.rewrite(model)
+    assert "theta_raw" in new.named_vars
+    with uncompiled():
+        mu, tau, theta = pm.draw(
+            [new["mu"], new["tau"], new["theta"]], 300, random_seed=1, mode="FAST_COMPILE"
+        )
+    assert stats.kstest(((theta - mu[:, :, None]) / tau[:, None]).ravel(), "norm").pvalue > 0.001
+    [finding] = funnels(model, flat_draws(model))
+    assert "pmd.Deterministic('theta', mu + tau * theta_raw" in finding.advice
+
+
+def test_a_variable_with_no_elements_is_copied():
+    with schools() as model:
+        pm.Normal("nothing", model["mu"], shape=0)
+    assert {rv.name for rv in bp.rewrite(model).free_RVs} == {"mu", "tau", "theta_raw", "nothing"}
 
 
 def test_the_comparison_sees_another_posterior():

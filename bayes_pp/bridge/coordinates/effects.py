@@ -1,6 +1,6 @@
 """Effects: free variables that are made of independent elements, each with a location and a scale."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,9 @@ from pytensor.scalar import Mul
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random import basic as laws
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.xtensor.vectorization import XRV
+
+from bayes_pp.bridge.density import as_plain
 
 type Tensor = Any
 
@@ -97,20 +100,20 @@ def free_parents(*tensors: Tensor) -> list[Tensor]:
 def unconstrained(variable: Tensor) -> Tensor:
     """The coordinates in which NUTS moves a free variable."""
     transform = variable.owner.op.transform
-    return (
-        variable if transform is None else transform.forward(variable, *variable.owner.inputs[0].owner.inputs)
-    )
+    inputs = variable.owner.inputs[0].owner.inputs
+    return as_plain(variable if transform is None else transform.forward(variable, *inputs))
 
 
 def effect_of(variable: Tensor, fgraph: FunctionGraph) -> Effect | None:
     """The variable as an effect, or None if it is not one."""
     prior = variable.owner.inputs[0]
+    if isinstance(prior.owner.op, XRV):
+        return _with_named_axes(variable, prior)
     op = prior.owner.op
     # A transform of the user's own, such as `ordered`, is a constraint that new coordinates would lose.
     if type(variable.owner.op.transform) is not type(_default_transform(op, prior)):
         return None
-    # Coordinates that follow a discrete parent would make each of its moves drag the effect along.
-    if any(parent.dtype != prior.dtype for parent in free_parents(prior)):
+    if _has_discrete_parent(prior):
         return None
     for kind, read in READERS.items():
         if isinstance(op, kind):
@@ -119,14 +122,39 @@ def effect_of(variable: Tensor, fgraph: FunctionGraph) -> Effect | None:
     return None
 
 
+def _with_named_axes(variable: Tensor, prior: Tensor) -> Effect | None:
+    """A variable of `pymc.dims`, whose parameters are lined up with it by the names of their axes."""
+    op = prior.owner.op
+    if variable.owner.op.transform is not None or not isinstance(op.core_op, tuple(LOCATION_SCALE)):
+        return None
+    if _has_discrete_parent(prior):
+        return None
+    parameters = [
+        parameter.values.dimshuffle(
+            [parameter.dims.index(d) if d in parameter.dims else "x" for d in prior.dims]
+        )
+        for parameter in op.dist_params(prior.owner)
+    ]
+    return _with_likeness(_from_parameters(variable, op.core_op, parameters))
+
+
+def _has_discrete_parent(prior: Tensor) -> bool:
+    """Coordinates that follow a discrete parent would make each of its moves drag the effect along."""
+    return any(not parent.dtype.startswith("float") for parent in free_parents(prior))
+
+
 def _location_scale(variable: Tensor, prior: Any) -> Effect:
-    family, names = next(entry for kind, entry in LOCATION_SCALE.items() if isinstance(prior.op, kind))
-    *others, location, scale = prior.op.dist_params(prior)
+    return _from_parameters(variable, prior.op, prior.op.dist_params(prior))
 
-    def law(*parameters: Tensor, shape: tuple[int, ...]) -> Tensor:
-        return family.dist(**dict(zip(names, [*others, *parameters], strict=True)), shape=shape)
 
-    return Effect(variable, family.__name__, variable, location, scale, law)
+def _from_parameters(variable: Tensor, op: Any, parameters: Sequence[Tensor]) -> Effect:
+    family, names = next(entry for kind, entry in LOCATION_SCALE.items() if isinstance(op, kind))
+    *others, location, scale = parameters
+
+    def law(*new: Tensor, shape: tuple[int, ...]) -> Tensor:
+        return family.dist(**dict(zip(names, [*others, *new], strict=True)), shape=shape)
+
+    return Effect(variable, family.__name__, as_plain(variable), location, scale, law)
 
 
 def _flat(variable: Tensor, prior: Any) -> Effect:

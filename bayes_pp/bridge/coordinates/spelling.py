@@ -7,10 +7,14 @@ from pymc.model.fgraph import ModelVar
 from pytensor.graph.basic import Constant
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.xtensor.basic import XTensorFromTensor
+from pytensor.xtensor.type import XTensorType
+from pytensor.xtensor.vectorization import XElemwise
 
 from .effects import LOCATION_SCALE, Effect, Tensor
 
 MOST_NUMBERS = 20  # in an array that is written out
+PARAMETER_NAMES = {family.__name__: names for family, names in LOCATION_SCALE.values()}
 OPERATORS = {"add": " + ", "sub": " - ", "mul": " * ", "true_div": " / ", "pow": " ** "}
 FUNCTIONS = ("exp", "log", "sqrt", "abs")
 
@@ -36,11 +40,15 @@ def spelled(tensor: Tensor) -> str:
         return numbers(tensor.data)
     if node is None or isinstance(node.op, ModelVar):
         return reference(tensor.name)
-    if isinstance(node.op, DimShuffle) and node.op.is_left_expand_dims:
+    if isinstance(node.op, XTensorFromTensor) or (
+        isinstance(node.op, DimShuffle) and node.op.is_left_expand_dims
+    ):
         return spelled(node.inputs[0])
     if isinstance(node.op, AdvancedSubtensor) and node.op.idx_list == (0,):
         return "{}[{}]".format(*map(spelled, node.inputs))
-    operation = getattr(node.op.scalar_op, "name", None) if isinstance(node.op, Elemwise) else None
+    operation = (
+        getattr(node.op.scalar_op, "name", None) if isinstance(node.op, Elemwise | XElemwise) else None
+    )
     if operation in OPERATORS:
         return f"({OPERATORS[operation].join(map(spelled, node.inputs))})"
     if operation in FUNCTIONS:
@@ -58,6 +66,7 @@ class Lines:
         dims = effect.variable.owner.op.dims
         self.dims = f", dims={dims!r}" if dims else ""
         self.size = self.dims or (f", shape={shape}" if shape else "")
+        self.module = "pmd" if isinstance(effect.variable.type, XTensorType) else "pm"
         self.lines: list[str] = []
 
     def part(self, tensor: Tensor, role: str) -> str:
@@ -70,8 +79,8 @@ class Lines:
     def finish(self, family: str, arguments: str, value: str) -> str:
         name = self.effect.name
         target = f"{name} = " if reference(name) == name else ""
-        self.lines.append(f"{self.raw} = pm.{family}({self.raw_name!r}, {arguments}{self.size})")
-        self.lines.append(f"{target}pm.Deterministic({name!r}, {value}{self.dims})")
+        self.lines.append(f"{self.raw} = {self.module}.{family}({self.raw_name!r}, {arguments}{self.size})")
+        self.lines.append(f"{target}{self.module}.Deterministic({name!r}, {value}{self.dims})")
         return "\n".join(self.lines)
 
 
@@ -82,7 +91,7 @@ def partly_centred(effect: Effect, raw_name: str, shape: tuple[int, ...], weight
     are all made non-centred.
     """
     code = Lines(effect, raw_name, shape)
-    if effect.elements is effect.variable:
+    if effect.family in PARAMETER_NAMES:
         return _elementwise(code, weights)
     return _linked(code)
 
@@ -90,10 +99,9 @@ def partly_centred(effect: Effect, raw_name: str, shape: tuple[int, ...], weight
 def _elementwise(code: Lines, weights: np.ndarray) -> str:
     effect = code.effect
     prior = effect.variable.owner.inputs[0].owner
-    names = next((names for kind, (_, names) in LOCATION_SCALE.items() if isinstance(prior.op, kind)), ())
-    others = [code.part(parameter, "nu") for parameter in prior.op.dist_params(prior)[:-2]]
-    location = code.part(effect.location, "location")
-    scale = code.part(effect.scale, "scale")
+    names = PARAMETER_NAMES[effect.family]
+    roles = [*names[:-2], "location", "scale"]
+    *others, location, scale = map(code.part, prior.op.dist_params(prior), roles)
     if effect.multipliers:
         factors = [code.part(factor, f"factor{i}") for i, factor in enumerate(effect.multipliers)]
         stretch = f"({' * '.join(factors)})" if len(factors) > 1 else factors[0]

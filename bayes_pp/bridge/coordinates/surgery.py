@@ -110,7 +110,9 @@ class ModelCopy:
         self._free = {output.owner.op.name: output for output in self._fgraph.outputs if is_free(output)}
         with python_mode():
             shapes = model.eval_rv_shapes()
-        self._draws = {name: np.reshape(draws[name], (-1, *shapes[name])) for name in self._free}
+        self._draws = {
+            name: np.reshape(draws[name], (len(draws[name]), *shapes[name])) for name in self._free
+        }
         found = [effect_of(variable, self._fgraph) for variable in self._free.values()]
         self.effects = {effect.name: effect for effect in found if effect and self._draws[effect.name].size}
         self.order = self._ordered()
@@ -131,7 +133,9 @@ class ModelCopy:
         order = nx.lexicographical_topological_sort(
             before, key=lambda name: (name in self.effects, self._draws[name].size)
         )
-        return [name for name in order if self._free[name].dtype.startswith("float")]
+        return [
+            name for name in order if self._free[name].dtype.startswith("float") and self._draws[name].size
+        ]
 
     def _scaled(self, effect: Effect) -> bool:
         """Whether the multipliers are scales: continuous, positive, and no more than one for each element."""
@@ -224,7 +228,7 @@ class ModelCopy:
         dims = effect.variable.owner.op.dims
         same_elements = new.rotation is None and shape == self.shape_of(effect.name)
         raw = model_free_rv(prior, value, transform, name, *(dims if same_elements else ()))
-        restored = effect.restore(shift + stretch * raw).astype(effect.variable.dtype)
+        restored = like(effect.variable, effect.restore(shift + stretch * raw).astype(effect.variable.dtype))
         self._fgraph.replace(
             effect.variable, model_deterministic(restored, effect.name, *dims), import_missing=True
         )
