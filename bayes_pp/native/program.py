@@ -58,10 +58,10 @@ class Program:
         """Where the elements of these variables lie in `values`."""
         return np.concatenate([np.zeros(0, dtype=np.int64), *[self._positions[name] for name in names]])
 
-    def temporary(self, size: int) -> Ref:
-        """A place that expressions can read like a variable."""
+    def temporary(self, size: int, place: Place | None = None) -> Ref:
+        """A new or given place, which expressions can then read like a variable."""
         unknown = Unknown(f"\0{len(self.state)}", size)
-        self.state[unknown.name] = Buffer(size).at(0)
+        self.state[unknown.name] = (place or Buffer(size)).at(0)
         return elements(unknown)
 
     def store(self, stores: Sequence[Store], row_j: bool = False) -> list[Routine]:

@@ -5,10 +5,12 @@ import math
 from .jit import inlined, primitive
 from .pointers import choose, from_bits, to_bits
 
-LOG_2_HIGH, LOG_2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+# log 2 in two parts, of which the first has so few bits that its multiples are exact.
+LOG_2_HIGH = 6.93147180369123816490e-01
+LOG_2_LOW = 1.90821492927058770002e-10
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
-STIRLING_FROM = 8.0
+STIRLING_FROM = 8.0  # from here on, six terms of the series give every digit
 
 
 @inlined
@@ -29,6 +31,17 @@ def exp(x: float) -> float:
 
 
 @inlined
+def _artanh_rest(s: float) -> float:
+    """2 artanh(s) − 2 s, for |s| up to 3 − √8."""
+    z = s * s
+    z2 = z * z
+    z4 = z2 * z2
+    low = (2 / 3 + z * (2 / 5)) + z2 * (2 / 7 + z * (2 / 9))
+    middle = (2 / 11 + z * (2 / 13)) + z2 * (2 / 15 + z * (2 / 17))
+    return s * z * (low + z4 * (middle + z4 * (2 / 19)))
+
+
+@inlined
 def log(x: float) -> float:
     small = x < 1e-300
     word = to_bits(choose(small, x * 2.0**100, x))
@@ -36,12 +49,7 @@ def log(x: float) -> float:
     mantissa = from_bits(word - (power << 52))
     k = from_bits(to_bits(ROUNDER) + power) - ROUNDER - choose(small, 100.0, 0.0)
     s = (mantissa - 1) / (mantissa + 1)
-    z = s * s
-    z2 = z * z
-    z4 = z2 * z2
-    low = (2 / 3 + z * (2 / 5)) + z2 * (2 / 7 + z * (2 / 9))
-    middle = (2 / 11 + z * (2 / 13)) + z2 * (2 / 15 + z * (2 / 17))
-    result = k * LOG_2_HIGH + (2 * s + (s * z * (low + z4 * (middle + z4 * (2 / 19))) + k * LOG_2_LOW))
+    result = k * LOG_2_HIGH + (2 * s + (_artanh_rest(s) + k * LOG_2_LOW))
     return choose(x > 0, choose(x < math.inf, result, x), choose(x == 0, -math.inf, math.nan))
 
 
@@ -53,7 +61,11 @@ def log1p(x: float) -> float:
 
 @inlined
 def softplus(x: float) -> float:
-    return choose(x > 0, x, 0.0) + log1p(exp(-abs(x)))
+    """With u = exp(−|x|), log(1 + u) is 2 artanh(u / (2 + u)), or log 2 + 2 artanh((u − 1) / (u + 3))."""
+    u = exp(-abs(x))
+    halved = u > math.sqrt(2.0) - 1
+    s = (u - choose(halved, 1.0, 0.0)) / (u + choose(halved, 3.0, 2.0))
+    return choose(x > 0, x, 0.0) + (choose(halved, math.log(2.0), 0.0) + (2 * s + _artanh_rest(s)))
 
 
 @inlined
@@ -81,8 +93,11 @@ def positive_lgamma(x: float) -> float:
 @inlined
 def log_rising(a: float, n: float) -> float:
     b = a + n
-    up_a, up_b = choose(a < STIRLING_FROM, STIRLING_FROM, 0.0), choose(b < STIRLING_FROM, STIRLING_FROM, 0.0)
-    low, high, gap = a + up_a, b + up_b, n + (up_b - up_a)
+    up_a = choose(a < STIRLING_FROM, STIRLING_FROM, 0.0)
+    up_b = choose(b < STIRLING_FROM, STIRLING_FROM, 0.0)
+    low = a + up_a
+    high = b + up_b
+    gap = n + (up_b - up_a)
     tails = _stirling_tail(high) - _stirling_tail(low)
     return (low - 0.5) * log1p(gap / low) + gap * (log(high) - 1) + tails + log(_lift(a) / _lift(b))
 

@@ -44,7 +44,7 @@ def gibbs(
     """Sample a PyMC model with a Gibbs sampler derived from its graph; `gibbs_plan` shows the updates.
 
     Each chain keeps `draws` draws, one from every `thin` sweeps, of the free variables and Deterministics, or
-    of `var_names`. Unless `tune` is given, a chain tunes until it has settled: for 500 to 8,000 sweeps.
+    of `var_names`. Unless `tune` is given, a chain tunes until it has settled: for 300 to 9,600 sweeps.
     `collapse=False` gives the plain sweep, one variable at a time. A seed gives the same draws whatever
     `cores` is. Ctrl-C, or `time_limit` seconds of sweeping, returns the draws so far. A run that has not
     converged logs a warning, unless `compute_convergence_checks` is False.

@@ -28,10 +28,9 @@ from bayes_pp.sampler.steps.target import total
 from .chain import Chain
 from .options import Options
 from .start import starting_states
-from .sweep import Sweep, redrawn_for
+from .sweep import LOG_DENSITY, Sweep, redrawn_for
 from .threads import run_chains
 
-LOG_DENSITY = "\0lp"  # an output that no model can name
 ALWAYS_FITS = 2**27  # bytes
 # If more than this share of a block's factorisations were nearly singular, and some were refused, then the
 # posterior goes on where floating point cannot follow it.

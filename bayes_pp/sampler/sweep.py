@@ -17,6 +17,7 @@ from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.history import History
 from bayes_pp.sampler.steps.step import FAILED, NEXT_SWEEP, PASSES, THIN, TUNING_ENDS, Context
 
+LOG_DENSITY = "\0lp"  # an output that no model can name
 NANOSECONDS_PER_DRAW = 12  # of one element from a conjugate family
 WATCHED_PER_VARIABLE = 8  # elements, whose path tells how fast a chain moves
 MOST_WATCHED = 64
@@ -79,13 +80,20 @@ class Sweep:
             output = plan.model.outputs[name]
             trace = Buffer(output.size, dtype=np.int64 if name in plan.model.integer_outputs else np.float64)
             self.traces[name] = trace
+            expr = self._known_log_density(plan) if name == LOG_DENSITY else None
             if output.size:
-                routines += self.program.store([Store(trace, output.expr, output.size)], row_j=True)
+                routines += self.program.store([Store(trace, expr or output.expr, output.size)], row_j=True)
         for step in self.steps:
             for name, counter in step.counters.items():
                 trace = self.statistics.setdefault(name, Buffer(1, dtype=np.int64))
                 routines.append(_count(counter=counter, trace=trace))
         return routines
+
+    def _known_log_density(self, plan: Plan) -> Expr | None:
+        """The model's log-density from that of the last step, which spares a pass over the data."""
+        if plan.collapsed or plan.charts or not self.steps or self.steps[-1].log_density is None:
+            return None
+        return self.steps[-1].log_density()
 
 
 def redrawn_for(plan: Plan, outputs: Iterable[Expr]) -> list[DirectDraw]:

@@ -6,12 +6,12 @@ import numpy as np
 
 from bayes_pp.sampler.steps.step import Window
 
-USUAL_LENGTH = 500  # sweeps
-LONGEST_WINDOW_END = 6400  # so that tuning which goes on until the chain settles ends after 8,000 sweeps
+USUAL_LENGTH = 300  # sweeps
+LONGEST_WINDOW_END = 7680  # so that tuning which goes on until the chain settles ends after 9,600 sweeps
 SHORTEST_WINDOW = 10
 LAST_SHARE = 0.2  # of the sweeps, in which nothing is refitted and the step sizes come to rest
 # A chain has settled once the later half of its path is this many half-lives of its autocorrelation long.
-HALF_LIVES_TO_SETTLE = 40
+HALF_LIVES_TO_SETTLE = 25
 MOST_PASSES = 16
 
 

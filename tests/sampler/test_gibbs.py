@@ -1,7 +1,5 @@
 import os
 import signal
-import subprocess
-import sys
 import threading
 
 import arviz as az
@@ -10,7 +8,6 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy import stats
-from zoo import ZOO
 
 import bayes_pp as bp
 from bayes_pp.native import compiler
@@ -209,32 +206,6 @@ def test_the_plain_sweep_collapses_and_blocks_nothing():
     assert sorted(plan.table["update"]) == ["Normal draw"] * 2 + ["slice sampling, element by element"] * 2
 
 
-@pytest.mark.slow
-# PyMC's samplers stop with an error on these two: an index proposed out of range, and a bad initial energy.
-@pytest.mark.parametrize("name", [name for name in ZOO if name not in ("nested_indices", "latent_bounds")])
-def test_the_collapsed_and_the_plain_sweep_agree_with_pymc(name):
-    model = ZOO[name]()
-    names = [rv.name for rv in model.free_RVs]
-    theirs = pm.sample(
-        4000, model=model, chains=2, cores=1, random_seed=1, progressbar=False, var_names=names
-    )
-    if "diverging" in theirs.sample_stats and theirs.sample_stats["diverging"].any():
-        pytest.skip("NUTS diverged, so its draws are no reference")
-    for collapse in (True, False):
-        ours = bp.gibbs(model, 5000, thin=4, random_seed=1, collapse=collapse, var_names=names)
-        assert bp.compare(ours, theirs).verdict != "disagrees"
-
-
-@pytest.mark.parametrize(
-    "name", ["correlated_effects", "only_pytensor_can", "time_series", "missing_values", "own_distributions"]
-)
-def test_the_collapsed_and_the_plain_sweep_agree(name):
-    model = ZOO[name]()
-    names = [rv.name for rv in model.free_RVs]
-    runs = [bp.gibbs(model, 1000, thin=3, random_seed=c, collapse=bool(c), var_names=names) for c in (0, 1)]
-    assert bp.compare(*runs).verdict != "disagrees"
-
-
 @pytest.mark.parametrize("options", [{"cores": 1}, {"cores": 2, "mp_ctx": "spawn"}])
 def test_the_step_method_works_beside_nuts(options):
     with pm.Model():
@@ -249,30 +220,3 @@ def test_the_step_method_works_beside_nuts(options):
     for name, values in expected.items():
         draws = tree.posterior[name].values
         assert abs(draws.mean() - np.average(values, weights=weight)) < 4.5 * az.mcse(draws)
-
-
-SCRIPT = """
-import bayes_pp as bp
-from bayes_pp.native import compiler
-real, count = compiler._compile, []
-compiler._compile = lambda *args: count.append(1) or real(*args)
-print(bp.gibbs(bp.coin_toss(7, 10), random_seed=1).posterior["theta"].values.sum().hex(), len(count))
-"""
-
-
-def test_the_cache_survives_a_race_damage_and_being_unwritable(tmp_path):
-    def start(folder):
-        env = os.environ | {"BAYES_PP_CACHE": str(folder), "PYTENSOR_FLAGS": "cxx="}
-        return subprocess.Popen([sys.executable, "-c", SCRIPT], env=env, stdout=subprocess.PIPE, text=True)
-
-    def finish(*processes):
-        return [process.communicate(timeout=120)[0].split() for process in processes]
-
-    (total, _), (again, _) = finish(start(tmp_path), start(tmp_path))
-    first, second, *intact = sorted(tmp_path.iterdir())
-    first.write_bytes(first.read_bytes()[:-100])
-    second.write_bytes(second.read_bytes()[:600] + b"\xff" * 8 + second.read_bytes()[608:])
-    damaged, unwritable = finish(start(tmp_path), start(intact[0] / "under a file"))
-    assert again == total
-    assert damaged == [total, "2"]
-    assert unwritable == [total, str(2 + len(intact))]

@@ -102,10 +102,37 @@ def collapsed_within_the_sweep():
 
 
 @case("normal approximation", "for the scales")
-def dragged_scales():
+def log_normal_scales():
     pm.StudentT(
         "y", nu=4, sigma=pm.LogNormal("scale", pm.Normal("m"), pm.Gamma("s", 6, 8), shape=6), shape=(2, 6)
     )
+
+
+@case("normal approximation", "for the scales")
+def non_centred_counts_with_a_dispersion():
+    effect = pm.HalfNormal("s", 0.5) * pm.Normal("z", shape=12)
+    mean = pt.exp(pm.Normal("a", 1, 0.5) + effect[GROUP])
+    pm.NegativeBinomial("y", mu=mean, alpha=pm.Gamma("alpha", 6, 2))
+
+
+@case("normal approximation", "for the scales")
+def effects_with_two_soft_constraints():
+    effect = pm.Normal("effect", 0, pm.Gamma("s", 8, 12), shape=36)
+    pm.Normal("y_total", effect.sum(), 0.5)
+    pm.Normal("y_trend", effect @ np.linspace(0, 1, 36), 0.5)
+    pm.Poisson("y", pt.exp(effect))
+
+
+@case("Hamiltonian Monte Carlo")
+def nonlinear_regression():
+    curve = pt.tanh(X @ pm.Normal("b", shape=3)) * pm.LogNormal("height", 0, 0.3, shape=(4, 1))
+    pm.StudentT("y", nu=5, mu=curve, sigma=0.7)
+
+
+@case("Hamiltonian Monte Carlo")
+def bounded_by_a_latent_wall():
+    x = pm.Uniform("x", -2, pm.Gamma("upper", 8, 8), shape=4)
+    pm.StudentT("y", nu=5, mu=x + pm.Logistic("shift", 0, 0.5, shape=4))
 
 
 @case("slice")

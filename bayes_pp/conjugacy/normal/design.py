@@ -25,14 +25,15 @@ class Design:
     data: np.ndarray
     latent: Expr
 
-    def latent_keys(self) -> list[np.ndarray]:
-        """Columns of data that are equal wherever the latent factors are."""
-        keys = columns(self.latent)
-        return [np.arange(len(self.row))] if keys is None else keys
-
     def features(self) -> tuple[np.ndarray, np.ndarray]:
         """Number the entries alike in column and latent factor; also give one entry of each number."""
-        return group_rows([self.column, *self.latent_keys()], len(self.row))
+        return distinct_rows(self.latent, len(self.row), self.column)
+
+
+def distinct_rows(expr: Expr, rows: int, *keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the rows so that those with one number are equal, in the keys too; also give one of each."""
+    own = columns(expr)
+    return group_rows([*keys, *([np.arange(rows)] if own is None else own)], rows)
 
 
 def designs(form: Form, rows: int, spans: Mapping[str, slice]) -> list[Design]:

@@ -1,6 +1,6 @@
 """Write terms that are quadratic in a block as −½ xᵀ Q x + shiftᵀ x, with a sparse precision matrix Q."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,8 +24,6 @@ from bayes_pp.graph.factors import Graph, Term
 from bayes_pp.native.cholesky import Pattern
 
 from .design import Design, cross, designs
-
-_NONE = np.zeros(0, dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,13 +96,21 @@ def affine_form(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
     )
 
 
-def quadratic(
-    found: list[Product], spans: Mapping[str, slice], room: Sequence[np.ndarray] = (_NONE, _NONE)
-) -> Quadratic:
-    """The sum of the products, for the vector in which the variables lie at `spans`.
+def quadratic(found: list[Product], spans: Mapping[str, slice]) -> Quadratic:
+    """The sum of the products, for the vector in which the variables lie at `spans`."""
+    entries, shift = entries_and_shift(found, spans)
+    none = np.zeros(0, dtype=np.int64)
+    row = np.concatenate([none, *[i for i, _, _ in entries]])
+    column = np.concatenate([none, *[j for _, j, _ in entries]])
+    pattern = Pattern(max(span.stop for span in spans.values()), row, column)
+    precision = [group_sum(value, pattern.position(i, j), len(i), pattern.length) for i, j, value in entries]
+    return Quadratic(pattern, add(*precision), shift)
 
-    The pattern also has a place for the entries whose rows and columns are given in `room`.
-    """
+
+def entries_and_shift(
+    found: list[Product], spans: Mapping[str, slice]
+) -> tuple[list[tuple[np.ndarray, np.ndarray, Expr]], Expr]:
+    """What the products add to Q, as (i, j, value) with repeats, and to the shift."""
     size = max(span.stop for span in spans.values())
     entries = []
     shifts = []
@@ -118,16 +124,8 @@ def quadratic(
         else:
             shifts += _transposed_times(left, product.weight * product.right.rest, size)
             shifts += _transposed_times(right, product.weight * product.left.rest, size)
-    row = np.concatenate([room[0], *[i for i, _, _ in entries]])
-    column = np.concatenate([room[1], *[j for _, j, _ in entries]])
-    pattern = Pattern(size, row, column)
     # Entries (i, j) and (j, i) share one place, so only the diagonal needs the factor of two.
-    precision = [
-        group_sum(np.where(i == j, -2.0, -1.0) * value, pattern.position(i, j), len(i), pattern.length)
-        for i, j, value in entries
-        if len(i)
-    ]
-    return Quadratic(pattern, add(*precision), add(*shifts))
+    return [(i, j, np.where(i == j, -2.0, -1.0) * value) for i, j, value in entries if len(i)], add(*shifts)
 
 
 def _transposed_times(matrices: list[Design], vector: Expr, size: int) -> list[Expr]:

@@ -22,6 +22,7 @@ from .repeats import as_matrix_product, repeated_arguments
 DENSE_FROM_SHARE = 0.06
 # Sums of fewer rows than this, on average, are quicker to add up in place than in a loop each.
 LONG_SUM = 12
+MOST_ROWS_IN_CACHE = 100_000  # beyond this, reading them out of order is slow
 JUST_ABOVE_ZERO = 1e-300
 
 _numbers = count()
@@ -74,7 +75,8 @@ class Tape:
         size = leaf.node.unknown.size
         if not any(factor.variables and factor.size > 1 for factor in factors(leaf.value)):
             return self.record(group_sum(leaf.value, index, leaf.rows, size))  # only data are summed
-        if not isinstance(index, Const) or (np.diff(index.values) >= 0).all():
+        long_sums = LONG_SUM * size <= leaf.rows <= MOST_ROWS_IN_CACHE
+        if not isinstance(index, Const) or long_sums or (np.diff(index.values) >= 0).all():
             return self.record(group_sum(self.record(leaf.value), index, leaf.rows, size))
         return self.record(Scatter(leaf.value, index, leaf.rows, size))
 

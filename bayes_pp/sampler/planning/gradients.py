@@ -23,8 +23,7 @@ from .situation import MOST_NEIGHBOURS, Situation, size_of
 
 LARGEST_WITHOUT_GRADIENTS = 6  # elements; in so few, proposals are accepted often and cost less
 LARGEST_LEARNT = 40  # elements; with no scales among so few, tuning learns their covariance soon enough
-# A conjugate block this many times larger than the rest is better collapsed exactly.
-DOMINANT = 5
+DOMINANT = 5  # a block this many times larger than its scales is worth collapsing even if they are many
 # What a factorisation, or else just the whitening, may cost in gradients of the whole target.
 GRADIENTS_PER_FACTORISATION = 30
 GRADIENTS_PER_WHITENING = 15
@@ -46,10 +45,15 @@ def _needs_gradients(situation: Situation, group: Sequence[Variable]) -> bool:
     without_law = [variable for variable in group if variable.name not in situation.law_of]
     size = size_of(without_law)
     conjugate = max((situation.law_of[v.name].size for v in group if v not in without_law), default=0)
-    if conjugate > MOST_NEIGHBOURS and size <= max(MOST_NEIGHBOURS, min(conjugate / DOMINANT, LARGEST_JOINT)):
+    if conjugate > MOST_NEIGHBOURS and _few_beside(size, conjugate):
         return False
     has_effects = any(v.size >= SMALLEST_EFFECT and situation.graph.parents(v.name) for v in without_law)
     return has_effects or (size > 0 and size_of(group) > LARGEST_WITHOUT_GRADIENTS)
+
+
+def _few_beside(scales: int, block: int) -> bool:
+    """Whether so many scales are best moved by joint proposals, with a block of that size collapsed."""
+    return scales <= max(MOST_NEIGHBOURS, min(block / DOMINANT, LARGEST_JOINT))
 
 
 def _steps(situation: Situation, group: Sequence[Variable]) -> list[Step]:
@@ -63,7 +67,7 @@ def _steps(situation: Situation, group: Sequence[Variable]) -> list[Step]:
     if target.size <= LARGEST_LEARNT and not _hierarchical(structure):
         return [plain]
     outside = [v for v, moving in zip(group, target.moving, strict=True) if moving not in structure.block]
-    if size_of(outside) > LARGEST_JOINT:
+    if not _few_beside(size_of(outside), size_of(structure.block)):
         large = [variable for variable in outside if variable.size > MOST_NEIGHBOURS]
         if not large or any(variable.chart or most_links(graph, variable) > 1 for variable in large):
             return [plain]

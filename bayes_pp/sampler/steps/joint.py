@@ -28,15 +28,17 @@ FEWEST_DRAWS = 8  # beyond one for each dimension, before a proposal is fitted
 FITTED_WIDTH = 3.0  # of a slice, along an axis that is one standard deviation long
 # Slice moves for each sweep. Tuning needs many, or the proposal would be fitted to its own draws.
 FEWEST_SLICES = 1 / 32
-FEWEST_SLICES_IN_TUNING = 3 / 8
+FEWEST_SLICES_IN_TUNING = 1 / 4
 MOST_PROPOSALS = 6  # for each sweep
+EFFECTIVE_ACCEPTANCE = 0.9  # of the average, as the tails accept less often
+LEAST_ACCEPTANCE = 0.1
 # Rough nanoseconds: what a proposal takes besides the density, and what any sweep can spare.
 PROPOSAL_OVERHEAD = 80
 SPARE_NANOSECONDS = 150
 EVALUATIONS_PER_SLICE = 6
 
-# The entries of `tally`.
-FITTED, ACCEPTED, TRIED, SLICES_PER_SWEEP, SLICES_OWED, NEXT_AXIS = range(6)
+# The entries of `tally`. There are no proposals until the first has been fitted.
+PROPOSALS, ACCEPTED, TRIED, SLICES_PER_SWEEP, SLICES_OWED, NEXT_AXIS = range(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,10 @@ class JointProposals(TargetStep):
         cost = nanoseconds(target.log_density)
         mover = JointMover(context, target.names, density, current.value, cost, context.other_nanoseconds)
         routine = target.around(program, prepare, current.across(mover.routine))
-        return _Compiled(routine, [mover.history.record], mover=mover)
+        value = program.temporary(1, current.value)
+        return _Compiled(
+            routine, [mover.history.record], log_density=lambda: target.of_graph(value), mover=mover
+        )
 
 
 @dataclass(kw_only=True)
@@ -91,7 +96,8 @@ class JointMover:
         self._widths = Buffer(d, fill=FIRST_WIDTH)
         self._tally = Buffer(6)
         each = own_nanoseconds + PROPOSAL_OVERHEAD
-        affordable = (SPARE_NANOSECONDS + other_nanoseconds / 8) / (EVALUATIONS_PER_SLICE * each)
+        self._rest_in_proposals = other_nanoseconds / each
+        affordable = (SPARE_NANOSECONDS + other_nanoseconds / 12) / (EVALUATIONS_PER_SLICE * each)
         self.routine = _move(
             rng=program.rng,
             density=density,
@@ -99,7 +105,6 @@ class JointMover:
             positions=self._positions,
             d=d,
             current=current,
-            proposals=int(np.clip(math.sqrt(other_nanoseconds / each), 1, MOST_PROPOSALS)),
             fewest_slices=float(np.clip(affordable, FEWEST_SLICES, 1)),
             axes=self._axes,
             shape=self._shape,
@@ -134,7 +139,10 @@ class JointMover:
         shortfall = max(1 - acceptance / on_a_normal_target, 0.0)
         tally[SLICES_PER_SWEEP] = d * min(3 * shortfall**2, 1.0)
         tally[[ACCEPTED, TRIED]] /= 8  # so that the next window counts for the most
-        tally[FITTED] = True
+        # Each further proposal lowers the chance of staying put, and with it the autocorrelation time.
+        counts = np.arange(1, MOST_PROPOSALS + 1)
+        stays = (1 - EFFECTIVE_ACCEPTANCE * max(acceptance, LEAST_ACCEPTANCE)) ** counts
+        tally[PROPOSALS] = counts[np.argmin((self._rest_in_proposals + counts) * (1 + stays) / (1 - stays))]
 
     def _log_density(self, memory: Memory, points: np.ndarray) -> np.ndarray:
         values = memory[self._values]
@@ -155,7 +163,6 @@ def _move(
     positions: Integers,
     d: int,
     current: Floats,
-    proposals: int,
     fewest_slices: float,
     axes: Floats,
     shape: Floats,
@@ -166,7 +173,7 @@ def _move(
 ) -> float:
     tuning = sweep < clock[TUNING_ENDS]
     log_density = current[0]
-    if tally[FITTED]:
+    if tally[PROPOSALS]:
         freedom = 2.0 + 2 * d
         below = shifted(shape, d)
         above = shifted(shape, 2 * d)
@@ -181,7 +188,7 @@ def _move(
             distance += (along[i] / choose(along[i] > 0, above[i], below[i])) ** 2
         log_weight = log_density + 0.5 * (freedom + d) * math.log(1 + distance / freedom)
 
-        for _ in range(1 if tuning else proposals):
+        for _ in range(1 if tuning else int(tally[PROPOSALS])):
             for k in range(d):
                 before[k] = values[positions[k]]
                 values[positions[k]] = shape[k]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from bayes_pp.expr.nodes import Expr
 from bayes_pp.graph.factors import Chart, Variable, user_name
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.program import Program
@@ -51,12 +52,14 @@ class CompiledStep:
         while_tuning: routines to run after each sweep of tuning, such as to record the state.
         helpers: the routines that `start` and `tune` run, if `routine` does not reach them.
         counters: places of whole numbers that only grow, by the name of the statistic that they count.
+        log_density: gives an expression for the graph's log-density after the step, if that is at hand.
     """
 
     routine: Routine
     while_tuning: list[Routine] = field(default_factory=list)
     helpers: list[Routine] = field(default_factory=list)
     counters: dict[str, Place] = field(default_factory=dict)
+    log_density: Callable[[], Expr] | None = None
 
     def start(self, memory: Memory, tuning: bool) -> None:
         """Get ready at the starting point. The step may leave that point only if there is to be tuning."""

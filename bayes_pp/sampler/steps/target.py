@@ -22,19 +22,26 @@ from .step import Step
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """`moving` has one entry for each of `variables`: its coordinates if it has a chart, or else itself."""
+    """`moving` has one entry for each of `variables`: its coordinates if it has a chart, or else itself.
+
+    `rest` holds the terms of the graph that do not read them.
+    """
 
     variables: tuple[Variable, ...]
     moving: tuple[Variable, ...]
     charts: dict[str, Chart]
     terms: tuple[Term, ...]
+    rest: tuple[Term, ...]
 
     @classmethod
     def of(cls, graph: Graph, variables: Sequence[Variable]) -> Target:
         names = [variable.name for variable in variables]
         free, charts = in_coordinates(replace(graph, terms=tuple(graph.touching(names)), outputs={}), names)
         moving = tuple(charts[v.name].coordinates if v.name in charts else v for v in variables)
-        return cls(tuple(variables), moving, charts, tuple(free.touching(v.name for v in moving)))
+        own = {variable.name for variable in moving}
+        others = [term for term in graph.terms if term.expr.variables.isdisjoint(names)]
+        rest = (*others, *[term for term in free.terms if own.isdisjoint(term.expr.variables)])
+        return cls(tuple(variables), moving, charts, tuple(free.touching(own)), rest)
 
     @property
     def names(self) -> list[str]:
@@ -52,6 +59,11 @@ class Target:
     def given(self) -> list[str]:
         """The other variables that the density reads."""
         return sorted(self.log_density.variables.difference(self.names))
+
+    def of_graph(self, value: Expr) -> Expr:
+        """The graph's log-density, from the `value` of this one."""
+        jacobians = [term for chart in self.charts.values() for term in chart.log_jacobian]
+        return value - total(jacobians) + total(self.rest)
 
     def by_element(self) -> Expr:
         """For each element of a single variable, the sum of the rows that it touches."""

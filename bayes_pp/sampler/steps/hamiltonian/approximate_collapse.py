@@ -20,7 +20,7 @@ from .gradient import Differentiated
 from .trajectories import Trajectories
 
 # What a trajectory is worth, in gradients, when the scales' proposals are weighed against it.
-GRADIENTS_PER_SWEEP = 12
+GRADIENTS_PER_SWEEP = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,8 @@ class ApproximateCollapse(TargetStep):
         trajectories = Trajectories(context, whitening, in_z, gradient, current, self.differentiated.walls)
         step = _Compiled(trajectories.routine, helpers=trajectories.helpers, counters=trajectories.counters)
         step.trajectories = trajectories
+        value = program.temporary(1, current.value) - program.temporary(1, whitening.log_volume)
+        step.log_density = lambda: target.of_graph(value)
         if self.scales:
             each_gradient = (
                 self.differentiated.tape.nanoseconds + 2 * self.approximation.nanoseconds_to_transform

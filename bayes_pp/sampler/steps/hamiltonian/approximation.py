@@ -1,12 +1,14 @@
 """The normal approximation to a block given the other variables, as a whitening that follows them."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from bayes_pp.conjugacy.conditionals.base import spans_of
-from bayes_pp.conjugacy.normal.quadratic import Quadratic, quadratic
+from bayes_pp.conjugacy.normal.quadratic import entries_and_shift
+from bayes_pp.expr.algebra import split_data
+from bayes_pp.expr.rows import full
+from bayes_pp.native.cholesky import Pattern
 from bayes_pp.native.kernel import Callee, Floats, Integers, kernel, sequence
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import call
@@ -33,33 +35,48 @@ FAILURES, CONCAVE = range(2)
 
 
 class Approximation:
-    """The precision and the shift: exact for the quadratic terms, and by `sites` for the others."""
+    """The precision and the shift: exact for the quadratic terms, and by `sites` for the others.
+
+    Each of their parts is a value × coefficient[left] × coefficient[right], added at one of the `places` of
+    a Solver's input. The values of the `exact` parts are data, and those of the sites follow them.
+    """
 
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
         self.spans = spans_of(structure.block)
-        self.size = sum(variable.size for variable in structure.block)
+        self.size = n = sum(variable.size for variable in structure.block)
         self.wide = [product for product in structure.products if wide_rows.is_wide(product)]
-        self.sites = Sites(structure.curved, self.spans)
+        self.sites = sites = Sites(structure.curved, self.spans)
+        self.coefficients = sites.coefficients.copy()
 
-    @cached_property
-    def exact(self) -> Quadratic:
-        narrow = [product for product in self.structure.products if product not in self.wide]
-        inside = self.sites.column < self.size
-        return quadratic(narrow, self.spans, room=(self.sites.row[inside], self.sites.column[inside]))
+        narrow = [product for product in structure.products if product not in self.wide]
+        entries, shift = entries_and_shift(narrow, self.spans)
+        parts = []
+        for i, j, value in [*entries, (np.arange(n), np.full(n, n), shift)]:
+            data, latent = split_data(value)
+            numbers = self.coefficients.numbers(latent, len(i))
+            parts.append((i, j, numbers, full(data, len(i))))
+        row, column, left, self.exact = map(np.concatenate, zip(*parts, strict=True))
+        self.left = np.concatenate([left, sites.left])
+        self.right = np.concatenate([np.zeros_like(left), sites.right])
+        row = np.concatenate([row, sites.row])
+        column = np.concatenate([column, sites.column])
+        inside = column < n
+        self.pattern = Pattern(n, row[inside], column[inside])
+        self.places = self.pattern.length + row
+        self.places[inside] = self.pattern.position(row[inside], column[inside])
+        self.latent = (self.left | self.right) > 0
 
     @property
     def nanoseconds_to_factorise(self) -> float:
-        pattern = self.exact.pattern
-        updates = sum(len(step.target) for step in pattern.rounds)
-        latent = np.count_nonzero(self.sites.left | self.sites.right)
-        dense = len(pattern.rest) ** 3 / 6
-        return SPARSE_ENTRY * (updates + latent) + DENSE_ENTRY * dense + 2 * self.nanoseconds_to_transform
+        updates = sum(len(step.target) for step in self.pattern.rounds)
+        dense = len(self.pattern.rest) ** 3 / 6
+        sparse = updates + self.latent.sum()
+        return SPARSE_ENTRY * sparse + DENSE_ENTRY * dense + 3 * self.nanoseconds_to_transform
 
     @property
     def nanoseconds_to_transform(self) -> float:
-        pattern = self.exact.pattern
-        return 2 * SPARSE_ENTRY * pattern.dense_start + 2 * DENSE_ENTRY * len(pattern.rest) ** 2
+        return SPARSE_ENTRY * self.pattern.dense_start + 2 * DENSE_ENTRY * len(self.pattern.rest) ** 2
 
 
 class Approximated(Whitening):
@@ -70,26 +87,16 @@ class Approximated(Whitening):
         self._approximation = approximation
         self._program = program
         self._given = given
-        sites = approximation.sites
-        pattern, precision, shift = approximation.exact
         n = self.size
-        self._solver = solver = Solver(pattern)
-        self._exact = Buffer(solver.given.size)
-        self._constant = Buffer(solver.given.size)  # what the sites add wherever no coefficient is latent
+        self._solver = solver = Solver(approximation.pattern)
+        self._values = Buffer(int(approximation.latent.sum()))
+        self._constant = Buffer(solver.given.size)  # the sum of the parts with no latent coefficient
         self._fallback = Buffer(solver.given.size)
-        self._coefficients = Buffer(sites.coefficient_count)
+        self._coefficients = Buffer(approximation.coefficients.count)
         self._flags = Buffer(2, dtype=np.int64)
-        self._diagonal = pattern.position(np.arange(n), np.arange(n))
-        in_shift = sites.column == n
-        self._places = pattern.length + sites.row
-        self._places[~in_shift] = pattern.position(sites.row[~in_shift], sites.column[~in_shift])
-        self._latent = (sites.left | sites.right) > 0
-        self._values = Buffer(int(self._latent.sum()))
         self.stores = [
-            Store(self._exact, precision, pattern.length),
-            Store(self._exact.at(pattern.length), shift, n),
+            Store(self._coefficients.at(at), c, c.size) for c, at in approximation.coefficients.items()
         ]
-        self.stores += [Store(self._coefficients.at(at), c, c.size) for c, at in sites.coefficients.items()]
 
         self._positions = program.positions(approximation.spans)
         self._watched = {name: program.positions([name]) for name in [*approximation.spans, *given]}
@@ -115,17 +122,17 @@ class Approximated(Whitening):
 
     def follow(self, prepare: list[Routine]) -> None:
         """`update` gives the log of the determinant of z → x, which the density in z must include."""
-        sites = self._approximation.sites
+        approximation = self._approximation
+        latent = approximation.latent
         factorise = _factorise(
             given=self._solver.given,
-            exact=self._exact,
             constant=self._constant,
             fallback=self._fallback,
-            length=self._exact.size,
+            length=self._constant.size,
             values=self._values,
-            places=self._places[self._latent],
-            left=sites.left[self._latent],
-            right=sites.right[self._latent],
+            places=approximation.places[latent],
+            left=approximation.left[latent],
+            right=approximation.right[latent],
             coefficients=self._coefficients,
             count=self._values.size,
             solve=self._solver.solve,
@@ -153,18 +160,23 @@ class Approximated(Whitening):
 
     def _fit(self, memory: Memory, states: dict[str, np.ndarray]) -> None:
         """Use the sites as they are if the precision is then definite; else concave ones; else a ridge."""
+        approximation = self._approximation
+        latent = approximation.latent
         for concave in [True] if memory[self._flags][CONCAVE] else [False, True]:
-            values = self._approximation.sites.values(states, concave)
-            memory[self._values][:] = values[self._latent]
-            constant = np.bincount(self._places[~self._latent], values[~self._latent], self._constant.size)
+            values = np.concatenate([approximation.exact, approximation.sites.values(states, concave)])
+            memory[self._values][:] = values[latent]
+            constant = np.bincount(approximation.places[~latent], values[~latent], self._constant.size)
             if self._definite_with(memory, constant):
                 return
-        point = memory[self._program.values][self._positions]
-        diagonal = np.nan_to_num(np.abs(memory[self._exact][self._diagonal] + constant[self._diagonal]))
+        every = np.arange(self.size)
+        diagonal = approximation.pattern.position(every, every)
+        coefficients = memory[self._coefficients]
+        parts = values * coefficients[approximation.left] * coefficients[approximation.right]
+        sizes = 1 + np.nan_to_num(np.bincount(approximation.places, np.abs(parts), len(constant))[diagonal])
         for share in RIDGES:
             ridge = np.zeros(len(constant))
-            ridge[self._diagonal] = share * (1 + diagonal)
-            ridge[-self.size :] = ridge[self._diagonal] * point
+            ridge[diagonal] = share * sizes
+            ridge[-self.size :] = share * sizes * memory[self._program.values][self._positions]
             if self._definite_with(memory, constant + ridge):
                 return
 
@@ -184,7 +196,6 @@ class Approximated(Whitening):
 def _factorise(
     _: int,
     given: Floats,
-    exact: Floats,
     constant: Floats,
     fallback: Floats,
     length: int,
@@ -199,7 +210,7 @@ def _factorise(
     flags: Integers,
 ) -> float:
     for i in range(length):
-        given[i] = exact[i] + constant[i]
+        given[i] = constant[i]
     for e in range(count):
         given[places[e]] += values[e] * coefficients[left[e]] * coefficients[right[e]]
     call(solve, 0)

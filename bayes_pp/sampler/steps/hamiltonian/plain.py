@@ -33,6 +33,7 @@ class Hamiltonian(TargetStep):
             target.around(program, [], current.across(trajectories.routine)),
             helpers=[*trajectories.helpers, whitening.compute_gradient],
             counters=trajectories.counters,
+            log_density=lambda: target.of_graph(program.temporary(1, current.value)),
             trajectories=trajectories,
         )
 

@@ -7,12 +7,13 @@ The predictors are η = A u, where A is data and each feature u is a latent coef
 the block, or times 1 for an offset. So the sums over rows, AᵀWA and Aᵀb, change only when W and b are fitted.
 """
 
+from collections import UserDict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import scipy
 
-from bayes_pp.conjugacy.normal.design import Design, as_matrix, designs
+from bayes_pp.conjugacy.normal.design import Design, as_matrix, designs, distinct_rows
 from bayes_pp.expr.algebra import ONE, is_number, split_data, summands
 from bayes_pp.expr.derivatives import gradient
 from bayes_pp.expr.evaluate import Evaluator, State
@@ -27,6 +28,21 @@ SHARE_OF_SPREAD = 0.5
 SHARE_OF_SIZE = 1e-4
 
 
+class Coefficients(UserDict[Expr, int]):
+    """Columns of latent numbers, each with the place at which it starts when they are laid end to end."""
+
+    @property
+    def count(self) -> int:
+        return sum(column.size for column in self)
+
+    def numbers(self, latent: Expr, rows: int) -> np.ndarray:
+        """The place of each row of an expression, whose distinct rows are added if they are new."""
+        group, example = distinct_rows(latent, rows)
+        distinct = take(latent, example)
+        first = self.setdefault(distinct, self.count)
+        return first + (group if distinct.size > 1 else np.zeros_like(group))
+
+
 class Sites:
     """The stand-ins add value × coefficient[left] × coefficient[right] to some entries of Q and the shift.
 
@@ -36,17 +52,13 @@ class Sites:
     def __init__(self, curved: Sequence[Curved], spans: Mapping[str, slice]) -> None:
         self._spans = spans
         self._size = max(span.stop for span in spans.values())
-        self.coefficients: dict[Expr, int] = {ONE: 0}  # each with its place when they are laid end to end
+        self.coefficients = Coefficients({ONE: 0})
         self._terms = [_TermSites(term, *self._features(term), self._size) for term in curved]
         entries = np.concatenate(
             [np.zeros((4, 0), dtype=np.int64), *[t.entries for t in self._terms]], axis=1
         )
         self._entry, example = group_rows(list(entries), entries.shape[1])
         self.row, self.column, self.left, self.right = entries[:, example]
-
-    @property
-    def coefficient_count(self) -> int:
-        return sum(coefficient.size for coefficient in self.coefficients)
 
     def values(self, states: State, concave: bool) -> np.ndarray:
         """The entries' values, fitted at a batch of states. `concave` makes each stand-in so."""
@@ -70,14 +82,11 @@ class Sites:
             matrices += [
                 Design(np.arange(rows), np.full(rows, self._size), full(d, rows), c) for d, c in offsets
             ]
-            parts += [(k * rows + m.row, m.column, self._coefficient_numbers(m), m.data) for m in matrices]
+            parts += [
+                (k * rows + m.row, m.column, self.coefficients.numbers(m.latent, len(m.row)), m.data)
+                for m in matrices
+            ]
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
-
-    def _coefficient_numbers(self, design: Design) -> np.ndarray:
-        group, example = group_rows(design.latent_keys(), len(design.row))
-        distinct = take(design.latent, example)
-        first = self.coefficients.setdefault(distinct, self.coefficient_count)
-        return first + (group if distinct.size > 1 else np.zeros_like(group))
 
 
 class _TermSites:

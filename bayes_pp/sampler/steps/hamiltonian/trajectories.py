@@ -20,6 +20,8 @@ from bayes_pp.sampler.steps.step import TUNING_ENDS, WINDOW_START, Context, Wind
 from .whitening import Whitening
 
 QUARTER_TURN = math.pi / 2  # the duration after which a standard normal point is independent of its start
+# A little more than that makes up for the proposals that are refused.
+USUAL_DURATION = 1.2 * QUARTER_TURN
 LONGEST_DURATION = 24 * QUARTER_TURN
 MOST_STEPS = 512
 TARGET_ACCEPTANCE = 0.8
@@ -34,7 +36,8 @@ FEWEST_POINTS = 5  # to fit the whitening to
 SETTLED_FROM = 80  # sweeps; before that, the path says little about the best duration
 # The least mobile coordinate's mean squared move, over that of independent draws.
 TOO_LITTLE_MOBILITY = 0.5
-WANTED_MOBILITY = 0.85
+WANTED_MOBILITY = 0.9
+AMPLE_MOBILITY = 1.1
 MOST_LENGTHENING = 3.0
 
 # The entries of `settings`, and of `tally`.
@@ -89,7 +92,7 @@ class Trajectories:
 
     def start(self, memory: Memory, tuning: bool) -> None:
         settings = memory[self._settings]
-        settings[[STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE]] = 0.25, QUARTER_TURN, 1, TARGET_ACCEPTANCE
+        settings[[STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE]] = 0.25, USUAL_DURATION, 1, TARGET_ACCEPTANCE
         self._fit_here(memory)
         if tuning:
             self._approach(memory)
@@ -121,10 +124,10 @@ class Trajectories:
         """A coordinate that moves little does so in proportion to the duration."""
         mean, square, squared_move = memory[self._moments].reshape(3, -1) / count
         mobility = np.min(squared_move / (2 * (square - mean**2)))
-        if np.isfinite(mobility) and not TOO_LITTLE_MOBILITY <= mobility <= 1:
+        if np.isfinite(mobility) and not TOO_LITTLE_MOBILITY <= mobility <= AMPLE_MOBILITY:
             settings = memory[self._settings]
             factor = min(math.sqrt(WANTED_MOBILITY / abs(mobility)), MOST_LENGTHENING)
-            settings[DURATION] = np.clip(settings[DURATION] * factor, QUARTER_TURN, LONGEST_DURATION)
+            settings[DURATION] = np.clip(settings[DURATION] * factor, USUAL_DURATION, LONGEST_DURATION)
 
     def _fit_here(self, memory: Memory) -> None:
         self._whitening.fit_here(memory)
@@ -239,7 +242,7 @@ def _trajectory(
         acceptance = math.exp(min(-error, 0.0)) if finite else 0.0
         if not hit_wall:
             settings[STEP_SIZE] *= math.exp(rate * (acceptance - settings[ACCEPTANCE]))
-            settings[STEP_SIZE] = min(settings[STEP_SIZE], 1.5 * QUARTER_TURN)
+            settings[STEP_SIZE] = min(settings[STEP_SIZE], 1.5 * USUAL_DURATION)
         shortening = settings[SHORTENING] * math.exp(rate * (TOLERATED_WALL_HITS - hit_wall))
         settings[SHORTENING] = min(shortening, 1.0)
         settings[SUM_OF_LOG_STEPS] += math.log(settings[STEP_SIZE])

@@ -1,0 +1,60 @@
+"""The compiled gradient equals PyMC's, through every way in which the tape rearranges the work."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+
+from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.native.kernel import sequence
+from bayes_pp.native.memory import Layout, Memory
+from bayes_pp.native.program import Program
+from bayes_pp.native.routine import Buffer
+from bayes_pp.sampler.steps.hamiltonian.gradient import Differentiated
+from bayes_pp.sampler.steps.target import total
+
+
+def effects(rng, n):
+    """Repeated work, short and long sums, and dense, wide and sparse products."""
+    few = rng.integers(0, 5, n)
+    many = rng.integers(0, n // 2, n)
+    scale = pt.exp(pm.Normal("log_scale", shape=5))
+    eta = (scale * pm.Normal("z", shape=5))[few] + pm.Normal("u", shape=n // 2)[many]
+    eta += rng.normal(size=(n, 7)) @ pt.tanh(pm.Normal("dense", shape=7))
+    eta += (rng.random((n, 40)) < 0.02) @ pm.Normal("sparse", shape=40)
+    pm.Binomial("y", 3, logit_p=eta / 3, observed=rng.integers(0, 4, n))
+
+
+def masked_branches(rng, n):
+    """The branch that is not taken has no derivative."""
+    x = pm.Normal("x", shape=n)
+    pm.Potential("root", pt.switch(x > 0, -(pt.maximum(x, 1e-300) ** 1.5), -(x**2)))
+
+
+def mixtures_and_slices(rng, n):
+    x = pm.Normal("x", shape=n)
+    pm.Potential("steps", -pt.abs(x[1:] - x[:-1]).sum() - pt.logsumexp(x) - x.max())
+    pm.NormalMixture(
+        "y", [0.2, 0.3, 0.5], pm.Normal("mu", shape=3), 1 + x[:3] ** 2, observed=rng.normal(size=n)
+    )
+
+
+@pytest.mark.parametrize("n", [12, 400])
+@pytest.mark.parametrize("statements", [effects, masked_branches, mixtures_and_slices])
+def test_value_and_gradient_equal_pymcs(statements, n):
+    rng = np.random.default_rng(n)
+    with pm.Model() as model:
+        statements(rng, n)
+    graph = read_model(model)
+    variables = list(graph.variables.values())
+    program = Program(variables)
+    result = Buffer(program.values.size)
+    prepare, density, gradient = Differentiated(total(graph.terms), variables).compile(program, result)
+    both = sequence([*prepare, gradient, density])
+    memory = Memory(Layout([both]))
+    point = {variable.name: rng.normal(size=variable.shape) for variable in variables}
+    memory[program.values][:] = np.concatenate([values.ravel() for values in point.values()])
+
+    np.testing.assert_allclose(memory.run(both), model.compile_logp(mode="FAST_COMPILE")(point), rtol=1e-11)
+    expected = model.compile_dlogp(mode="FAST_COMPILE")(point)
+    np.testing.assert_allclose(memory[result], expected, rtol=1e-9, atol=1e-11)
