@@ -11,6 +11,7 @@ from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
+from bayes_pp.graph.sums import in_summed_coordinates
 from bayes_pp.native.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.posterior.modes.result import Survey
 from bayes_pp.posterior.modes.survey import survey_modes
@@ -69,7 +70,8 @@ class Sampler:
     def plan(self) -> Plan:
         if self._jumps:
             return plan_jumps(self._with_log_density(), self.survey)
-        return plan_sweep(self._with_log_density(), self._collapse)
+        graph = self._with_log_density()
+        return plan_sweep(in_summed_coordinates(graph)[0] if self._collapse else graph, self._collapse)
 
     def refuse_if_improper(self) -> None:
         """A finite run would hide an improper posterior, by drifting slowly."""

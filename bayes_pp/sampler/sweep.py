@@ -91,7 +91,8 @@ class Sweep:
 
     def _known_log_density(self, plan: Plan) -> Expr | None:
         """The model's log-density from that of the last step, which spares a pass over the data."""
-        if plan.collapsed or plan.charts or not self.steps or self.steps[-1].log_density is None:
+        changed_variables = not plan.model.variables.keys() <= plan.model.outputs.keys()  # with a Jacobian
+        if plan.collapsed or changed_variables or not self.steps or self.steps[-1].log_density is None:
             return None
         return self.steps[-1].log_density()
 

@@ -136,7 +136,7 @@ def random_walks(situation):
 def test_a_new_step_is_one_class_and_one_rule(monkeypatch):
     monkeypatch.setattr(planner, "RULES", [random_walks, *planner.RULES])
     with pm.Model() as model:
-        pm.Weibull("x", 2, 3)
+        pm.Gumbel("x", 2, 3)
     posterior = bp.gibbs(model, 4000, random_seed=1).posterior
     assert "random-walk Metropolis" in posterior.attrs["plan"]
-    assert_mean(posterior["x"], stats.weibull_min(2, scale=3).mean())
+    assert_mean(posterior["x"], stats.gumbel_r(2, 3).mean())

@@ -31,7 +31,7 @@ class Target:
     moving: tuple[Variable, ...]
     charts: dict[str, Chart]
     terms: tuple[Term, ...]
-    rest: tuple[Term, ...]
+    rest: tuple[Term, ...] = ()
 
     @classmethod
     def of(cls, graph: Graph, variables: Sequence[Variable]) -> Target:
