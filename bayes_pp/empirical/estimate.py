@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_pp.posterior.quadrature.newton import Modes
+from bayes_pp.posterior.modes.newton import Modes
 
 from .hierarchy import Hierarchy
 from .optimum import FAR_OUT, Optimiser

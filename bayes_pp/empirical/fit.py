@@ -19,7 +19,8 @@ from bayes_pp.display.names import named
 from bayes_pp.graph.labels import by_label
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.exact import Posterior
-from bayes_pp.posterior.marginals.base import Marginal, Tabulated, require_probability
+from bayes_pp.posterior.marginals.base import Marginal, require_probability
+from bayes_pp.posterior.marginals.tabulated import Tabulated
 from bayes_pp.posterior.solution import Solution
 
 from .estimate import Estimate

@@ -8,8 +8,8 @@ from scipy import special, stats
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.posterior.errors import ImproperPosterior, NoExactPosterior
 from bayes_pp.posterior.marginals.base import Marginal
+from bayes_pp.posterior.modes.newton import maximise
 from bayes_pp.posterior.plan import collapse_all_but
-from bayes_pp.posterior.quadrature.newton import maximise
 from bayes_pp.posterior.quadrature.rules import Rule
 from bayes_pp.posterior.quadrature.surface import Surface
 from bayes_pp.posterior.quadrature.tails import require_proper, trace_ridges
@@ -64,7 +64,7 @@ class Integrator:
         found = maximise(
             surface, starts, round_roots(starts, 0.5), surface.widest, iterations=ROUGH_ITERATIONS
         )
-        mode = found.only(found.log_densities.argmax()[None])
+        mode = found[found.log_densities.argmax()[None]]
         if any(factor.role == "potential" or not factor.proper for factor in graph.factors.values()):
             require_proper(surface, mode, trace_ridges(surface, mode))
         return Solution(plan, _importance_rule(surface, mode.points[0], mode.roots[0]))

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_pp.posterior.quadrature.modes import scattered_starts
-from bayes_pp.posterior.quadrature.newton import Modes, maximise
+from bayes_pp.posterior.modes.newton import Modes, maximise
+from bayes_pp.posterior.modes.search import Problem, first_starts
+from bayes_pp.posterior.modes.space import SearchSpace
 from bayes_pp.posterior.quadrature.surface import Surface
 
 # Sizes of a coordinate that is a logarithm or log-odds.
@@ -42,7 +43,7 @@ class Optimiser:
         cheap = self.surface.dimension**3 * self.surface.cost < CHEAP
         starts = np.zeros((1, self.surface.dimension))
         if cheap or not np.isfinite(self._log_likelihood(starts)[0]):
-            starts = np.concatenate([starts, scattered_starts(self.surface)])
+            starts = np.concatenate([starts, first_starts(Problem(self.surface, SearchSpace(self.surface)))])
         found = maximise(
             self._log_likelihood,
             starts,
@@ -94,7 +95,7 @@ class Optimiser:
         return np.where(near, self.surface(points), np.nan)
 
     def _refined(self, found: Modes) -> Modes:
-        best = found.only(found.log_densities.argmax()[None])
+        best = found[found.log_densities.argmax()[None]]
         noise = RELATIVE_ROUNDING * max(1.0, abs(best.log_densities[0]), abs(self.surface.constant))
         step = max(FINEST_STEP, 3 * noise ** (1 / 3))  # balances rounding against the third derivative
         return maximise(

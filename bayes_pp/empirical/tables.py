@@ -73,10 +73,9 @@ def chance_greater(solution: Solution, groups: Groups, first: int, second: int) 
     nodes = solution.rule.nodes[solution.rule.nodes.weights > NEGLIGIBLE_WEIGHT]
     parameters = given.parameters(nodes.state, np.array([first, second]))
     # Over the quantiles of the narrower one, the other's distribution function is smooth.
-    narrower = given.kernel.moments(*parameters)[1].argmin(axis=1)
+    narrower = given.law.moments(*parameters)[1].argmin(axis=1)
     narrow, wide = (
-        given.kernel.frozen(*[p[np.arange(len(nodes)), k] for p in parameters])
-        for k in (narrower, 1 - narrower)
+        given.law.frozen(*[p[np.arange(len(nodes)), k] for p in parameters]) for k in (narrower, 1 - narrower)
     )
     wins = special.softmax(-(SCORES**2) / 2) @ wide.cdf(narrow.ppf(special.ndtr(SCORES)[:, None]))
     return float(nodes.weights @ np.where(narrower == 0, wins, 1 - wins))

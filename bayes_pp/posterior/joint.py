@@ -1,184 +1,217 @@
 """A whole model's posterior: independent parts solved apart, and childless variables recovered forwards."""
 
-from collections.abc import Callable, Collection, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-import pymc as pm
 
-from bayes_pp.bridge.simulate import Simulator
 from bayes_pp.conjugacy.statistics import Declined
-from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.evaluate import Evaluator
-from bayes_pp.expr.nodes import Const, Ref
+from bayes_pp.expr.incidence import TooLarge
+from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full, partition, substitution
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.charts import in_coordinates
 from bayes_pp.graph.factors import Factor, Graph
-from bayes_pp.posterior.marginals.base import Marginal, Selection, Tabulated
-from bayes_pp.posterior.marginals.composed import SideBySide
 
-from .errors import NoExactPosterior
+from .errors import ImproperPosterior, NoExactPosterior, TooMuchWork
 from .forward import can_go_forward, draw_forward, forward_marginal
-from .plan import components, restricted, without
+from .functions.outer import Outer
+from .functions.transformed import transformed
+from .marginals.base import Marginal
+from .marginals.composed import SideBySide
+from .marginals.tabulated import Tabulated
+from .quadrature.surface import is_rough
 from .solution import Solution
-from .splitting import in_pieces, independent_pieces
+from .splitting import split_up
 
-METHODS = ("closed form", "enumeration", "quadrature")
+METHODS = ("closed form", "enumeration", "quadrature")  # from the most exact to the least
+
+type Names = frozenset[str]
 
 
 class Joint:
-    def __init__(self, graph: Graph, leaves: Collection[str]) -> None:
+    """The `leaves` are childless variables, which are left out and then drawn or predicted from the rest.
+
+    Attributes:
+        graph: what is solved. It lacks the leaves, and may hold other variables' coordinates or pieces.
+        parts: the solution of each set of its variables that is independent of the others.
+    """
+
+    def __init__(self, graph: Graph, leaves: Collection[str] = ()) -> None:
         self._whole = graph
-        self.factors, self.leaves = graph.factors, [graph.factors[name] for name in leaves]
-        tied = [name for name, v in graph.variables.items() if v.space == "manifold"]
-        self.graph, charts = in_coordinates(without(graph, leaves), tied)
+        self._leaves = [graph.factors[name] for name in leaves]
+        on_manifolds = [name for name, v in graph.variables.items() if v.space == "manifold"]
+        self.graph, charts = in_coordinates(graph.without(leaves), on_manifolds)
         self._rewrites = [substitution({name: chart.value for name, chart in charts.items()})]
-        self.parts: dict[frozenset[str], Solution] = {}
-        for part in components(self.graph):
+        self.parts: dict[Names, Solution] = {}
+        for part in self.graph.components():
             self._solve(part)
-        self._others: dict[tuple[frozenset[str], frozenset[str]], Solution] = {
-            (part, frozenset()): solution for part, solution in self.parts.items()
-        }
+        self._variables = {**graph.variables, **self.graph.variables}
+        self._solutions: dict[tuple[Names, Names], Solution | NoExactPosterior] = {}
         self.marginals: dict[str, Marginal] = {}
         for name in graph.variables:
             self.marginals[name] = self.forward(graph.factors[name]) if name in leaves else self.output(name)
+
+    @classmethod
+    def of(cls, graph: Graph) -> Joint:
+        leaves = _leaves(graph)
+        try:
+            return cls(graph, leaves)
+        except (TooMuchWork, ImproperPosterior):
+            raise
+        except NoExactPosterior:
+            if leaves:  # one of them may have no predictive law, and yet fit in the remainder
+                with suppress(NoExactPosterior):
+                    return cls(graph)
+            raise
+
+    def _solve(self, part: Names) -> None:
+        try:
+            self.parts[part] = Solution.of(self.graph.restricted(part))
+        except NoExactPosterior:
+            if (split := split_up(self.graph, part)) is None:
+                raise
+            self.graph = split.graph
+            self._rewrites.append(substitution(split.values))
+            for smaller in self.graph.restricted(split.pieces).components():
+                self.parts[smaller] = Solution.of(self.graph.restricted(smaller))
+
+    @property
+    def method(self) -> str:
         methods = [solution.method for solution in self.parts.values()]
         methods += ["quadrature" for marginal in self.marginals.values() if marginal.error]
-        self.method = max(methods, key=METHODS.index, default=METHODS[0])
+        return max(methods, key=METHODS.index, default=METHODS[0])
+
+    @property
+    def log_integral(self) -> float:
+        # A part holds the constant terms of its own priors.
         constants = [
             t for t in self.graph.terms if not t.expr.variables and t.origin not in self.graph.variables
         ]
-        self.log_integral = sum(t.weighted.bounds[0] for t in constants) + sum(
-            solution.rule.log_integral for solution in self.parts.values()
+        return sum(t.weighted.bounds[0] for t in constants) + sum(
+            s.rule.log_integral for s in self.parts.values()
         )
 
-    def _solve(self, part: frozenset[str]) -> None:
-        try:
-            self.parts[part] = Solution.of(restricted(self.graph, part))
-        except NoExactPosterior:
-            pieces, values = independent_pieces(self.graph, part)
-            if not pieces:
-                raise
-            self.graph = in_pieces(self.graph, pieces, values)
-            self._rewrites.append(substitution(values))
-            for smaller in components(restricted(self.graph, {piece.name for piece in pieces})):
-                self.parts[smaller] = Solution.of(restricted(self.graph, smaller))
-
-    @classmethod
-    def of(cls, graph: Graph) -> "Joint":
-        if leaves := _leaves(graph):
-            try:
-                return cls(graph, leaves)
-            except NoExactPosterior as refusal:
-                try:
-                    return cls(graph, ())
-                except NoExactPosterior:
-                    raise refusal from None
-        return cls(graph, ())
-
-    def _solved(self, name: str, reads: frozenset[str], find: Callable[[Solution], Marginal]) -> Marginal:
-        """Ask the plan that is at hand; failing that, one that leaves what is read in the remainder."""
-        part = frozenset().union(*[part for part in self.parts if part & reads])
-        first = None
-        for keep in dict.fromkeys([frozenset[str](), reads]):
-            try:
-                if (part, keep) not in self._others:
-                    self._others[part, keep] = Solution.of(restricted(self.graph, part), keep)
-                return find(self._others[part, keep])
-            except (Declined, NoExactPosterior) as reason:
-                first = first or reason
-        raise NoExactPosterior(f"{name} has no exact marginal: {first}")
-
-    @cached_property
-    def _with_leaves(self) -> "Joint":
-        return Joint(self._whole, ())
-
     def output(self, name: str) -> Marginal:
-        return self._function(name, self.graph.outputs[name])
+        """The marginal of a free variable or a Deterministic."""
+        try:
+            return self._function(self.graph.outputs[name])
+        except Declined as reason:
+            raise NoExactPosterior(f"`{name}` has no exact marginal, because {reason}.") from None
 
-    def _function(self, name: str, tensor: Tensor) -> Marginal:
-        expr, size = tensor.expr, tensor.size
-        if isinstance(expr, Const):
-            return Tabulated(tensor.shape, full(expr.values, size)[:, None], np.ones((size, 1)))
-        if isinstance(expr, Ref) and isinstance(expr.index, Const) and expr.name in self.marginals:
-            return Selection(self.marginals[expr.name], full(expr.index.values, size).reshape(tensor.shape))
-        if len(parts := partition(expr, size)) > 1:
-            return SideBySide(
-                tensor.shape, [(rows, self._function(name, Tensor(part, rows.shape))) for rows, part in parts]
-            )
-        if (is_op(expr, "lt") or is_op(expr, "le")) and not all(
-            self.graph.variables[k].discrete for k in expr.variables if k in self.graph.variables
-        ):
-            gap = self._function(name, Tensor(expr.children[1] - expr.children[0], tensor.shape))
-            chances = np.stack([np.ravel(gap.cdf(0)), np.ravel(gap.sf(0))], axis=1)
-            return Tabulated(tensor.shape, np.arange(2.0), chances, gap.error)
-        if not expr.variables <= self.graph.variables.keys():
-            return self._with_leaves._function(name, tensor)
-        return self._solved(name, expr.variables, lambda solution: solution.marginal(tensor))
+    def forward(self, factor: Factor) -> Marginal:
+        """The law of a new value from one of the model's statements."""
+        try:
+            if not can_go_forward(factor):
+                raise Declined(f"its distribution, {factor.law}, has no formula here")
+            factor = self._rewritten(factor)
+            reads = frozenset().union(*[t.expr.variables for t in factor.parameters.values()])
+            return self._from_a_solution(reads, partial(forward_marginal, factor=factor))
+        except Declined as reason:
+            raise NoExactPosterior(
+                f"`{factor.name}` has no exact predictive law, because {reason}."
+            ) from None
 
-    def _parameters(self, factor: Factor) -> Factor:
+    def _rewritten(self, factor: Factor) -> Factor:
         parameters = dict(factor.parameters)
         for write in self._rewrites:
             parameters = {key: Tensor(write(t.expr), t.shape) for key, t in parameters.items()}
         return replace(factor, parameters=parameters)
 
-    def forward(self, factor: Factor) -> Marginal:
-        """The law of a new value from one of the model's statements."""
-        if not can_go_forward(factor):
-            raise NoExactPosterior(
-                f"{factor.name} has no exact predictive law, though it can be sampled: it is {factor.law}"
+    def _function(self, tensor: Tensor) -> Marginal:
+        """Raises Declined if no way leads to the marginal of a function of the variables."""
+        expr, shape, size = tensor.expr, tensor.shape, tensor.size
+        if isinstance(expr, Const):
+            return Tabulated.known(full(expr.values, size).reshape(shape))
+        if isinstance(expr, Ref) and isinstance(expr.index, Const) and expr.name in self.marginals:
+            return self.marginals[expr.name].select(full(expr.index.values, size).reshape(shape))
+        if len(parts := partition(expr, size)) > 1:
+            return SideBySide(
+                shape, [(rows, self._function(Tensor(part, rows.shape))) for rows, part in parts]
             )
-        factor = self._parameters(factor)
-        reads = frozenset().union(*[t.expr.variables for t in factor.parameters.values()])
-        return self._solved(factor.name, reads, lambda solution: forward_marginal(solution, factor))
+        ways = [partial(self._solved_function, tensor), partial(self._outer_function, tensor)]
+        # A grid converges slowly across a jump or a kink, and cannot see the atom that one may make.
+        return _first_that_works(reversed(ways) if self._is_rough(expr) else ways)
 
-    def draw(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Every output, with the draws along the first axis."""
+    def _is_rough(self, expr: Expr) -> bool:
+        return is_rough(expr, [name for name in expr.variables if not self._variables[name].discrete])
+
+    def _solved_function(self, tensor: Tensor) -> Marginal:
+        if not tensor.expr.variables <= self.graph.variables.keys():
+            return self._with_leaves._function(tensor)
+        return self._from_a_solution(tensor.expr.variables, lambda solution: solution.marginal(tensor))
+
+    def _outer_function(self, tensor: Tensor) -> Marginal:
+        if (outer := Outer.of(tensor.expr)) is None:
+            raise Declined("it is not a smooth function of at most three continuous elements")
+        read = [self._variables[name] for name in tensor.expr.variables]
+        if all(v.discrete for v in read) and any(v.states == np.inf for v in read):
+            raise Declined("it may need values of a count beyond those that were summed")
+        inner = self._function(Tensor(outer.inner, tensor.shape if outer.inner.size > 1 else ()))
+        return transformed(inner.select(np.arange(tensor.size).reshape(tensor.shape) % inner.size), outer)
+
+    @cached_property
+    def _with_leaves(self) -> Joint:
+        return Joint(self._whole)
+
+    def _from_a_solution(self, reads: Names, find: Callable[[Solution], Marginal]) -> Marginal:
+        """Ask the solution that is at hand; failing that, one that leaves what is read in the remainder."""
+        part = frozenset().union(*[part for part in self.parts if part & reads])
+        ways = [lambda: find(self._solution(part, frozenset()))]
+        if part not in self.parts or self.parts[part].collapsed(reads):
+            ways.append(lambda: find(self._solution(part, reads)))
+        return _first_that_works(ways)
+
+    def _solution(self, part: Names, keep: Names) -> Solution:
+        if not keep and part in self.parts:
+            return self.parts[part]
+        if (part, keep) not in self._solutions:
+            try:
+                self._solutions[part, keep] = Solution.of(self.graph.restricted(part), keep)
+            except NoExactPosterior as refusal:
+                self._solutions[part, keep] = refusal
+        if isinstance(found := self._solutions[part, keep], NoExactPosterior):
+            raise found
+        return found
+
+    def draw(self, count: int, rng: np.random.Generator, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """The named outputs, with the draws along the first axis."""
         state = {name: x for solution in self.parts.values() for name, x in solution.draw(count, rng).items()}
-        for leaf in self.leaves:
-            state[leaf.name] = draw_forward(self._parameters(leaf), state, count, rng).reshape(count, -1)
+        for leaf in self._leaves:
+            state[leaf.name] = draw_forward(self._rewritten(leaf), state, count, rng).reshape(count, -1)
         value = Evaluator(state)
-        return {
-            name: np.broadcast_to(value(t.expr), (count, t.size))
-            .reshape(count, *t.shape)
-            .astype(np.int64 if name in self.graph.integer_outputs else float)
-            for name, t in self.graph.outputs.items()
-        }
+        draws = {}
+        for name in names:
+            output = self.graph.outputs[name]
+            rows = np.broadcast_to(value(output.expr), (count, output.size))
+            dtype = np.int64 if name in self.graph.integer_outputs else float
+            draws[name] = rows.reshape(count, *output.shape).astype(dtype)
+        return draws
 
-    def replicate(
-        self, model: pm.Model, draws: Mapping[str, np.ndarray], rng: np.random.Generator
-    ) -> dict[str, np.ndarray]:
-        """New data for each draw; PyMC simulates the distributions that have no kernel here."""
-        count = len(next(iter(draws.values())))
-        state = {name: x.reshape(count, -1) for name, x in draws.items()}
-        observed = [factor for factor in self.factors.values() if factor.role == "likelihood"]
-        if len(observed) == len(model.observed_RVs) and all(map(can_go_forward, observed)):
-            return {factor.name: draw_forward(factor, state, count, rng) for factor in observed}
-        simulator = Simulator(model)
-        rows = [simulator.data({name: x[i] for name, x in draws.items()}, rng) for i in range(count)]
-        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+def _first_that_works(ways: Iterable[Callable[[], Marginal]]) -> Marginal:
+    """If none does, Declined gives the first one's reason."""
+    reasons = []
+    for way in ways:
+        try:
+            return way()
+        except (Declined, NoExactPosterior, TooLarge) as reason:
+            reasons.append(str(reason).removesuffix("."))
+    raise Declined(reasons[0][0].lower() + reasons[0][1:])
 
 
 def _leaves(graph: Graph) -> list[str]:
     """Variables that integrate to one and affect nothing else, such as missing data and predictions."""
 
-    def is_leaf(name: str) -> bool:
-        factor = graph.factors[name]
-        if not (factor.normalised and can_go_forward(factor)) or any(
-            t.origin != name for t in graph.touching([name])
-        ):
-            return False
-        # A requirement on its parents alone would be lost with it, and a network sums out more exactly whole.
-        if any(
-            t.origin == name and is_op(t.expr, "require") and name not in t.expr.variables
-            for t in graph.terms
-        ):
-            return False
-        parents = graph.blanket([name])
-        return not (
-            graph.variables[name].states < np.inf and all(graph.variables[p].discrete for p in parents)
-        )
+    def in_a_network(name: str) -> bool:  # which sums out more exactly whole
+        variables = graph.variables
+        return variables[name].states < np.inf and all(variables[p].discrete for p in graph.blanket([name]))
 
-    return [name for name in graph.variables if is_leaf(name)]
+    return [
+        name for name in graph.removable() if can_go_forward(graph.factors[name]) and not in_a_network(name)
+    ]

@@ -1,5 +1,7 @@
 """The posterior of one connected part of a model: collapsed laws over an integrated remainder."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -16,32 +18,44 @@ from bayes_pp.expr.cost import batches
 from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full, is_identity
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.charts import SUFFIX, user_name
 from bayes_pp.graph.factors import Graph
-from bayes_pp.posterior.marginals.averages import Average
-from bayes_pp.posterior.marginals.base import Marginal, Selection, Tabulated
-from bayes_pp.posterior.marginals.composed import Affine, SideBySide
-from bayes_pp.posterior.marginals.curves import Curves
-from bayes_pp.posterior.marginals.given import Given, of_function
-from bayes_pp.posterior.marginals.kernels import LAW_KERNELS
-from bayes_pp.posterior.marginals.mixture import Mixture
-from bayes_pp.posterior.quadrature.rules import Rule, integrate
 
-from .errors import NoExactPosterior
+from .errors import NoExactPosterior, TooMuchWork
+from .functions.gridded import Gridded
+from .marginals.averages import Average
+from .marginals.base import Marginal
+from .marginals.composed import Affine
+from .marginals.given import Given
+from .marginals.laws import STATED_LAWS, with_points
+from .marginals.mixture import Mixture
+from .marginals.tabulated import Tabulated
 from .plan import Plan, make_plan
+from .quadrature.rules import Rule, integrate
+from .quadrature.surface import listing
 from .rounding import guarded, qr_may_help
 
-MOST_ROUNDING = 5e-5  # in posterior standard deviations
+# On the rounding of a normal block, relative and in standard deviations together, beside a quadrature.
+MOST_ROUNDING = 5e-5
+# On that of a closed form. A block that QR could solve better is held to the second relative limit.
+MOST_RELATIVE_ROUNDING = 1e-9
+MOST_RELATIVE_ROUNDING_BEFORE_QR = 1e-12
+MOST_ROUNDING_IN_SDS = 1e-3
+ROUNDING_WORK = 1e6
+ROUNDING_NODES = (5, 200)  # the fewest and the most at which rounding is measured
+MOST_SEPARATE_VARIABLES = 8  # a block of more is tested as one vector, since each test solves it all
+ATOM_NODES = 64  # at which a point mass is tested for staying in place
 
 
 class Solution:
     def __init__(self, plan: Plan, rule: Rule) -> None:
-        self.plan, self.rule = plan, rule
+        self.plan = plan
+        self.rule = rule
+        self.law_of = {name: law for law in plan.laws for name in law.names}
         self._blocks: dict[Conditional, Given] = {}
-        self.law_of = {v.name: law for law in plan.laws for v in law.variables}
+        self._block_marginals: dict[Conditional, Marginal] = {}
 
     @classmethod
-    def of(cls, graph: Graph, keep: Collection[str] = ()) -> "Solution":
+    def of(cls, graph: Graph, keep: Collection[str] = ()) -> Solution:
         """Gaussian blocks go through their precision matrices; if rounding spoils that, through QR."""
         try:
             plan = make_plan(graph, keep)
@@ -49,13 +63,13 @@ class Solution:
             return cls._solved(make_plan(graph, keep, careful=True))
         try:
             return cls._solved(plan)
-        except NoExactPosterior:
-            if not any(map(qr_may_help, plan.laws)):
+        except NoExactPosterior as refusal:
+            if isinstance(refusal, TooMuchWork) or not any(map(qr_may_help, plan.laws)):
                 raise
         return cls._solved(make_plan(graph, keep, careful=True))
 
     @classmethod
-    def _solved(cls, plan: Plan) -> "Solution":
+    def _solved(cls, plan: Plan) -> Solution:
         solution = cls(plan, integrate(guarded(plan.rest, plan.laws)))
         for law in plan.laws:
             if law.normal:
@@ -64,86 +78,74 @@ class Solution:
 
     def _with_rounding(self, law: Conditional) -> Rule:
         """Count the rounding of a normal block into the error, or refuse if it is too much."""
-        rule, rng = self.rule, np.random.default_rng(0)
+        relative, in_sds = self._rounding(law)
+        if self.rule.grid is not None:
+            if relative + in_sds < MOST_ROUNDING:
+                return replace(self.rule, error=max(self.rule.error, relative + in_sds))
+        else:
+            qr_is_next = qr_may_help(law) and not self.plan.careful
+            limit = MOST_RELATIVE_ROUNDING_BEFORE_QR if qr_is_next else MOST_RELATIVE_ROUNDING
+            if relative < limit and in_sds < MOST_ROUNDING_IN_SDS:
+                return self.rule
+        raise NoExactPosterior(
+            f"Floating point cannot resolve {listing(law.names)}: the posterior is improper, the covariates "
+            "are nearly collinear, or the data are too far from zero. Try centring them."
+        )
+
+    def _rounding(self, law: Conditional) -> tuple[float, float]:
+        """The average relative error of a normal block's solution, and that of its mean in sds."""
+        nodes = self.rule.nodes
         # Picked by the root of their weight, since rounding is worst in the tails, where a scale is small.
-        flatter = replace(rule.nodes, log_weights=rule.nodes.log_weights / 2)
-        picked = flatter.spread(int(np.clip(1e6 / law.cost, 5, 200)))
-        state, weights = dict(rule.nodes[picked].state), np.sqrt(rule.nodes.weights[picked])
+        flatter = replace(nodes, log_weights=nodes.log_weights / 2)
+        picked = flatter.spread(int(np.clip(ROUNDING_WORK / law.cost, *ROUNDING_NODES)))
+        state = dict(nodes[picked].state)
+        rng = np.random.default_rng(0)
         for scale in self.collapsed(law.parents):
             state |= scale.draw(state, len(picked), rng)
+        weights = np.sqrt(nodes.weights[picked])
         relative, in_sds = (
             float((np.fmin(x, 1) * weights).sum() / weights.sum()) for x in law.rounding(state)
         )
-        if rule.grid is not None and relative + in_sds < MOST_ROUNDING:
-            return replace(rule, error=max(rule.error, relative + in_sds))
-        try_qr = qr_may_help(law) and not self.plan.careful
-        if rule.grid is None and relative < (1e-12 if try_qr else 1e-9) and in_sds < 1e-3:
-            return rule
-        names = ", ".join(user_name(v.name) for v in law.variables)
-        raise NoExactPosterior(
-            f"floating point cannot resolve {names}: the posterior is improper, "
-            "the covariates nearly collinear or the data too far from zero; try centring them"
-        )
+        return relative, in_sds
 
     @property
     def method(self) -> str:
         if self.rule.grid is not None:
             return "quadrature"
-        summed = any(law.discrete for law in self.plan.laws)
-        return "enumeration" if summed or self.rule.surface.listed else "closed form"
+        summed = self.rule.surface.listed or any(law.discrete for law in self.plan.laws)
+        return "enumeration" if summed else "closed form"
 
     def collapsed(self, names: Iterable[str]) -> list[Conditional]:
+        """The laws of those of the named variables that are not in the remainder."""
         return list(dict.fromkeys(self.law_of[name] for name in sorted(names) if name in self.law_of))
 
-    def mixture(self, shape: tuple[int, ...], given: Given) -> Marginal:
-        return Mixture(shape, self._average(given))
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Independent joint draws: the remainder, then each collapsed block in the reverse order."""
+        state = self.rule.draw(count, rng)
+        for law in reversed(self.plan.laws):
+            parts = [
+                law.draw({name: state[name][rows] for name in law.parents}, rows.stop - rows.start, rng)
+                for rows in batches(count, law.cost / 4)
+            ]
+            state |= {name: np.concatenate([part[name] for part in parts]) for name in law.names}
+        return state
 
-    def _average(self, given: Given, with_cdf: bool = True) -> Average:
-        return Average.over(self.rule, given, with_cdf)
-
-    def marginal(self, tensor: Tensor) -> Marginal:
-        """The law of each element of a function of the variables; Declined if this plan cannot give it."""
-        expr, shape = tensor.expr, tensor.shape
-        laws = self.collapsed(expr.variables)
-        if not laws:
-            return self._of_remainder(tensor)
-        if isinstance(expr, Ref) and isinstance(expr.index, Const):
-            variable = next(v for v in laws[0].variables if v.name == expr.name)
-            if tensor.size == variable.size and is_identity(expr.index, variable.size):
-                return self._of_collapsed(expr.name, shape)
-            whole = self._of_collapsed(expr.name, variable.shape)
-            return Selection(whole, full(expr.index.values, tensor.size).reshape(shape))
-        if all(law.normal for law in laws) and is_op(expr, "exp"):
-            given = self.linear(expr.children[0], tensor.size)
-            if given.kernel is NORMAL:
-                return self.mixture(shape, replace(given, kernel=LAW_KERNELS["lognormal"]))
-        if len(laws) == 1 and isinstance(laws[0], Conjugate) and not laws[0].normal:
-            return self._of_power(laws[0], tensor)
-        return self.mixture(shape, self.linear(expr, tensor.size))
-
-    def _of_power(self, law: Conjugate, tensor: Tensor) -> Marginal:
-        """A multiple of one element plus a constant; for the gamma families, of any power of it."""
-        size = tensor.size
-        form = decompose(tensor.expr, size, frozenset([law.variable.name]))
-        if form is None or len(form.parts) != 1:
-            raise Declined("it is not a simple function of one collapsed variable")
-        (part,) = form.parts
-        index, offset, multiple = (
-            x.values if isinstance(x, Const) else None for x in (part.index, form.rest, part.coefficient)
-        )
-        if index is None or offset is None or multiple is None or not multiple.all() or part.rows is not None:
-            raise Declined("it mixes a collapsed variable with others")
-        kernel = law.family.power_law(part.statistic.exponent) if part.statistic.kind == "power" else None
-        if kernel is None:
-            raise Declined("it is not linear in a collapsed variable")
-        given = replace(self.given(law.variable.name), kernel=kernel)
-        inner = Selection(self.mixture(law.variable.shape, given), full(index, size).reshape(tensor.shape))
-        return Affine(inner, full(offset, size), full(multiple, size))
+    def given(self, name: str) -> Given:
+        """A collapsed variable's elements; for a finite one, the chance of each value of each element."""
+        law = self.law_of[name]
+        if not law.normal or (law.independent and not self.collapsed(law.parents)):
+            return Given.of(law.marginal(name))
+        return self._block(law).part(law.spans[name])
 
     def linear(self, expr: Expr, size: int, noise: Expr = ZERO) -> Given:
         """A linear form in collapsed normal variables, with normal noise of that standard deviation."""
         laws = self.collapsed(expr.variables | noise.variables)
         return self._over_scale(LinearForm.of(expr, size, [law for law in laws if law.normal], noise), laws)
+
+    def _block(self, law: Conditional) -> Given:
+        if law not in self._blocks:
+            self._blocks[law] = self._over_scale(LinearForm.of_block(law), [law])
+        return self._blocks[law]
 
     def _over_scale(self, form: LinearForm, laws: list[Conditional]) -> Given:
         """The form's law, averaged over the one collapsed scale that `laws` may hold or depend on."""
@@ -155,66 +157,83 @@ class Solution:
             raise Declined("it is not a linear form in normal variables")
         return Given.of(form.student(scales[0]))
 
-    def given(self, name: str) -> Given:
-        """A collapsed variable's elements; for a finite one, the chance of each value of each element."""
-        law = self.law_of[name]
-        if not law.normal or (law.independent and not self.collapsed(law.parents)):
-            return Given.of(law.marginal(name))
-        if law not in self._blocks:
-            self._blocks[law] = self._over_scale(LinearForm.of_block(law), [law])
-        return self._blocks[law].part(law.spans[name])
-
-    def _of_collapsed(self, name: str, shape: tuple[int, ...]) -> Marginal:
-        variable, given = next(v for v in self.law_of[name].variables if v.name == name), self.given(name)
-        if not variable.discrete:
-            return self.mixture(shape, given)
-        return self.table(shape, given, variable.lower.min() + np.arange(variable.states))
+    def mixture(self, shape: tuple[int, ...], given: Given) -> Marginal:
+        return Mixture(shape, Average(self.rule, given))
 
     def table(self, shape: tuple[int, ...], chances: Given, values: np.ndarray) -> Marginal:
-        average = self._average(chances, with_cdf=False)
+        """From the chance of each of some values for each element."""
+        average = Average(self.rule, chances, with_cdf=False)
         return Tabulated(shape, values, average.moments()[0].reshape(-1, len(values)), average.rule.error)
 
-    @staticmethod
-    def _is_tied(expr: Expr) -> bool:
-        """Whether it reads a manifold's coordinates, of which a triangular factor's zeros are a function."""
-        return all(name.endswith(SUFFIX) for name in expr.variables)
-
-    def _of_remainder(self, tensor: Tensor) -> Marginal:
-        expr, shape, size, surface = tensor.expr, tensor.shape, tensor.size, self.rule.surface
-        given = of_function(expr, size)
-        if expr.variables <= surface.listed.keys():
-            rule = self._average(given, with_cdf=False).rule
-            return Tabulated.of_atoms(
-                shape, given.parameters(rule.nodes.state)[0], rule.nodes.weights, rule.error
-            )
-        if not expr.variables.isdisjoint(surface.listed):
-            raise Declined("it mixes discrete and continuous variables")
-        trial = given.parameters(self.rule.nodes[:: 1 + len(self.rule.nodes) * size // 10**6].state)[0]
-        if len(trial) > 9 and (fixed := np.ptp(trial, axis=0) == 0).any() and self._is_tied(expr):
-            known, moving = np.flatnonzero(fixed), np.flatnonzero(~fixed)
-            if not len(moving):
-                return Tabulated(shape, trial[:1].T, np.ones((size, 1)))
-            parts = [
-                (known, Tabulated(known.shape, trial[0, known, None], np.ones((len(known), 1)))),
-                (moving, self._of_remainder(tensor.pick(moving))),
-            ]
-            return SideBySide(shape, parts)
-        lower, upper = (np.full(size, bound) for bound in expr.bounds)
+    def marginal(self, tensor: Tensor) -> Marginal:
+        """The law of each element of a function of the variables; Declined if this plan cannot give it."""
+        expr = tensor.expr
+        laws = self.collapsed(expr.variables)
+        if not laws:
+            listed = expr.variables <= self.rule.surface.listed.keys()
+            return self._of_listed(tensor) if listed else Gridded(self.rule, tensor)
         if isinstance(expr, Ref) and isinstance(expr.index, Const):
-            variable = surface.graph.variables[expr.name]
-            lower, upper = (
-                full(x, variable.size)[full(expr.index.values, size)]
-                for x in (variable.lower, variable.upper)
-            )
-        return Curves(shape, self._average(given, with_cdf=False), lower, upper)
+            whole = self._of_collapsed(expr.name)
+            if whole.shape == tensor.shape and is_identity(expr.index, whole.size):
+                return whole
+            return whole.select(full(expr.index.values, tensor.size).reshape(tensor.shape))
+        if len(laws) == 1 and isinstance(laws[0], Conjugate) and not laws[0].normal:
+            return self._of_power(laws[0], tensor)
+        return self._of_normal(tensor)
 
-    def draw(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Independent joint draws: the remainder, then each collapsed block in the reverse order."""
-        state = self.rule.draw(count, rng)
-        for law in reversed(self.plan.laws):
-            parts = [
-                law.draw({name: state[name][rows] for name in law.parents}, rows.stop - rows.start, rng)
-                for rows in batches(count, law.cost / 4)
-            ]
-            state |= {v.name: np.concatenate([part[v.name] for part in parts]) for v in law.variables}
-        return state
+    def _of_listed(self, tensor: Tensor) -> Marginal:
+        given = Given.of_function(tensor.expr, tensor.size)
+        rule = Average(self.rule, given, with_cdf=False).rule
+        [values] = given.parameters(rule.nodes.state)
+        return Tabulated.of_atoms(tensor.shape, values.T, rule.nodes.weights, rule.error)
+
+    def _of_collapsed(self, name: str) -> Marginal:
+        law = self.law_of[name]
+        variable = law.variables[law.names.index(name)]
+        if variable.discrete:
+            return self.table(
+                variable.shape, self.given(name), variable.lower.min() + np.arange(variable.states)
+            )
+        if len(law.variables) <= MOST_SEPARATE_VARIABLES:
+            return self.mixture(variable.shape, self.given(name))
+        if law not in self._block_marginals:
+            self._block_marginals[law] = self.mixture((law.size,), self._block(law))
+        return self._block_marginals[law].select(np.arange(law.size)[law.spans[name]].reshape(variable.shape))
+
+    def _of_power(self, law: Conjugate, tensor: Tensor) -> Marginal:
+        """A multiple of one element plus a constant; for the gamma families, of any power of it."""
+        form = decompose(tensor.expr, tensor.size, frozenset(law.names))
+        if form is None or len(form.parts) != 1:
+            raise Declined("it is not a simple function of one collapsed variable")
+        [part] = form.parts
+        index, offset, multiple = part.index, form.rest, part.coefficient
+        if not (isinstance(index, Const) and isinstance(offset, Const) and isinstance(multiple, Const)):
+            raise Declined("it mixes a collapsed variable with others")
+        power_law = law.family.power_law(part.statistic.exponent) if part.statistic.kind == "power" else None
+        if power_law is None or part.rows is not None or not multiple.values.all():
+            raise Declined("it is not a multiple of a power of a collapsed variable")
+        powers = self.mixture(law.variable.shape, replace(self.given(law.variable.name), law=power_law))
+        inner = powers.select(full(index.values, tensor.size).reshape(tensor.shape))
+        return Affine(inner, full(offset.values, tensor.size), full(multiple.values, tensor.size))
+
+    def _of_normal(self, tensor: Tensor) -> Marginal:
+        """A linear form in normal variables, or its exponential. Where it has no spread it is a point."""
+        exponential = is_op(tensor.expr, "exp")
+        given = self.linear(tensor.expr.children[0] if exponential else tensor.expr, tensor.size)
+        if exponential and given.law is not NORMAL:
+            raise Declined("it is the exponential of a Student's t")
+        if self._has_moving_points(given):
+            raise Declined("in some states it is a function of the other continuous variables alone")
+        law = with_points(STATED_LAWS["lognormal"], np.exp) if exponential else with_points(given.law)
+        return self.mixture(tensor.shape, replace(given, law=law))
+
+    def _has_moving_points(self, given: Given) -> bool:
+        """Whether a component with no spread moves over the grid, so that it is no atom of the mixture."""
+        if self.rule.grid is None:
+            return False
+        nodes = self.rule.nodes
+        here = nodes[nodes.spread(ATOM_NODES)].state
+        elsewhere = {v.name: np.roll(here[v.name], ATOM_NODES // 3, 0) for v in self.rule.surface.continuous}
+        *_, place, scale = given.parameters(here)
+        *_, other_place, other_scale = given.parameters({**here, **elsewhere})
+        return bool(((scale == 0) & (other_scale == 0) & (place != other_place)).any())

@@ -223,34 +223,6 @@ def test_generated_networks_against_pymc(seed, monkeypatch):
     assert post.log_evidence == pytest.approx(special.logsumexp(logs), rel=1e-9)
 
 
-def test_toss_by_toss_equals_all_at_once():
-    post = bp.exact(bp.coin_toss([1], prior=(2, 3)))
-    for toss in [0, 1, 1, [1, 0, 1]]:
-        post = post.update({"y": toss})
-    assert_is(post["theta"], stats.beta(7, 5))
-    assert post.log_evidence == pytest.approx(special.betaln(7, 5) - special.betaln(2, 3))
-
-
-def test_updating_with_new_data_containers():
-    model = bp.coin_toss(7, 10)
-    post = bp.exact(model).update({"y": 3, "tosses": 5}).update({"y": 0, "tosses": 2})
-    assert_is(post["theta"], stats.beta(11, 8))
-    assert_is(bp.exact(model)["theta"], stats.beta(8, 4))  # the model is as it was
-    with pytest.raises(ValueError, match="at most 10"):
-        bp.exact(model).update({"y": 12})
-    with pytest.raises(ValueError, match="observed variable"):
-        post.update({"heads": 1})
-
-
-def test_updating_a_mean_and_variance():
-    prior = (0.5, 2, 3, 1.5)
-    steps = bp.exact(bp.normal_mean_variance([1.0, 2], prior)).update({"y": [3.0, -1, 0.5, 4, 2, 2]})
-    once = bp.exact(bp.normal_mean_variance([1.0, 2, 3, -1, 0.5, 4, 2, 2], prior))
-    for name in once:
-        np.testing.assert_allclose(steps[name].ppf(LEVELS), once[name].ppf(LEVELS), rtol=1e-12)
-    assert steps.log_evidence == pytest.approx(once.log_evidence)
-
-
 def test_highest_density_intervals():
     p = bp.exact(bp.batting([2, 0, 9], [10, 10, 9], prior=(1, 1)))["p"]
     low, high = p.hdi(0.9)

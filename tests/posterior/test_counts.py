@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayes_pp as bp
 
@@ -48,3 +48,25 @@ def test_a_count_in_the_tens_of_millions():
         pm.Binomial("y", pm.Poisson("n", 3e7), 1e-6, observed=25)
     n = bp.exact(model)["n"]
     assert [n.mean(), n.var()] == pytest.approx([25 + 3e7 - 30, 3e7 - 30], rel=1e-6)
+
+
+def test_a_narrow_mode_beneath_the_tail_of_another_state():
+    with pm.Model() as model:
+        far = pm.Bernoulli("far", 0.25)
+        centre = far * (np.array([7.3, -11.9]) + far * 31.7)
+        pm.Logistic("x", centre, pm.math.switch(far, 0.001, 1), shape=2)
+    assert bp.exact(model)["far"].mean() == pytest.approx(0.25, abs=1e-5)
+
+
+def test_a_function_that_grows_faster_than_the_terms_fall():
+    with pm.Model() as model:
+        pm.Deterministic("growth", pm.math.exp(pm.Poisson("n", 10)))
+    growth = bp.exact(model)["growth"]
+    mean, square = np.exp(10 * special.expm1([1, 2]))
+    assert [growth.mean(), growth.var()] == pytest.approx([mean, square - mean**2], rel=1e-9)
+
+
+def test_a_faint_mode_so_far_away_that_it_counts_in_the_variance():
+    with pm.Model() as model:
+        pm.NormalMixture("x", [1 - 1e-12, 1e-12], [0, 1e6], [1, 1])
+    assert bp.exact(model)["x"].var() == pytest.approx(2, rel=1e-4)

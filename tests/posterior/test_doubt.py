@@ -62,12 +62,7 @@ def test_an_unknown_frequency():
     truth = Brute(
         lambda x: stats.norm.logpdf(y, np.sin(x[:, None] * t), 0.7).sum(axis=1), np.linspace(0, 10, 50_001)
     )
-    try:
-        post = bp.exact(model)
-    except bp.NoExactPosterior as refusal:
-        assert "modes" in str(refusal) or "peaks" in str(refusal)
-    else:
-        truth.assert_axis(post["x"], 0)
+    truth.assert_axis(bp.exact(model)["x"], 0)
 
 
 @pytest.mark.parametrize(("count", "finite"), [(1, 1), (2, 2)])

@@ -179,7 +179,7 @@ class ExactReference(Reference):
     exact = True
 
     def __init__(self, posterior: Posterior, random_seed: int | np.random.Generator | None = None) -> None:
-        super().__init__(posterior, {}, posterior._graph)
+        super().__init__(posterior, {}, posterior.graph)
         self._posterior = posterior
         # A stream of its own, since the draws under test may have come from the same seed.
         [self._rng] = np.random.default_rng(0 if random_seed is None else random_seed).spawn(1)

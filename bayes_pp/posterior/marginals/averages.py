@@ -1,35 +1,188 @@
 """Average an element's conditional law over the remainder: which moments exist, and on how fine a grid."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from bayes_pp.conjugacy.elements import EVENT, Arrays, Moments
 from bayes_pp.expr.cost import batches
 from bayes_pp.posterior.quadrature.rules import Rule
 from bayes_pp.posterior.quadrature.surface import Nodes
-from bayes_pp.posterior.quadrature.tails import convergence_of
+from bayes_pp.posterior.quadrature.tails import MATTERS, convergence_of
 
-from .base import Pair
-from .given import Arrays, Given
+from .given import Given
 
-MOST_PROBED = 24
+MOST_TESTED = 24  # elements of a large variable on which the grid's error is measured
+TESTED_SCORES = np.array([-1.6, -0.4, 0.7, 1.9])  # where the distribution function is tested
+LEAST_BULK = 1e-7  # the total weight of the nodes that this test leaves out
+# The least standard deviations against which errors are measured. They keep the rounding of an element that
+# hardly moves from passing for an error.
+LEAST_EVENT_SD = 1e-4
+LEAST_RELATIVE_SD = 1e-10
+LEAST_SD = 1e-150
+MOST_MODES_TESTED = 200
+LEAST_SHARE = 1e-7  # of a variance, for which a faint mode or state is followed
 
 
-def telling_elements(given: Given, nodes: Nodes, count: int, seed: int = 0) -> np.ndarray:
-    """Elements that span the range of each parameter, and of how much it moves with the remainder."""
+class Average:
+    """The laws of some elements, with a rule that is accurate enough to average them.
+
+    Attributes:
+        nonfinite: a row for the means and one for the variances. It holds 0 where the moment is finite,
+            and otherwise the inf or nan to report.
+    """
+
+    def __init__(self, rule: Rule, given: Given, with_cdf: bool = True) -> None:
+        self.given = given
+        self.rule = rule
+        self.nonfinite = np.zeros((2, given.size))
+        self._with_cdf = with_cdf and rule.grid is not None
+        if rule.approximate:
+            depth = max(self._test_tails(), self._depth_of_outliers()) if rule.grid else 0.0
+            self.rule = rule.resolving(self._integrands, depth)
+
+    def moments(self, nodes: Nodes | None = None) -> Moments:
+        finite = mixture_moments(self.given, nodes or self.rule.nodes)
+        mean, variance = np.where(self.nonfinite == 0, finite, self.nonfinite)
+        return mean, variance
+
+    @cached_property
+    def _tested(self) -> np.ndarray:
+        return spanning_elements(self.given, self.rule.nodes, MOST_TESTED)
+
+    def _test_tails(self) -> float:
+        """Sets `nonfinite`, and gives the depth to which the finite moments need the density."""
+        law, ridges = self.given.law, self.rule.ridges
+        if not ridges or np.isfinite([law.lower, law.upper]).all():
+            return 0.0
+        along = [self.rule.surface.nodes(ridge.points, np.zeros(len(ridge.points))) for ridge in ridges]
+        depth = 0.0
+        for columns in batches(self.given.size, max(map(len, along)) / 4):
+            log_moments, tail_index = self._moments_along(along, np.arange(self.given.size)[columns])
+            for order in (1, 2):
+                infinite, unfinished, needed = convergence_of(ridges, log_moments[order])
+                self.nonfinite[order - 1, columns] = np.select(
+                    [infinite | (tail_index <= order), unfinished], [np.inf, np.nan]
+                )
+                depth = max(depth, needed)
+        means, variances = self.nonfinite
+        means[means == np.inf] = np.select(
+            [law.lower > -np.inf, law.upper < np.inf], [np.inf, -np.inf], np.nan
+        )
+        variances[means != 0] = np.abs(means[means != 0])
+        return depth
+
+    def _moments_along(
+        self, along: list[Nodes], elements: np.ndarray
+    ) -> tuple[dict[int, list[np.ndarray]], np.ndarray]:
+        """By order, the log of each element's absolute moment at each ridge's points; and its tail index."""
+        law = self.given.law
+        typical = law.moments(*self.given.parameters(self.rule.nodes.heaviest.state, elements))[0]
+        centre = np.nan_to_num(typical, posinf=0.0)
+        tail_index = np.full(len(elements), np.inf)
+        log_moments: dict[int, list[np.ndarray]] = {1: [], 2: []}
+        for nodes in along:
+            parameters = self.given.parameters(nodes.state, elements)
+            mean, variance = law.moments(*parameters)
+            if law.tail_index is not None:
+                own_index = law.tail_index(*parameters)
+                tail_index = np.fmin(tail_index, np.fmin.reduce(own_index, axis=0))
+                variance = np.where(own_index > 2, variance, 0.0)
+            log_distance = np.log(np.hypot(mean - centre, np.sqrt(variance)))
+            first_of_point = np.flatnonzero(np.diff(nodes.point, prepend=-1))
+            for order, by_ridge in log_moments.items():
+                terms = nodes.log_weights[:, None] + order * log_distance
+                by_ridge.append(np.logaddexp.reduceat(terms, first_of_point, axis=0))
+        return log_moments, tail_index
+
+    def _depth_of_outliers(self) -> float:
+        """The depth that takes in every mode and state that is faint, but far enough away to count."""
+        assert self.rule.grid is not None
+        law, modes = self.given.law, self.rule.grid.modes
+        if len(modes.points) * self.rule.surface.states == 1:
+            return 0.0
+        log_masses = (modes.log_masses - modes.log_masses.max())[:MOST_MODES_TESTED]
+        outliers = self.rule.surface.nodes(modes.points[:MOST_MODES_TESTED], log_masses)
+        faint = outliers[outliers.log_weights < np.log(LEAST_SHARE)]
+        if not len(faint):
+            return 0.0
+        centre, _, sd = self._standardised(self.rule.nodes, self._parameters(self.rule.nodes))
+        mean, variance = law.moments(*self._parameters(faint))
+        log_squares = np.log(((mean - centre) ** 2 + variance) / sd**2)
+        counts = (faint.log_weights[:, None] + log_squares > np.log(LEAST_SHARE)) & np.isfinite(log_squares)
+        return MATTERS + log_squares[counts & (self.nonfinite[1, self._tested] == 0)].max(initial=0)
+
+    def _parameters(self, nodes: Nodes) -> Arrays:
+        return self.given.parameters(nodes.state, self._tested)
+
+    def _standardised(self, nodes: Nodes, parameters: Arrays) -> tuple[np.ndarray, Arrays, np.ndarray]:
+        """The means; at each node the deviation and the mean square about them; and the scale of errors."""
+        law, weights = self.given.law, nodes.weights
+        mean, variance = law.moments(*parameters)
+        # A law with no such moment in some state leaves nothing to resolve.
+        has_mean = (self.nonfinite[0, self._tested] == 0) & np.isfinite(mean).all(axis=0)
+        has_variance = (self.nonfinite[1, self._tested] == 0) & has_mean & np.isfinite(variance).all(axis=0)
+        if law.tail_index is None:
+            has_mean, has_variance = self.nonfinite[:, self._tested] == 0
+        centre = np.where(has_mean, weights @ mean, 0.0)
+        deviation = np.where(has_mean, mean - centre, 0.0)
+        square = np.where(has_variance, deviation**2 + variance, 0.0)
+        sd = np.where(has_variance, np.sqrt(weights @ square), weights @ np.abs(deviation))
+        least = LEAST_EVENT_SD if law is EVENT else LEAST_RELATIVE_SD * np.abs(centre) + LEAST_SD
+        return centre, (deviation, square), np.maximum(sd, least)
+
+    def _integrands(self, nodes: Nodes) -> np.ndarray:
+        """Functions whose averages err as the mean and sd do, in sds, and as the cdf does."""
+        weights = nodes.weights
+        parameters = self._parameters(nodes)
+        _, (deviation, square), sd = self._standardised(nodes, parameters)
+        columns = [deviation / sd, (square - weights @ square) / (2 * sd**2)]
+        if self._with_cdf:
+            bulk = weights > LEAST_BULK / len(weights)
+            frozen = self.given.law.frozen(*[p[bulk] for p in parameters])
+            for x in typical_values(self.given, nodes, parameters, TESTED_SCORES):
+                below = np.zeros(deviation.shape)
+                below[bulk] = frozen.cdf(x)
+                columns.append(below - weights @ below)
+        return np.concatenate(columns, axis=1)
+
+
+def mixture_moments(given: Given, nodes: Nodes) -> Moments:
+    """The law of total variance, about the mean at the heaviest node so that nothing cancels."""
+    mean, variance = given.law.moments(*given.parameters(nodes.heaviest.state))
+    if len(nodes) == 1:
+        return mean[0], variance[0]
+    centre = np.where(np.isfinite(mean[0]), mean[0], 0.0)
+    # An infinite moment counts, however unlikely its state.
+    weights = np.maximum(nodes.weights, np.finfo(float).smallest_subnormal)
+    first, second = np.zeros((2, given.size))
+    for rows in batches(len(nodes), given.size / 8):
+        whole = rows == slice(0, len(nodes))  # then the same state, whose parameters may be stored
+        mean, variance = given.law.moments(*given.parameters(nodes.state if whole else nodes[rows].state))
+        first += weights[rows] @ (mean - centre)
+        second += weights[rows] @ ((mean - centre) ** 2 + variance)
+    return centre + first, np.where(np.isinf(first), np.inf, np.maximum(second - first**2, 0))
+
+
+def spanning_elements(given: Given, nodes: Nodes, count: int, seed: int = 0) -> np.ndarray:
+    """About `count` elements that span the range of each parameter, and of how the remainder moves them.
+
+    Seed 0 takes in the extremes; another seed gives a random choice that leans towards them.
+    """
     if given.size <= count:
         return np.arange(given.size)
     parameters = given.parameters(nodes[nodes.spread(5)].state)
-    mean, variance = given.kernel.moments(*parameters)
-    features = [mean.std(axis=0) / np.sqrt(variance.min(axis=0)), variance.max(axis=0) / variance.min(axis=0)]
-    features += [p[2] for p in parameters]
+    mean, variance = given.law.moments(*parameters)
+    movement = mean.std(axis=0) / np.sqrt(variance.min(axis=0))
+    widening = variance.max(axis=0) / variance.min(axis=0)
+    features = [movement, widening, *[np.median(p, axis=0) for p in parameters]]
+
     rng = np.random.default_rng(seed)
-    shares = np.linspace(0, 1, max(2, count // len(features))) ** 2
-    ranks = np.rint((1 - (shares if not seed else rng.random(len(shares)) ** 3)) * (given.size - 1)).astype(
-        int
-    )
+    per_feature = max(2, count // len(features))
+    from_top = rng.random(per_feature) ** 3 if seed else np.linspace(0, 1, per_feature) ** 2
+    ranks = np.rint((1 - from_top) * (given.size - 1)).astype(int)
     chosen = np.unique([np.argpartition(feature, ranks)[ranks] for feature in features])
     return np.union1d(chosen, rng.choice(given.size, max(count - len(chosen), 1)))
 
@@ -37,109 +190,10 @@ def telling_elements(given: Given, nodes: Nodes, count: int, seed: int = 0) -> n
 def typical_values(given: Given, nodes: Nodes, parameters: Arrays, scores: np.ndarray) -> np.ndarray:
     """Values spread over each marginal: the components' normal scores, at nodes picked by weight."""
     picked = np.random.default_rng(0).permutation(nodes.spread(len(scores)))
-    frozen = given.kernel.frozen(*[p[picked] for p in parameters])
-    return (getattr(frozen, "rough_ppf", None) or frozen.ppf)(special.ndtr(scores)[:, None])
+    return at_scores(given.law.frozen(*[p[picked] for p in parameters]), scores)
 
 
-def mixture_moments(given: Given, nodes: Nodes, weights: np.ndarray) -> Pair:
-    """The law of total variance, about the mean at the heaviest node so that nothing cancels."""
-    centre, variance = (
-        x[0] for x in given.kernel.moments(*given.parameters(nodes[weights.argmax()[None]].state))
-    )
-    if len(nodes) == 1:
-        return centre, variance
-    centre = np.where(np.isfinite(centre), centre, 0.0)
-    first, second = np.zeros(given.size), np.zeros(given.size)
-    weights = np.maximum(weights, 1e-320)  # an infinite moment counts, however unlikely its state
-    for rows in batches(len(nodes), given.size / 8):
-        state = nodes.state if rows == slice(0, len(nodes)) else nodes[rows].state
-        mean, variance = given.kernel.moments(*given.parameters(state))
-        first += weights[rows] @ (mean - centre)
-        second += weights[rows] @ ((mean - centre) ** 2 + variance)
-    return centre + first, np.where(np.isinf(first), np.inf, np.maximum(second - first**2, 0))
-
-
-@dataclass
-class Average:
-    """`fates[order − 1]` is 0 where that moment is finite, and otherwise the inf or nan to report."""
-
-    given: Given
-    rule: Rule
-    fates: np.ndarray
-
-    @classmethod
-    def over(cls, rule: Rule, given: Given, with_cdf: bool = True) -> "Average":
-        average = cls(given, rule, np.zeros((2, given.size)))
-        if rule.grid is not None:
-            depth = average._test_tails()
-            average.rule = rule.resolving(lambda nodes: average._probe(nodes, with_cdf), depth)
-        return average
-
-    @cached_property
-    def _probed(self) -> np.ndarray:
-        return telling_elements(self.given, self.rule.nodes, MOST_PROBED)
-
-    def _test_tails(self) -> float:
-        """Sets `fates`, and gives the depth to which the finite moments need the density."""
-        given, rule, kernel = self.given, self.rule, self.given.kernel
-        if not rule.ridges or np.isfinite([kernel.lower, kernel.upper]).all():
-            return 0.0
-        heaviest = rule.nodes[rule.nodes.log_weights.argmax()[None]].state
-        along = [rule.surface.nodes(ridge.points, np.zeros(len(ridge.points))) for ridge in rule.ridges]
-        depth = 0.0
-        for columns in batches(given.size, max(map(len, along)) / 4):
-            elements = np.arange(given.size)[columns]
-            centre = np.nan_to_num(kernel.moments(*given.parameters(heaviest, elements))[0], posinf=0.0)
-            index = np.full(len(elements), np.inf)
-            factors: list[list[np.ndarray]] = [[], []]
-            for nodes in along:
-                parameters = given.parameters(nodes.state, elements)
-                mean, variance = kernel.moments(*parameters)
-                if kernel.tail_index is not None:
-                    index = np.fmin(index, np.fmin.reduce(kernel.tail_index(*parameters), axis=0))
-                    variance = np.where(kernel.tail_index(*parameters) > 2, variance, 0.0)
-                log_size = np.log(np.hypot(mean - centre, np.sqrt(variance)))
-                starts = np.flatnonzero(np.diff(nodes.point, prepend=-1))
-                for order in (1, 2):
-                    terms = nodes.log_weights[:, None] + order * log_size
-                    factors[order - 1].append(np.logaddexp.reduceat(terms, starts, axis=0))
-            for order in (1, 2):
-                infinite, unfinished, needed = convergence_of(rule.ridges, factors[order - 1])
-                self.fates[order - 1, columns] = np.where(
-                    infinite | (index <= order), np.inf, np.where(unfinished, np.nan, 0)
-                )
-                depth = max(depth, needed)
-        endless = np.inf if kernel.lower > -np.inf else -np.inf if kernel.upper < np.inf else np.nan
-        self.fates[0, self.fates[0] == np.inf] = endless
-        self.fates[1] = np.where(self.fates[0] == 0, self.fates[1], np.abs(self.fates[0]))
-        return depth
-
-    def _probe(self, nodes: Nodes, with_cdf: bool) -> np.ndarray:
-        """Errors in the mean and sd, in sds, and in the distribution function."""
-        kernel, weights = self.given.kernel, nodes.weights
-        parameters = self.given.parameters(nodes.state, self._probed)
-        mean, variance = kernel.moments(*parameters)
-        has_mean, has_variance = self.fates[:, self._probed] == 0
-        gap = np.where(has_mean, mean - weights @ mean, 0.0)
-        square = np.where(has_variance, gap**2 + variance, 0.0)
-        # The floor keeps the rounding of an element that hardly moves from passing for an error.
-        floor = (
-            1e-4 if kernel.name == "event" else 1e-10 * np.where(has_mean, np.abs(weights @ mean), 0) + 1e-150
-        )
-        sd = np.maximum(np.where(has_variance, np.sqrt(weights @ square), weights @ np.abs(gap)), floor)
-        columns = [gap / sd, (square - weights @ square) / (2 * sd**2)]
-        if with_cdf:
-            bulk = weights > 1e-7 / len(weights)
-            frozen = kernel.frozen(*[p[bulk] for p in parameters])
-            for x in typical_values(self.given, nodes, parameters, np.array([-1.6, -0.4, 0.7, 1.9])):
-                below = np.zeros(gap.shape)
-                below[bulk] = frozen.cdf(x)
-                columns.append(below - weights @ below)
-        return np.concatenate(columns, axis=1)
-
-    def moments(self, nodes: Nodes | None = None) -> Pair:
-        nodes = nodes or self.rule.nodes
-        mean, variance = mixture_moments(self.given, nodes, nodes.weights)
-        return np.where(self.fates[0] == 0, mean, self.fates[0]), np.where(
-            self.fates[1] == 0, variance, self.fates[1]
-        )
+def at_scores(frozen: Any, scores: np.ndarray) -> np.ndarray:
+    """A row of quantiles for each normal score. They are only rough if the law has no exact ones."""
+    ppf = frozen.ppf if hasattr(frozen, "ppf") else frozen.rough_ppf
+    return ppf(special.ndtr(scores)[:, None])

@@ -1,27 +1,35 @@
-"""What every marginal offers, written once over four methods that work on flat lists of elements."""
+"""What every marginal offers, written once over a few methods that work on flat lists of elements."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
+from bayes_pp.conjugacy.elements import Moments
 from bayes_pp.display.text import number
+from bayes_pp.posterior.errors import answering
 
-type Pair = tuple[np.ndarray, np.ndarray]
+from .shortest import shortest_interval
+
+# Of some values and, for each, the number of the element that it is meant for.
+type FlatMethod = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Marginal(ABC):
     """The posterior of each element of a variable. Arguments broadcast against the variable's shape.
 
     A moment that does not exist is inf, or nan where it has no sign or its tail is beyond floating point.
+
+    Attributes:
+        discrete: whether all the probability lies on single values.
+        family: the name of the distribution.
+        error: the estimated numerical error, in standard deviations; 0 for an exact formula or sum.
     """
 
     shape: tuple[int, ...]
@@ -30,35 +38,52 @@ class Marginal(ABC):
     error: float = 0.0
 
     @abstractmethod
-    def flat_moments(self) -> Pair:
+    def flat_moments(self) -> Moments:
         """The mean and variance of every element."""
 
     @abstractmethod
     def flat_cdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def flat_density(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray: ...
+    def flat_sf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
     def flat_ppf(self, q: np.ndarray, elements: np.ndarray) -> np.ndarray: ...
 
-    def flat_sf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        return 1 - self.flat_cdf(x, elements)
+    def flat_pdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return np.zeros(len(x))
+
+    def flat_point_mass(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return np.zeros(len(x))
+
+    def flat_below(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        """P(X < x)."""
+        return self.flat_cdf(np.nextafter(x, -np.inf), elements)
+
+    def flat_at_least(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        """P(X ≥ x)."""
+        return self.flat_sf(np.nextafter(x, -np.inf), elements)
+
+    @property
+    def has_atoms(self) -> bool:
+        """Whether some single value has a probability above zero."""
+        return self.discrete
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     @cached_property
-    def _moments(self) -> Pair:
-        with np.errstate(all="ignore"):
+    def _moments(self) -> Moments:
+        with answering():
             return self.flat_moments()
 
-    def _each(self, method: Callable[[np.ndarray, np.ndarray], np.ndarray], values: ArrayLike) -> Any:
+    def _each(self, method: FlatMethod, values: ArrayLike) -> Any:
         x, elements = np.broadcast_arrays(np.asarray(values, float), np.arange(self.size).reshape(self.shape))
-        result, known = np.full(x.shape, np.nan), ~np.isnan(x)
+        result = np.full(x.shape, np.nan)
+        known = ~np.isnan(x)
         if known.any():
-            with np.errstate(all="ignore"):
+            with answering():
                 result[known] = method(x[known], elements[known])
         return result[()]
 
@@ -75,79 +100,59 @@ class Marginal(ABC):
         return self.ppf(0.5)
 
     def cdf(self, x: ArrayLike) -> Any:
+        """P(X ≤ x)."""
         return np.clip(self._each(self.flat_cdf, x), 0, 1)
 
     def sf(self, x: ArrayLike) -> Any:
+        """P(X > x)."""
         return np.clip(self._each(self.flat_sf, x), 0, 1)
 
+    def point_mass(self, x: ArrayLike) -> Any:
+        """P(X = x)."""
+        return self._each(self.flat_point_mass, x)
+
     def ppf(self, q: ArrayLike) -> Any:
+        """The least x with P(X ≤ x) ≥ q."""
         q = np.asarray(q, float)
         return self._each(self.flat_ppf, np.where((q >= 0) & (q <= 1), q, np.nan))
 
     @property
     def pdf(self) -> Callable[[ArrayLike], Any]:
-        """The density; as in SciPy, only a continuous marginal has one."""
+        """The density, apart from any point masses. As in SciPy, a discrete marginal has none."""
         if self.discrete:
             raise AttributeError("a discrete marginal has pmf, not pdf")
-        return lambda x: self._each(self.flat_density, x)
+        return lambda x: self._each(self.flat_pdf, x)
 
     @property
     def pmf(self) -> Callable[[ArrayLike], Any]:
-        """The probability of each value; only a discrete marginal has one."""
+        """The probability of each value. As in SciPy, only a discrete marginal has one."""
         if not self.discrete:
-            raise AttributeError("a continuous marginal has pdf, not pmf")
-        return lambda x: self._each(self.flat_density, x)
+            raise AttributeError("a continuous marginal has pdf and point_mass, not pmf")
+        return self.point_mass
 
     def interval(self, prob: float = 0.95) -> tuple[Any, Any]:
         """The interval with equal tails."""
         require_probability(prob)
-        low, high = self.ppf(np.reshape([(1 - prob) / 2, (1 + prob) / 2], (2,) + (1,) * len(self.shape)))
-        return low, high
+        levels = np.reshape([(1 - prob) / 2, (1 + prob) / 2], (2,) + (1,) * len(self.shape))
+        return self._as_interval(self.ppf(levels))
 
     def hdi(self, prob: float = 0.95) -> tuple[Any, Any]:
-        """The shortest interval that holds this probability."""
+        """The shortest interval that holds this probability, its ends included."""
         require_probability(prob)
-        with np.errstate(all="ignore"):
-            low, high = (self._shortest_discrete if self.discrete else self._shortest)(prob)
-        return low.reshape(self.shape)[()], high.reshape(self.shape)[()]
+        with answering():
+            return self._as_interval(shortest_interval(self, prob))
 
-    def _ends(self, below: np.ndarray, prob: float, elements: np.ndarray) -> np.ndarray:
-        q, elements = np.broadcast_arrays(np.stack([below, np.minimum(below + prob, 1)]), elements)
-        return self.flat_ppf(q.ravel(), elements.ravel()).reshape(q.shape)
+    def _as_interval(self, ends: np.ndarray) -> tuple[Any, Any]:
+        low, high = ends.reshape(2, *self.shape)
+        return (low, high) if self.shape else (float(low), float(high))
 
-    def _shortest(self, prob: float) -> Pair:
-        from scipy.optimize.elementwise import find_root
-
-        def imbalance(below: np.ndarray, elements: np.ndarray) -> np.ndarray:
-            ends = self._ends(below, prob, elements)
-            low, high = self.flat_density(ends.ravel(), np.tile(elements, 2)).reshape(2, -1)
-            return np.nan_to_num((high - low) / (high + low))
-
-        every = np.arange(self.size)
-        scan = (1 - prob) * np.array([0, 1e-6, 0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97, 1 - 1e-6, 1])
-        ends = self._ends(scan[:, None], prob, every)
-        best = (ends[1] - ends[0]).argmin(axis=0)
-        bracket = scan[np.clip(best - 1, 1, len(scan) - 3)], scan[np.clip(best + 1, 2, len(scan) - 2)]
-        root = find_root(imbalance, bracket, args=(every,), tolerances={"xatol": 1e-12})
-        polished, scanned = (
-            self._ends(np.where(root.success, root.x, scan[best]), prob, every),
-            ends[:, best, every],
-        )
-        low, high = np.where(np.diff(polished, axis=0) <= np.diff(scanned, axis=0), polished, scanned)
-        return low, high
-
-    def _shortest_discrete(self, prob: float) -> Pair:
-        every = np.arange(self.size)
-        ends = self._ends((1 - prob) * np.linspace(1e-9, 1 - 1e-9, 201)[:, None], prob, every)
-        tiled = np.tile(every, ends.shape[1])
-        low, high = ends[0].ravel(), ends[1].ravel()
-        held = self.flat_cdf(high, tiled) - self.flat_cdf(low, tiled) + self.flat_density(low, tiled)
-        best = np.lexsort((-held.reshape(-1, self.size), ends[1] - ends[0]), axis=0)[0]
-        return ends[0, best, every], ends[1, best, every]
+    def select(self, positions: np.ndarray) -> Marginal:
+        """The elements at some flat positions, in the shape of `positions`."""
+        return Selection(self, positions)
 
     def __getitem__(self, index: Any) -> Marginal:
         """The marginal of some of the elements."""
-        return Selection(self, np.asarray(np.arange(self.size).reshape(self.shape)[index]))
+        return self.select(np.asarray(np.arange(self.size).reshape(self.shape)[index]))
 
     def __repr__(self) -> str:
         if self.shape:
@@ -160,104 +165,46 @@ def require_probability(prob: float) -> None:
         raise ValueError(f"prob must lie between 0 and 1, but is {prob}")
 
 
-class Selection(Marginal):
-    def __init__(self, whole: Marginal, positions: np.ndarray) -> None:
-        self.whole, self.positions, self.shape = whole, positions.ravel(), positions.shape
-        self.discrete, self.family, self.error = whole.discrete, whole.family, whole.error
+class Composed(Marginal):
+    """A marginal that passes each question on to the marginal that holds the element."""
 
-    def flat_moments(self) -> Pair:
-        return np.ravel(self.whole.mean())[self.positions], np.ravel(self.whole.var())[self.positions]
+    @abstractmethod
+    def ask(self, method: str, x: np.ndarray, elements: np.ndarray) -> np.ndarray: ...
 
     def flat_cdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        return self.whole.flat_cdf(x, self.positions[elements])
+        return self.ask("flat_cdf", x, elements)
 
     def flat_sf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        return self.whole.flat_sf(x, self.positions[elements])
-
-    def flat_density(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        return self.whole.flat_density(x, self.positions[elements])
+        return self.ask("flat_sf", x, elements)
 
     def flat_ppf(self, q: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        return self.whole.flat_ppf(q, self.positions[elements])
+        return self.ask("flat_ppf", q, elements)
+
+    def flat_pdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return self.ask("flat_pdf", x, elements)
+
+    def flat_point_mass(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return self.ask("flat_point_mass", x, elements)
 
 
-class Tabulated(Marginal):
-    """Finitely many values: a sorted row of them for each element, with their probabilities."""
+class Selection(Composed):
+    def __init__(self, whole: Marginal, positions: np.ndarray) -> None:
+        self.whole = whole
+        self.positions = positions.ravel()
+        self.shape = positions.shape
+        self.discrete = whole.discrete
+        self.family = whole.family
+        self.error = whole.error
 
-    discrete, family = True, "discrete"
+    @property
+    def has_atoms(self) -> bool:
+        return self.whole.has_atoms
 
-    def __init__(
-        self, shape: tuple[int, ...], values: np.ndarray, chances: np.ndarray, error: float = 0.0
-    ) -> None:
-        self.shape, self.error = shape, error
-        self.values, self.chances = np.broadcast_arrays(values, chances / chances.sum(axis=1, keepdims=True))
-        self.below = np.pad(self.chances.cumsum(axis=1), ((0, 0), (1, 0)))
-        self.below /= self.below[:, -1:]
+    def flat_moments(self) -> Moments:
+        return np.ravel(self.whole.mean())[self.positions], np.ravel(self.whole.var())[self.positions]
 
-    @classmethod
-    def of_atoms(
-        cls, shape: tuple[int, ...], atoms: np.ndarray, weights: np.ndarray, error: float = 0.0
-    ) -> Tabulated:
-        """From weighted rows, each of which gives every element a value."""
-        order = np.argsort(atoms.T, axis=1)
-        ordered = np.take_along_axis(atoms.T, order, axis=1)
-        slot = np.pad(np.cumsum(np.diff(ordered, axis=1) != 0, axis=1), ((0, 0), (1, 0)))
-        row = np.arange(len(ordered))[:, None]
-        values = np.repeat(ordered[:, -1:], slot.max() + 1, axis=1)
-        chances = np.zeros(values.shape)
-        values[row, slot] = ordered
-        np.add.at(chances, (row, slot), weights[order])
-        return cls(shape, values, chances, error)
+    def ask(self, method: str, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        return getattr(self.whole, method)(x, self.positions[elements])
 
-    def flat_moments(self) -> Pair:
-        mean = (self.values * self.chances).sum(axis=1)
-        return mean, ((self.values - mean[:, None]) ** 2 * self.chances).sum(axis=1)
-
-    def flat_cdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        return self.below[elements, _count_below(self.values, elements, np.nextafter(x, np.inf))]
-
-    def flat_density(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        slot = np.minimum(_count_below(self.values, elements, x), self.values.shape[1] - 1)
-        return np.where(self.values[elements, slot] == x, self.chances[elements, slot], 0.0)
-
-    def flat_ppf(self, q: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        level = np.maximum(q * (1 - 1e-14), 1e-320)
-        return self.values[elements, _count_below(self.below[:, 1:], elements, level)]
-
-
-def _count_below(table: np.ndarray, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """searchsorted, each value in its own row."""
-    low, high = np.zeros(len(x), dtype=int), np.full(len(x), table.shape[1])
-    while (low < high).any():
-        middle = (low + high) // 2
-        under = (low < high) & (table[rows, np.minimum(middle, table.shape[1] - 1)] < x)
-        low, high = np.where(under, middle + 1, low), np.where(under, high, middle)
-    return low
-
-
-@dataclass(frozen=True)
-class Unbounding:
-    """A rising map from an interval onto the whole line, on which quantiles are nearly evenly spaced."""
-
-    lower: Any
-    upper: Any
-    centre: Any = 0.0
-    scale: Any = 1.0
-
-    def _by_case(self, both: Any, below: Any, above: Any, neither: Any) -> np.ndarray:
-        floored, capped = np.isfinite(self.lower), np.isfinite(self.upper)
-        return np.where(floored, np.where(capped, both, below), np.where(capped, above, neither))
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        rise, room = np.log(x - self.lower), np.log(self.upper - x)
-        return self._by_case(rise - room, rise, -room, np.arcsinh((x - self.centre) / self.scale))
-
-    def slope(self, x: np.ndarray) -> np.ndarray:
-        rise, room = 1 / (x - self.lower), 1 / (self.upper - x)
-        return self._by_case(rise + room, rise, room, 1 / np.hypot(x - self.centre, self.scale))
-
-    def inverse(self, z: np.ndarray) -> np.ndarray:
-        between = self.lower + (self.upper - self.lower) * special.expit(z)
-        return self._by_case(
-            between, self.lower + np.exp(z), self.upper - np.exp(-z), self.centre + self.scale * np.sinh(z)
-        )
+    def select(self, positions: np.ndarray) -> Marginal:
+        return self.whole.select(np.asarray(self.positions[positions]))

@@ -4,149 +4,170 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from bayes_pp.conjugacy.elements import Arrays, Moments
 from bayes_pp.expr.cost import batches
 from bayes_pp.posterior.quadrature.surface import Nodes
 
-from .averages import Average
-from .base import Marginal, Pair, Unbounding
-from .given import Arrays
+from .averages import Average, at_scores
+from .base import Marginal
+from .composed import quantiles_between
+from .given import MOST_STORED, Given
+from .laws import MaybePoint
+from .roots import LOG_RANGE, Unbounding, least_whole_number, smooth_quantiles
 from .thinning import thinned
 
-THIN_FROM = 400_000  # components × values asked for
-THIN_MOMENTS_FROM, KEEP_PARAMETERS_TO = 30_000_000, 8_000_000
-FAR_TAIL = 2e-5
+# The numbers of components × values from which it pays to thin the components first.
+THIN_FOR_PROBABILITIES = 400_000
+THIN_FOR_DENSITIES = 8_000_000
+THIN_FOR_MOMENTS = 30_000_000
+EVALUATIONS_PER_QUANTILE = 6
+FAR_TAIL = 2e-5  # thinning does not see smaller probabilities
+LEAST_WEIGHT = 1e-20  # of an enumerated state that can change a probability
+NUMERICAL_LAW_COST = 300  # for one value of a law that has no quantile function, and integrates for its cdf
+LEVEL_ROUNDING = 1e-13  # a level that a cumulative sum misses by no more than this share counts as reached
+# For the last step towards a quantile, in normal score.
+EXACT_SCORE_TOLERANCE = 1e-8
+SCORE_TOLERANCE = 1e-4
 
 
 class _Components:
-    def __init__(self, average: Average, nodes: Nodes) -> None:
-        self.given, self.nodes, self.weights = average.given, nodes, nodes.weights
+    """An element's laws at some weighted nodes."""
+
+    def __init__(self, given: Given, nodes: Nodes) -> None:
+        self.given = given
+        self.nodes = nodes
 
     @cached_property
-    def _all(self) -> Arrays:
+    def _all_parameters(self) -> Arrays:
         return self.given.parameters(self.nodes.state)
 
     def frozen(self, elements: np.ndarray) -> Any:
-        if len(self.nodes) == 1 or len(self.nodes) * self.given.size <= KEEP_PARAMETERS_TO:
-            return self.given.kernel.frozen(*[p[:, elements] for p in self._all])
-        return self.given.kernel.frozen(*self.given.parameters(self.nodes.state, elements))
+        """With a row for each node and a column for each of the elements."""
+        if len(self.nodes) == 1 or len(self.nodes) * self.given.size <= MOST_STORED:
+            return self.given.law.frozen(*[p[:, elements] for p in self._all_parameters])
+        return self.given.law.frozen(*self.given.parameters(self.nodes.state, elements))
 
-    def __call__(self, method: str, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+    @cached_property
+    def example(self) -> Any:
+        return self.given.law.frozen(*self.given.parameters(self.nodes.heaviest.state, np.zeros(1, int)))
+
+    def average(self, method: str, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        cost = 0.5 if hasattr(self.example, "ppf") else NUMERICAL_LAW_COST
         result = np.empty(len(x))
-        for part in batches(
-            len(x), len(self.nodes) * (300 if self.given.kernel.name == "Wishart entry" else 0.5)
-        ):
-            result[part] = self.weights @ getattr(self.frozen(elements[part]), method)(x[part])
+        for part in batches(len(x), len(self.nodes) * cost):
+            result[part] = self.nodes.weights @ getattr(self.frozen(elements[part]), method)(x[part])
         return result
 
 
 class Mixture(Marginal):
     def __init__(self, shape: tuple[int, ...], average: Average) -> None:
-        self.shape, self.average, self.error = shape, average, average.rule.error
-        self.kernel, nodes = average.given.kernel, average.rule.nodes
-        self.discrete = self.kernel.discrete
-        self.family = self.kernel.name + " mixture" * (len(nodes) > 1)
-        self._every = _Components(average, nodes if self.error else nodes[nodes.weights > 1e-20])
-        self._heaviest = _Components(average, nodes[nodes.log_weights.argmax()[None]])
+        nodes = average.rule.nodes
+        self.shape = shape
+        self.average = average
+        self.error = average.rule.error
+        self.law = average.given.law
+        self.discrete = self.law.discrete
+        self.family = self.law.name if len(nodes) == 1 else f"{self.law.name} mixture"
+        self._every = _Components(average.given, nodes if self.error else nodes[nodes.weights > LEAST_WEIGHT])
+        self._heaviest = _Components(average.given, nodes.heaviest)
+
+    @cached_property
+    def _with_points(self) -> np.ndarray:
+        """Which elements of a continuous law have a component with no spread."""
+        if not isinstance(self._heaviest.example, MaybePoint):
+            return np.zeros(self.size, dtype=bool)
+        every = np.arange(self.size)
+        parts = batches(self.size, len(self._every.nodes))
+        return np.concatenate([self._every.frozen(every[part]).is_point.any(axis=0) for part in parts])
+
+    @property
+    def has_atoms(self) -> bool:
+        return self.discrete or bool(self._with_points.any())
 
     @cached_property
     def _few(self) -> _Components:
-        fewer = thinned(self.average.given, self._every.nodes) if self.error else None
-        return self._every if fewer is None else _Components(self.average, fewer)
+        may_thin = self.error and not self._with_points.any()
+        fewer = thinned(self.average.given, self._every.nodes) if may_thin else None
+        return self._every if fewer is None else _Components(self.average.given, fewer)
 
-    def _components(self, count: int) -> _Components:
-        return self._few if count * len(self._every.nodes) > THIN_FROM else self._every
+    def _components(self, values: int, thin_from: int) -> _Components:
+        return self._few if values * len(self._every.nodes) > thin_from else self._every
 
-    def flat_moments(self) -> Pair:
-        many = self.size * len(self._every.nodes) > THIN_MOMENTS_FROM and self._few is not self._every
-        return self.average.moments(self._few.nodes if many else None)
+    def flat_moments(self) -> Moments:
+        components = self._components(self.size, THIN_FOR_MOMENTS)
+        return self.average.moments(None if components is self._every else components.nodes)
 
-    def _tail(self, method: str, x: np.ndarray, elements: np.ndarray, components: _Components) -> np.ndarray:
-        result = components(method, x, elements)
-        if components is not self._every and (far := np.minimum(result, 1 - result) < FAR_TAIL).any():
-            result[far] = self._every(method, x[far], elements[far])  # thinning does not see this far out
+    def _tail(self, method: str, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        components = self._components(len(x), THIN_FOR_PROBABILITIES)
+        result = components.average(method, x, elements)
+        far = np.minimum(result, 1 - result) < FAR_TAIL
+        if components is not self._every and far.any():
+            result[far] = self._every.average(method, x[far], elements[far])
         return result
 
     def flat_cdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        return self._tail("cdf", x, elements, self._components(len(x)))
+        return self._tail("cdf", np.floor(x) if self.discrete else x, elements)
 
     def flat_sf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        return self._tail("sf", x, elements, self._components(len(x)))
+        return self._tail("sf", np.floor(x) if self.discrete else x, elements)
 
-    def flat_density(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        components = self._few if len(x) * len(self._every.nodes) > 20 * THIN_FROM else self._every
-        return components("pmf" if self.discrete else "pdf", x, elements)
+    def flat_pdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        if self.discrete:
+            return np.zeros(len(x))
+        return self._components(len(x), THIN_FOR_DENSITIES).average("pdf", x, elements)
+
+    def flat_point_mass(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
+        if not self.has_atoms:
+            return np.zeros(len(x))
+        return self._components(len(x), THIN_FOR_DENSITIES).average("pmf", x, elements)
 
     def flat_ppf(self, q: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        if len(self._every.nodes) == 1 and self.kernel.name != "Wishart entry":
-            return self._every("ppf", q, elements)
-        result, components = np.empty(len(q)), self._components(6 * len(q))
-        ends, far = (q == 0) | (q == 1), np.minimum(q, 1 - q) < FAR_TAIL
+        ends = (q == 0) | (q == 1)
+        result = np.empty(len(q))
         if ends.any():
-            distinct, which = np.unique(elements[ends], return_inverse=True)
-            lower, upper = (
-                np.broadcast_to(end, (len(self._every.nodes), len(distinct)))
-                for end in self._every.frozen(distinct).support()
-            )
-            result[ends] = np.where(q[ends] == 0, lower.min(axis=0)[which], upper.max(axis=0)[which])
-        for chosen, source in ((~far, components), (far & ~ends, self._every)):
-            if chosen.any():
-                solve = self._count_quantile if self.discrete else self._quantile
-                result[chosen] = solve(q[chosen], elements[chosen], source)
+            lower, upper = self._support(elements[ends])
+            result[ends] = np.where(q[ends] == 0, lower, upper)
+        if len(self._every.nodes) == 1 and hasattr(self._every.example, "ppf"):
+            return np.where(ends, result, self._every.average("ppf", q, elements))
+
+        stepped = ~ends & self._with_points[elements]
+        if stepped.any():
+            bounds = self._support(elements[stepped])
+            result[stepped] = quantiles_between(self, q[stepped], elements[stepped], *bounds)
+        far = np.minimum(q, 1 - q) < FAR_TAIL
+        central = self._components(EVALUATIONS_PER_QUANTILE * len(q), THIN_FOR_PROBABILITIES)
+        solve = self._count_quantiles if self.discrete else self._smooth_quantiles
+        for region, components in ((~far, central), (far, self._every)):
+            if (chosen := region & ~ends & ~stepped).any():
+                result[chosen] = solve(q[chosen], elements[chosen], components)
         return result
 
-    def _quantile(self, q: np.ndarray, elements: np.ndarray, components: _Components) -> np.ndarray:
-        """The secant method on normal scores against an unbounded scale, which is nearly a line."""
+    def _support(self, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distinct, which = np.unique(elements, return_inverse=True)
-        typical = self._heaviest.frozen(distinct)
-        low, middle, high = (getattr(typical, "rough_ppf", None) or typical.ppf)(
-            special.ndtr([[-1.0], [0.0], [1.0]])
-        )
-        width = np.maximum((high - low) / 2, 1e-14 * np.abs(middle) + 1e-300)
-        line = Unbounding(self.kernel.lower, self.kernel.upper, middle, 3 * width)
-        left, centre, right = (np.clip(line(x), -700, 700)[which] for x in (low, middle, high))
-        target, slope = special.ndtri(q), np.clip((right - left) / 2, 1e-13, 50)
-        z, result = (centre + slope * target).clip(-745, 709), np.empty(len(q))
-        floor, ceiling = np.full(len(q), -746.0), np.full(len(q), 710.0)
-        last_z, last_gap = np.full(len(q), np.nan), np.full(len(q), np.nan)
-        open_ = np.arange(len(q))
-        close = 1e-4 if self.error else 1e-8  # the secant step from here leaves about the square of this
-        for iteration in range(200):
-            line = Unbounding(
-                self.kernel.lower, self.kernel.upper, middle[which[open_]], 3 * width[which[open_]]
-            )
-            gap = (
-                special.ndtri(components("cdf", line.inverse(z), elements[open_]).clip(0, 1)) - target[open_]
-            )
-            floor, ceiling = np.where(gap < 0, z, floor), np.where(gap < 0, ceiling, z)
-            secant = (z - last_z) / (gap - last_gap)
-            slope = np.where((secant > 0) & (secant < np.inf), secant, slope * (3 if iteration else 1))
-            guess = z - slope * gap.clip(-8, 8)
-            inside = (floor <= guess) & (guess <= ceiling) & (iteration < 8 or iteration % 2 == 0)
-            guess = np.where(inside | (gap == 0), guess, (floor + ceiling) / 2)
-            result[open_] = line.inverse(np.where(inside, guess, z))
-            going = ((np.abs(gap) > close) | (iteration == 0)) & (ceiling - floor > 4e-16 * np.abs(z))
-            if not going.any():
-                break
-            open_, last_z, last_gap, z, slope, floor, ceiling = (
-                x[going] for x in (open_, z, gap, guess, slope, floor, ceiling)
-            )
-        return result
+        shape = len(self._every.nodes), len(distinct)
+        lower, upper = (np.broadcast_to(end, shape) for end in self._every.frozen(distinct).support())
+        return lower.min(axis=0)[which], upper.max(axis=0)[which]
 
-    def _count_quantile(self, q: np.ndarray, elements: np.ndarray, components: _Components) -> np.ndarray:
-        """Gallop from a guess until the level is bracketed, then bisect."""
-        x = np.nan_to_num(self._heaviest("ppf", q, elements))
-        below, above, stride = np.full(len(q), -np.inf), np.full(len(q), np.inf), 1.0
-        while (
-            open_ := np.flatnonzero(above - below > np.maximum(1, 1e-15 * np.abs(x)))
-        ).size and stride < 1e60:
-            reached = components("cdf", x[open_], elements[open_]) >= q[open_] * (1 - 1e-13)
-            above[open_[reached]], below[open_[~reached]] = x[open_[reached]], x[open_[~reached]]
-            x = np.where(
-                above == np.inf,
-                below + stride,
-                np.where(below == -np.inf, above - stride, (below + above) // 2),
-            )
-            stride *= 2
-        return above
+    def _smooth_quantiles(self, q: np.ndarray, elements: np.ndarray, components: _Components) -> np.ndarray:
+        distinct, which = np.unique(elements, return_inverse=True)
+        typical = at_scores(self._heaviest.frozen(distinct), np.array([-1.0, 0.0, 1.0]))[:, which]
+        low, middle, high = typical
+        sd = np.maximum((high - low) / 2, 50 * np.spacing(np.abs(middle)) + np.finfo(float).tiny)
+
+        def line(problems: np.ndarray | slice) -> Unbounding:
+            return Unbounding(self.law.lower, self.law.upper, middle[problems], 3 * sd[problems])
+
+        def cdf(z: np.ndarray, problems: np.ndarray) -> np.ndarray:
+            return components.average("cdf", line(problems).inverse(z), elements[problems])
+
+        whole = line(slice(None))
+        left, centre, right = whole(typical).clip(*LOG_RANGE)
+        tolerance = SCORE_TOLERANCE if self.error else EXACT_SCORE_TOLERANCE
+        return whole.inverse(smooth_quantiles(cdf, q, centre, (right - left) / 2, tolerance))
+
+    def _count_quantiles(self, q: np.ndarray, elements: np.ndarray, components: _Components) -> np.ndarray:
+        def reached(x: np.ndarray, problems: np.ndarray) -> np.ndarray:
+            return components.average("cdf", x, elements[problems]) >= q[problems] * (1 - LEVEL_ROUNDING)
+
+        return least_whole_number(reached, np.nan_to_num(self._heaviest.average("ppf", q, elements)))

@@ -12,9 +12,10 @@ from functools import partial
 import numpy as np
 
 from bayes_pp.expr.cost import batches
+from bayes_pp.posterior.modes.newton import maximise
+from bayes_pp.posterior.modes.search import Problem, first_starts
+from bayes_pp.posterior.modes.space import SearchSpace
 
-from .modes import scattered_starts
-from .newton import maximise
 from .surface import Surface, split
 from .window import Cut, Window
 
@@ -42,14 +43,14 @@ def heaviest_beyond(surface: Surface, window: Window, starts: np.ndarray) -> tup
     log_volume = 0.0
     point = np.zeros((1, 0))
     if surface.dimension:
-        starts = np.concatenate([starts, scattered_starts(beyond)])
+        starts = np.concatenate([starts, first_starts(Problem(beyond, SearchSpace(beyond)))])
         if not len(starts):
             return -np.inf, window.low
         roots = np.tile(0.5 * np.eye(surface.dimension), (len(starts), 1, 1))
         found = maximise(beyond, starts, roots, surface.widest, tolerance=0.1, iterations=25, merge=True)
         best = np.argmax(found.log_masses)
         point = found.points[best, None]
-        log_volume = found.log_widths[best]
+        log_volume = found.log_volumes[best]
     log_mass, state = beyond.heaviest(point)
     return float(log_mass[0] + log_volume + surface.constant), state[0]
 

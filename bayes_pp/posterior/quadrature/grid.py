@@ -11,8 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 from bayes_pp.posterior.errors import TooMuchWork
+from bayes_pp.posterior.modes.newton import Modes
 
-from .newton import Modes
 from .surface import Nodes, Surface, log_sum
 from .warp import Warp
 

@@ -1,37 +1,65 @@
 """Where a surface's mass lies: its modes, those of its single states, and the ridges that lead away."""
 
 import numpy as np
+from scipy.stats import qmc
 
 from bayes_pp.expr.cost import batches
 from bayes_pp.posterior.errors import NoExactPosterior
+from bayes_pp.posterior.modes.newton import Modes, maximise, possible
+from bayes_pp.posterior.modes.search import (
+    FINEST_SCANS,
+    MOST_LINE_POINTS,
+    MOST_POINTS,
+    NEGLIGIBLE,
+    RUGGED_FROM,
+    Problem,
+    find_modes,
+    first_starts,
+    with_more,
+)
+from bayes_pp.posterior.modes.space import SearchSpace
+from bayes_pp.posterior.modes.starts import POINTS_PER_COUNT, Line, prominent_peaks, scan_line
 
-from .modes import NEGLIGIBLE, find_modes, prominent_peaks, scattered_starts, with_more
-from .newton import Modes, maximise
-from .surface import Surface
+from .surface import Surface, listing
 from .tails import Ridge, require_proper, trace_ridges
 
 MOST_ROUNDS = 3  # in which a ridge leads to a higher mode
 COVERED_SDS = 3.0  # a state whose own mode is this near a known one needs no search
 MOST_STATE_STARTS = 24
-STATE_ITERATIONS = 30
+PARALLEL_LINES = 12  # along a frequency, spread over the prior of the other coordinates
+PEAKS_PER_LINE = 40
 
 
 def modes_and_ridges(surface: Surface) -> tuple[Modes, list[Ridge]]:
     """The modes by falling mass, and the ridges from the first; neither if the density is zero everywhere.
 
-    Raises ImproperPosterior if the mass does not die away along some ridge.
+    Raises NoExactPosterior if the mass does not die away along some ridge, or modes may have been missed.
     """
-    modes = find_modes(surface)
-    if not len(modes.points):
+    problem = Problem(surface, SearchSpace(surface))
+    starts = first_starts(problem)
+    search = find_modes(problem, starts)
+    modes = search.modes
+    if not len(modes):
         return modes, []
     if surface.states > 1:
-        modes = with_more(surface, modes, _hidden_by_other_states(surface, modes))
+        modes = with_more(problem, modes, _hidden_by_other_states(surface, modes, starts))
+    axis = search.rugged_axis
+    if search.finished and axis is not None and surface.dimension > 1 and problem.space.periodic[axis]:
+        modes = with_more(problem, modes, _on_parallel_lines(problem, modes.points[0], axis))
+    modes, ridges = _with_ridges(problem, modes)
+    if not search.finished:
+        raise _too_rugged(surface.names if axis is None else listing([surface.owners[axis].name]))
+    return modes, ridges
+
+
+def _with_ridges(problem: Problem, modes: Modes) -> tuple[Modes, list[Ridge]]:
+    surface = problem.space.surface
     for _ in range(MOST_ROUNDS):
         ridges = trace_ridges(surface, modes)
         require_proper(surface, modes, ridges)
         highest = modes.log_densities.max()
         bumps = [ridge.points[prominent_peaks(ridge.log_density)] for ridge in ridges]
-        modes = with_more(surface, modes, np.concatenate(bumps))
+        modes = with_more(problem, modes, np.concatenate(bumps))
         if modes.log_densities.max() < highest + 1:
             return modes, ridges
     raise NoExactPosterior(
@@ -40,39 +68,67 @@ def modes_and_ridges(surface: Surface) -> tuple[Modes, list[Ridge]]:
     )
 
 
-def _hidden_by_other_states(surface: Surface, modes: Modes) -> np.ndarray:
+def _too_rugged(names: str) -> NoExactPosterior:
+    return NoExactPosterior(
+        f"The density of {names} has too many peaks to be sure of them all, or is improper. "
+        "A narrower prior leaves fewer."
+    )
+
+
+def _on_parallel_lines(problem: Problem, mode: np.ndarray, axis: int) -> np.ndarray:
+    """Peaks along a frequency, for other values of the other coordinates: each may need its own phase."""
+    space = problem.space
+    count = problem.affordable(POINTS_PER_COUNT, 1, RUGGED_FROM, MOST_POINTS // 2)
+    finest = problem.affordable(POINTS_PER_COUNT, FINEST_SCANS, count, MOST_LINE_POINTS)
+
+    def scan(point: np.ndarray, along: int) -> Line:
+        return scan_line(problem.log_density, space, point, along, count, finest)
+
+    for other in np.flatnonzero(space.periodic):
+        if other != axis and len(scan(mode, other).peaks) > RUGGED_FROM:
+            raise _too_rugged(space.surface.names)
+    shares = qmc.Halton(space.dimension, rng=0).random(PARALLEL_LINES)
+    return np.concatenate([scan(point, axis).peaks[:PEAKS_PER_LINE] for point in space.over_prior(shares)])
+
+
+def _hidden_by_other_states(surface: Surface, modes: Modes, starts: np.ndarray) -> np.ndarray:
     """The modes of single states that matter and are not yet known.
 
     In the sum over states, the slopes of a narrow mode can lie wholly beneath the tail of another state.
     """
-    own = _mode_of_each_state(surface, modes)
-    own = own.only(own.log_masses > modes.log_masses.max() - NEGLIGIBLE)
-    own = own.only(own.distances_to(modes.points).min(axis=1) > COVERED_SDS)
-    own = own.only(np.argsort(-own.log_masses))
-    starts = []
-    while len(own.points) and len(starts) < MOST_STATE_STARTS:
-        starts.append(own.points[0])
-        own = own.only(own.distances_to(own.points[:1])[:, 0] > COVERED_SDS)
-    return np.reshape(starts, (-1, surface.dimension))
+    own = _mode_of_each_state(
+        surface, np.concatenate([modes.points[:MOST_STATE_STARTS], starts]), modes.roots[0]
+    )
+    own = own[own.log_masses > modes.log_masses.max() - NEGLIGIBLE]
+    own = _far_from(own, modes.points[:MOST_STATE_STARTS])
+    own = own[np.argsort(-own.log_masses)]
+    found = []
+    while len(own) and len(found) < MOST_STATE_STARTS:
+        found.append(own.points[0])
+        own = _far_from(own, own.points[:1])
+    return np.reshape(found, (-1, surface.dimension))
 
 
-def _mode_of_each_state(surface: Surface, modes: Modes) -> Modes:
+def _far_from(modes: Modes, points: np.ndarray) -> Modes:
+    """Those that are far from all the points, in their own standard deviations."""
+    gaps = (points - modes.points[:, None]) @ np.linalg.pinv(modes.roots, rcond=0).mT
+    return modes[np.linalg.norm(gaps, axis=-1).min(axis=1) > COVERED_SDS]
+
+
+def _mode_of_each_state(surface: Surface, candidates: np.ndarray, root: np.ndarray) -> Modes:
     """Newton's method in every state at once. The state's number is a last coordinate, which never moves."""
 
     def log_density(numbered: np.ndarray) -> np.ndarray:
         result = np.empty(numbered.shape[:-1])
         for rows in batches(len(numbered), surface.cost * result[0].size):
-            numbers = numbered[rows, ..., -1].astype(int)
+            numbers = np.nan_to_num(numbered[rows, ..., -1]).astype(int)
             state = {name: x[numbers] for name, x in surface.listed.items()}
             result[rows] = surface.in_state(numbered[rows, ..., :-1], state)
         return result
 
-    candidates = np.concatenate([modes.points[:MOST_STATE_STARTS], scattered_starts(surface)])
-    best = np.nan_to_num(surface.by_state(candidates), nan=-np.inf).argmax(axis=0)
+    best = possible(surface.by_state(candidates)).argmax(axis=0)
     starts = np.column_stack([candidates[best], np.arange(surface.states)])
-    roots = np.tile(np.pad(modes.roots[0], ((0, 1), (0, 0))), (surface.states, 1, 1))
-    found = maximise(
-        log_density, starts, roots, np.append(surface.widest, np.inf), iterations=STATE_ITERATIONS
-    )
+    roots = np.tile(np.pad(root, ((0, 1), (0, 0))), (surface.states, 1, 1))
+    found = maximise(log_density, starts, roots, np.append(surface.widest, np.inf))
     found = Modes(found.points[:, :-1], found.log_densities, found.roots[:, :-1])
-    return found.only(np.isfinite(found.log_masses))
+    return found[np.isfinite(found.log_masses)]

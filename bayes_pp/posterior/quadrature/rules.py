@@ -74,8 +74,7 @@ class Rule:
         if not self.window.cuts:
             return []
         last_weights = self.window.near_cuts(self.nodes.state) * self.nodes.weights
-        possible = self.nodes.weights > 0
-        last_terms = (last_weights[:, possible] @ np.abs(integrands(self.nodes)[possible])).max(1, initial=0)
+        last_terms = (last_weights @ np.abs(integrands(self.nodes))).max(axis=1, initial=0)
         died_away = last_terms < self.most_left_out
         return [cut for cut, fine in zip(self.window.cuts, died_away, strict=True) if not fine]
 
@@ -196,7 +195,9 @@ def _within(graph: Graph, window: Window) -> Rule | None:
 
 def _enumeration(surface: Surface, window: Window) -> Rule | None:
     joint = surface.by_state(np.zeros((1, 0)))[0]
-    possible = np.flatnonzero(joint > -np.inf)
+    # Far out in a wide window a function may overflow, though its weight there is exactly zero.
+    floor = np.fmax.reduce(joint) + np.log(np.finfo(float).smallest_subnormal) if window.cuts else -np.inf
+    possible = np.flatnonzero(joint > floor)
     if not len(possible):
         return None
     state = {name: x[possible] for name, x in surface.listed.items()}

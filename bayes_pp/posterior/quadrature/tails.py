@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.posterior.errors import ImproperPosterior
+from bayes_pp.posterior.modes.newton import Modes, maximise
 
-from .newton import Modes, maximise
 from .surface import Surface, listing
 
 # How far a ridge is followed: along a logarithm, and otherwise in standard deviations.
@@ -164,9 +164,10 @@ def trace_ridges(surface: Surface, mode: Modes) -> list[Ridge]:
                 surface.widest,
                 iterations=NEWTON_ITERATIONS,
             )
-            for whole, part in zip(found, best, strict=True):
-                whole[worthwhile] = part
-        log_marginals = found.log_densities + found.log_widths
+            found.points[worthwhile] = best.points
+            found.log_densities[worthwhile] = best.log_densities
+            found.roots[worthwhile] = best.roots
+        log_marginals = found.log_masses
         for i, tracer in enumerate(going):
             if found.log_densities[i] == -np.inf:
                 tracer.retreat(impossible=bool((tried[i] == -np.inf).all()))
