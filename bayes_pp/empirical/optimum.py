@@ -84,9 +84,17 @@ class Optimiser:
         """The axes along which the likelihood does not fall from its maximum, two standard deviations out."""
         moves = 2 * np.concatenate([best.roots[0].T, -best.roots[0].T])
         peak = best.log_densities[0]
-        level = self._log_likelihood(best.points + moves) > peak - NO_CHANGE - 10 * RELATIVE_ROUNDING * abs(
-            peak
+        # A level ridge may bend, so each move is followed by a return to it along the other directions.
+        across = np.array([np.delete(best.roots[0], k, axis=1) for k in range(len(moves) // 2)] * 2)
+        found = maximise(
+            self._log_likelihood,
+            best.points + moves,
+            across,
+            self._widest,
+            tolerance=FINE_TOLERANCE,
+            step=SCAN_STEP,
         )
+        level = found.log_densities > peak - NO_CHANGE - 10 * RELATIVE_ROUNDING * abs(peak)
         units = np.where(self.surface.logarithmic, WIDEST_LOG_SD, _conditional_sds(best))
         return set(np.abs(moves[level] / units).argmax(axis=1).tolist())
 

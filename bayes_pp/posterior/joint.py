@@ -17,6 +17,7 @@ from bayes_pp.expr.rows import full, partition, substitution
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.charts import in_coordinates
 from bayes_pp.graph.factors import Factor, Graph
+from bayes_pp.graph.sums import in_summed_coordinates
 
 from .errors import ImproperPosterior, NoExactPosterior, TooMuchWork
 from .forward import can_go_forward, draw_forward, forward_marginal
@@ -48,6 +49,8 @@ class Joint:
         on_manifolds = [name for name, v in graph.variables.items() if v.space == "manifold"]
         self.graph, charts = in_coordinates(graph.without(leaves), on_manifolds)
         self._rewrites = [substitution({name: chart.value for name, chart in charts.items()})]
+        self.graph, as_series = in_summed_coordinates(self.graph)
+        self._rewrites.append(as_series)
         self.parts: dict[Names, Solution] = {}
         for part in self.graph.components():
             self._solve(part)

@@ -21,13 +21,18 @@ from bayes_pp.posterior.modes.space import SearchSpace
 from bayes_pp.posterior.modes.starts import POINTS_PER_COUNT, Line, prominent_peaks, scan_line
 
 from .surface import Surface, listing
-from .tails import Ridge, require_proper, trace_ridges
+from .tails import Ridge, beyond_floating_point, require_proper, trace_ridges
 
 MOST_ROUNDS = 3  # in which a ridge leads to a higher mode
 COVERED_SDS = 3.0  # a state whose own mode is this near a known one needs no search
 MOST_STATE_STARTS = 24
 PARALLEL_LINES = 12  # along a frequency, spread over the prior of the other coordinates
 PEAKS_PER_LINE = 40
+# Rounding is measured by steps far too short for a true density to bend: in sds, and in last bits.
+NOISE_STEP = 1e-5
+NOISE_ULPS = 1_000
+NOISE_POINTS = 16  # on each side of the mode
+MOST_NOISE = 0.01
 
 
 def modes_and_ridges(surface: Surface) -> tuple[Modes, list[Ridge]]:
@@ -37,10 +42,12 @@ def modes_and_ridges(surface: Surface) -> tuple[Modes, list[Ridge]]:
     """
     problem = Problem(surface, SearchSpace(surface))
     starts = first_starts(problem)
-    search = find_modes(problem, starts)
-    modes = search.modes
+    modes = with_more(problem, Modes.none(surface.dimension), starts)
     if not len(modes):
         return modes, []
+    _require_quiet(surface, modes[:1])
+    search = find_modes(problem, modes.points)
+    modes = search.modes
     if surface.states > 1:
         modes = with_more(problem, modes, _hidden_by_other_states(surface, modes, starts))
     axis = search.rugged_axis
@@ -50,6 +57,18 @@ def modes_and_ridges(surface: Surface) -> tuple[Modes, list[Ridge]]:
     if not search.finished:
         raise _too_rugged(surface.names if axis is None else listing([surface.owners[axis].name]))
     return modes, ridges
+
+
+def _require_quiet(surface: Surface, mode: Modes) -> None:
+    """Where rounding outweighs the density's own changes, it makes peaks without end."""
+    point = mode.points[0]
+    step = np.maximum(
+        NOISE_STEP * np.linalg.norm(mode.roots[0], axis=1), NOISE_ULPS * np.spacing(np.abs(point))
+    )
+    values = surface(point + np.arange(-NOISE_POINTS, NOISE_POINTS)[:, None] * step)
+    second_differences = np.abs(np.diff(values[np.isfinite(values)], 2))
+    if np.count_nonzero(second_differences > MOST_NOISE) > NOISE_POINTS / 2:
+        raise beyond_floating_point(surface)
 
 
 def _with_ridges(problem: Problem, modes: Modes) -> tuple[Modes, list[Ridge]]:

@@ -15,7 +15,7 @@ from .beyond import heaviest_beyond
 from .grid import Grid
 from .peaks import modes_and_ridges
 from .surface import Nodes, Surface, listing, log_sum
-from .tails import Ridge
+from .tails import Ridge, beyond_floating_point
 from .window import Cut, Window
 
 MOST_DIMENSIONS = 3
@@ -90,11 +90,7 @@ class Rule:
             errors = np.abs(contrasts @ values).max(axis=1)
             lost = float((grid.frontier @ np.abs(values)).max())
             if lost > HOPELESS_LOSS or (lost > MOST_LOST and errors.max() <= max(tolerance, lost / 4)):
-                raise NoExactPosterior(
-                    f"Part of the posterior of {self.surface.names} lies beyond the numbers that floating "
-                    "point can tell apart. It may be improper, or a scale may be far smaller than the "
-                    "others; give that scale a prior that keeps it away from zero."
-                )
+                raise beyond_floating_point(self.surface)
             if errors.max() <= tolerance:
                 error = max(float(errors.max()), lost, self.error, LEAST_ERROR)
                 log_integral = grid.log_integral + self.surface.constant

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_pp.posterior.errors import ImproperPosterior
+from bayes_pp.posterior.errors import ImproperPosterior, NoExactPosterior
 from bayes_pp.posterior.modes.newton import Modes, maximise
 
 from .surface import Surface, listing
@@ -197,6 +197,14 @@ def require_proper(surface: Surface, mode: Modes, ridges: list[Ridge]) -> None:
             f"The posterior looks improper: as {listing([variable.name])} goes to {end:g}, its mass does not "
             "die away as far as floating point can follow it. Give it a prior that falls faster there."
         )
+
+
+def beyond_floating_point(surface: Surface) -> NoExactPosterior:
+    return NoExactPosterior(
+        f"Part of the posterior of {surface.names} lies where floating point cannot compute its density. It "
+        "may be improper, or a scale may be far smaller than the others; give that scale a prior that keeps "
+        "it away from zero."
+    )
 
 
 class Convergence(NamedTuple):
