@@ -1,38 +1,87 @@
-"""The whole of `verify` against the PyMC runs inside it (their compiling and sampling).
+"""How long `verify` takes beside `pm.sample`, on the everyday models and with every default.
 
-Each model is verified once in this process, so the first rows include loading our own compiled code.
+    python benchmarks/verify.py [NAME or GROUP ...]
+
+Each call is made in a process of its own, with imports left out and the caches as they are. A model is sampled,
+that fit is judged, the model is sampled again and then verified. Judging is held against the first `pm.sample`
+and verifying against the second, which finds PyTensor's cache as warm as `verify` does.
 """
 
+import argparse
+import multiprocessing
+import sys
+import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
-import numpy as np
+import arviz as az
 import pymc as pm
+from scipy import stats
 
-import bayes_pp as bp
-from bayes_pp.builders.efron_morris import AT_BATS, HITS
+from bayes_pp import verify
 
-rng = np.random.default_rng(0)
-at_bats = rng.integers(20, 600, 3000)
-hits = rng.binomial(at_bats, rng.beta(80, 230, at_bats.size))
-with pm.Model() as robust:
-    effect = pm.StudentT("effect", nu=30, mu=pm.Normal("centre"), shape=2000)
-    pm.Normal("y", effect, 0.5, observed=rng.normal(size=2000))
-CASES = {
-    "coin": (bp.coin_toss(7, 10), 10),
-    "18 batters": (bp.batting(HITS, AT_BATS), 5),
-    "3,000 batters, fixed prior": (bp.batting(hits, at_bats, prior=(80, 230)), 10),
-    "2,000 elements, no exact answer": (robust, 10),
-    "1,000 batters": (bp.batting(hits[:1000], at_bats[:1000]), 10),
-}
+sys.path.insert(0, str(Path(__file__).with_name("everyday")))
+from run import CASES  # noqa: E402
 
-verify = bp.verify  # imports are not timed
-print("| model | time limit (s) | verify (s) | PyMC runs (s) | ratio | outcome |\n|---|---|---|---|---|---|")
-for name, (model, limit) in CASES.items():
-    began = time.monotonic()
-    report = verify(model, random_seed=1, time_limit=limit, progressbar=False)
-    repr(report)
-    whole = time.monotonic() - began
-    pymc = report.summary["seconds"].drop("gibbs").sum()
-    print(
-        f"| {name} | {limit} | {whole:.1f} | {pymc:.1f} | {whole / pymc:.2f} | {report.outcome} |", flush=True
-    )
+CONVERGED_R_HAT = 1.01
+CONVERGED_ESS = 400
+
+
+def sample(name, path, clock):
+    model = CASES[name].build()
+    began = clock()
+    fit = pm.sample(model=model, random_seed=1, quiet=True)
+    seconds = clock() - began
+    fit.to_netcdf(path)
+    free = fit["posterior"].to_dataset()[[rv.name for rv in model.free_RVs]]
+    r_hat = max(values.max() for values in az.rhat(free).data_vars.values())
+    ess = min(values.min() for values in az.ess(free).data_vars.values())
+    return seconds, bool(r_hat <= CONVERGED_R_HAT and ess >= CONVERGED_ESS)
+
+
+def judge(name, path, clock):
+    model = CASES[name].build()
+    began = clock()
+    report = verify(model, fit=path, random_seed=1, progressbar=False)
+    return clock() - began, report.outcome
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", default=["tuning"], help="models or groups (default: tuning)")
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, for a machine that is busy")
+    options = parser.parse_args()
+    clock = time.process_time if options.cpu else time.perf_counter
+
+    print("| model | first pm.sample, s | judging, s | outcome | pm.sample again, s | verify, s | outcome |")
+    print("|---|--:|--:|---|--:|--:|---|", flush=True)
+    judging_ratios, verify_ratios, ok_where_converged = [], [], []
+    for name in [name for name, case in CASES.items() if {name, case.group} & set(options.names)]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "fit.nc")
+            first, converged = in_new_process(sample, name, path, clock)
+            judging, of_fit = in_new_process(judge, name, path, clock)
+            again, _ = in_new_process(sample, name, path, clock)
+        verifying, outcome = in_new_process(judge, name, None, clock)
+        judging_ratios.append(judging / first)
+        verify_ratios.append(verifying / again)
+        if converged:
+            ok_where_converged.append(outcome == "ok")
+        label = name if converged else f"{name}*"
+        cells = [label, f"{first:.1f}", f"{judging:.1f}", of_fit, f"{again:.1f}", f"{verifying:.1f}", outcome]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+    print("\n* pm.sample did not converge.\n")
+    for what, ratios in (("Judging a fit", judging_ratios), ("verify", verify_ratios)):
+        print(f"- {what}: {stats.gmean(ratios):.2f}× pm.sample in geometric mean, {max(ratios):.2f}× at most")
+    print(f"- verify is ok on {sum(ok_where_converged)} of the {len(ok_where_converged)} that converged")
+
+
+if __name__ == "__main__":
+    main()
