@@ -2,9 +2,9 @@
 
     python benchmarks/verify.py [NAME or GROUP ...]
 
-Each call is made in a process of its own, with imports left out and the caches as they are. A model is sampled,
-that fit is judged, the model is sampled again and then verified. Judging is held against the first `pm.sample`
-and verifying against the second, which finds PyTensor's cache as warm as `verify` does.
+Each call is made in a process of its own, with imports left out and the caches as they are. A model is
+sampled, that fit is judged, the model is sampled again and then verified. Judging is held against the first
+`pm.sample`, and verifying against the second, which finds PyTensor's cache as warm as `verify` does.
 """
 
 import argparse

@@ -22,31 +22,54 @@ class Nutpie(Sampler):
         super().__init__(job)
         self.description = f"nutpie {nutpie.__version__}'s NUTS"
         self._options = options
+        self._parts: list[Run] = []  # of the latest run, unthinned
         compiled = nutpie.compile_pymc_model(job.model, var_names=list(job.shapes))
         # We label the draws ourselves, and nutpie refuses some labels that PyMC takes.
         self._compiled = replace(compiled, dims={}, _coords={})
 
     def start(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+        self._parts = [self._part(max(tune, 1), min(sweeps, self._most_sweeps), rng, deadline)]  # 0 panics
+        return self._joined()
+
+    def extend(self, run: Run, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+        """nutpie cannot go on, but the draws of new chains can follow those of the old."""
+        if (more := min(sweeps, self._most_sweeps) - run.sweeps) > 0:
+            self._parts.append(self._part(run.tuned, more, rng, deadline))
+        return self._joined()
+
+    @property
+    def _most_sweeps(self) -> int:
+        """nutpie holds every draw until it is done."""
+        return max(self.job.kept, held_draws(self.job.shapes, self.job.chains))
+
+    def _part(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float) -> Run:
         job = self.job
         began = time.monotonic()
-        tune = max(tune, 1)  # nutpie panics without any
-        sweeps = min(sweeps, max(job.kept, held_draws(job.shapes, job.chains)))  # it cannot thin as it goes
         job.status(f"{sweeps:,} draws a chain")
-        trace = self._sample(tune, sweeps, seed_from(rng), deadline)
-
         # Arrow tables with a row for each sweep, tuning included. Chains that were stopped differ in length.
-        values, statistics = trace.get_arrow_trace()
+        values, statistics = self._sample(tune, sweeps, seed_from(rng), deadline).get_arrow_trace()
         made = min((table.num_rows for table in values), default=0) - tune
         if made < 1 or len(values) < job.chains:
             raise OutOfTime
-        thin = job.thinning(made)
         rows = slice(tune, tune + made)
-        diverging = _column(statistics, "diverging", (), rows)
         return Run(
-            draws={name: _column(values, name, shape, rows)[:, ::thin] for name, shape in job.shapes.items()},
+            draws={name: _column(values, name, shape, rows) for name, shape in job.shapes.items()},
             sweeps=made,
             tuned=tune,
             seconds_per_sweep=(time.monotonic() - began) / (tune + made),
+            diverging=_column(statistics, "diverging", (), rows),
+        )
+
+    def _joined(self) -> Run:
+        parts = self._parts
+        sweeps = sum(part.sweeps for part in parts)
+        thin = self.job.thinning(sweeps)
+        draws = {name: np.hstack([part.draws[name] for part in parts]) for name in self.job.shapes}
+        diverging = np.hstack([part.diverging for part in parts if part.diverging is not None])
+        return replace(
+            parts[-1],
+            draws={name: values[:, ::thin] for name, values in draws.items()},
+            sweeps=sweeps,
             diverging=diverging[:, ::thin],
             divergences=int(diverging.sum()),
         )

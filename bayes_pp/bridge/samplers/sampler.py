@@ -14,6 +14,8 @@ from .points import Conversion, Point, to_plain
 from .starts import Starts
 
 HELD_VALUES = 20_000_000  # in the draws of one sampler: 160 MB
+RESTART_TUNING = 0.25  # of the new length, since the first tuning may be why the run fell short
+RESTART_MARGIN = 1.25  # on the new length; yet another restart would cost more
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,9 @@ class Sampler(ABC):
         """Run new chains from new starting points, until `time.monotonic()` reaches `deadline` at most."""
 
     def extend(self, run: Run, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
-        """The latest run made `sweeps` long.
-
-        A sampler that cannot go on starts again, with more tuning and half as many draws again, since one
-        more restart would cost more than that margin.
-        """
-        return self.start(max(run.tuned, sweeps // 4), 3 * sweeps // 2, rng, deadline)
+        """The latest run made `sweeps` long. A sampler that cannot go on starts again, and tunes longer."""
+        tune = max(run.tuned, int(RESTART_TUNING * sweeps))
+        return self.start(tune, int(RESTART_MARGIN * sweeps), rng, deadline)
 
     def draws_so_far(self) -> Run | None:
         """What is left of a run that was interrupted, if anything."""

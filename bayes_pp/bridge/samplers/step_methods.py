@@ -20,9 +20,11 @@ from .points import Point
 from .sampler import Job, OutOfTime, Run, Sampler, seed_from
 
 TUNING_SHARE = 0.5  # of the time allowed
-GLIMPSE_SHARE = 0.1  # of the time allowed, for tuning and again for drawing, where a verdict is out of reach
-# A random walk needs about five sweeps for an effective draw, and a verdict over a thousand of those.
-RANDOM_WALK_SWEEPS = 5000
+GLIMPSE_SHARE = 0.03  # of the time allowed, for tuning and again for drawing, where a verdict is out of reach
+# Over all chains. At its best a random walk needs five sweeps for an effective draw, and a verdict 1,000 of
+# those. On most models, or against a reference that has an error of its own, it needs several times as many.
+FEWEST_RANDOM_WALK_SWEEPS = 5000
+USUAL_RANDOM_WALK_SWEEPS = 15_000
 
 
 @dataclass
@@ -113,7 +115,7 @@ class Steps(Sampler):
         """Whether this is a random walk whose pace rules out a verdict in the time allowed."""
         if not self._random_walk or spent < GLIMPSE_SHARE * allowed:
             return False
-        return self._tuned * self.job.chains * allowed / spent < RANDOM_WALK_SWEEPS
+        return self._tuned * self.job.chains * allowed / spent < USUAL_RANDOM_WALK_SWEEPS
 
     def _begin(self, tune: int, sweeps: int, rng: np.random.Generator) -> None:
         job = self.job

@@ -163,7 +163,8 @@ class AgainstEachOther(Judges):
         growth = LENGTH_MARGIN * (result.detectable_bias / (SPARE * self._settings.tolerance)) ** 2
         sizes = draws["posterior"].sizes
         needed = np.minimum(result.draws_needed, growth * sizes["chain"] * sizes["draw"])
-        return replace(result, table=result.table.assign(**blank), draws_needed=float(needed))
+        table = result.table.assign(**blank)
+        return replace(result, table=table, draws_needed=float(needed), reason=_reason_alone(result))
 
     def _pair_verdicts(self) -> dict[Trial, dict[Trial, Verdict]]:
         """For each sampler whose chains have warmed up, its verdict against each other such."""
@@ -203,8 +204,17 @@ class AgainstEachOther(Judges):
     def _mirrored(self, found: Comparison, other: Trial, trial: Trial) -> Comparison:
         """This sampler's table, with the verdict that the other got against it."""
         theirs = self._between(other, trial)
-        reason = f"It and {other.name} were compared. {other.name}: {theirs.reason}"
+        reason = f"Compared with {other.name}, whose entry gives the result."
         return replace(found, verdict=theirs.verdict, cause=theirs.cause, reason=reason)
+
+
+def _reason_alone(comparison: Comparison) -> str:
+    """Why a run that was held against itself is not yet fit to be held against another."""
+    if comparison.cause == "r_hat":
+        return f"Its chains disagree with each other about `{comparison.element}`."
+    if comparison.cause in ("short", "reference"):
+        return f"Its run holds too few independent draws of `{comparison.element}` for a verdict."
+    return comparison.reason
 
 
 def _lonely(comparison: Comparison, reason: str) -> Comparison:

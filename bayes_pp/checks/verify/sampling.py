@@ -12,7 +12,7 @@ import xarray as xr
 
 from bayes_pp.bridge.samplers import choice
 from bayes_pp.bridge.samplers.sampler import Job, Run, Sampler, held_draws
-from bayes_pp.bridge.samplers.step_methods import RANDOM_WALK_SWEEPS
+from bayes_pp.bridge.samplers.step_methods import FEWEST_RANDOM_WALK_SWEEPS, USUAL_RANDOM_WALK_SWEEPS
 from bayes_pp.checks.compare.model_reference import ModelReference
 from bayes_pp.checks.options import entropy_of, require_count
 from bayes_pp.checks.verdict import Verdict
@@ -124,17 +124,26 @@ class SamplingVerification(Verification):
             if trial.name == "gibbs" and self.exact is None:
                 trial.first_sweeps *= 2  # the others are held against it, and it cannot be continued
             if trial.name == "metropolis" and not self._sampling.chosen and judges.settled():
-                trial.most_sweeps = _brief_sweeps(graph) / job.chains - trial.tune
-                if trial.most_sweeps * job.chains < RANDOM_WALK_SWEEPS:
-                    trial.remarks.append(NOT_WORTH_RUNNING)
-                    continue
-                trial.first_sweeps = min(trial.first_sweeps, int(trial.most_sweeps))
+                self._cut_short(trial, graph)
+            if not trial.most_sweeps:
+                continue
             status.stage(trial.name, "compiling")
             trial.build(partial(self._sampler, trial.name, job))
             judges.hear(trial)
             if trial.excuse:
                 self.notes.append(trial.excuse)
         self.notes += judges.conclude()
+
+    def _cut_short(self, trial: Trial, graph: Graph) -> None:
+        """Limit Metropolis to BRIEF_WORK, or to nothing if that could not give it a verdict."""
+        chains = self._sampling.chains
+        affordable = _brief_sweeps(graph) - chains * trial.tune
+        if affordable < (USUAL_RANDOM_WALK_SWEEPS if self.exact is None else FEWEST_RANDOM_WALK_SWEEPS):
+            trial.most_sweeps = 0
+            trial.remarks.append(NOT_WORTH_RUNNING)
+        else:
+            trial.most_sweeps = affordable / chains
+            trial.first_sweeps = min(trial.first_sweeps, math.ceil(trial.most_sweeps))
 
     def _job(self, graph: Graph, status: StatusLine) -> Job:
         largest = max(LARGEST_DETERMINISTIC, sum(variable.size for variable in graph.variables.values()))

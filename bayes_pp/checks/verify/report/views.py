@@ -66,7 +66,7 @@ class _SideBySide:
 
 
 def document(report: "Report", with_plots: bool) -> Document:
-    parts = [*_warnings(report), *map(Paragraph, report.notes), *_verdicts(report), *_estimates(report)]
+    parts = [*_warnings(report), *_verdicts(report), *map(Paragraph, report.notes), *_estimates(report)]
     if with_plots:
         parts += _plots(report)
     parts.append(Folded("What the words mean", [Bullets(GLOSSARY)], in_text=False))
