@@ -20,6 +20,7 @@ from .density import (
     observed_data,
     outside_transform,
 )
+from .reading.read import require_matching_shapes
 from .samplers.points import Point, to_plain
 from .samplers.starts import Starts
 
@@ -90,6 +91,7 @@ def require_simulable(model: pm.Model) -> None:
         raise ValueError(f"Expected a PyMC model, got {type(model).__name__}.")
     if not model.free_RVs:
         raise ValueError("The model has no free variable, so there is no posterior to test.")
+    require_matching_shapes(model)
     if model.potentials:
         raise CannotSimulate(
             f"PyMC's simulator ignores the Potential {model.potentials[0].name!r}, so it would draw from a "

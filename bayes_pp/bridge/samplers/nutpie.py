@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .copies import is_slot
-from .sampler import Job, OutOfTime, Run, Sampler, held_draws, seed_from
+from .sampler import Job, OutOfTime, Run, Sampler, held_draws, made_by, seed_from
 
 SHORTEST_WAIT = 0.01  # seconds
 
@@ -58,6 +58,7 @@ class Nutpie(Sampler):
             tuned=tune,
             seconds_per_sweep=(time.monotonic() - began) / (tune + made),
             diverging=_column(statistics, "diverging", (), rows),
+            attrs=made_by("nutpie"),
         )
 
     def _joined(self) -> Run:

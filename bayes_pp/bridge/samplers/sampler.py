@@ -4,7 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,12 @@ def held_draws(shapes: Mapping[str, tuple[int, ...]], chains: int) -> int:
     """How many draws of each chain fit in HELD_VALUES."""
     size = sum(map(math.prod, shapes.values()))
     return HELD_VALUES // (chains * max(size, 1))
+
+
+@cache
+def made_by(library: str) -> dict[str, str]:
+    """The attributes by which ArviZ names the origin of draws."""
+    return {"inference_library": library, "inference_library_version": version(library)}
 
 
 def seed_from(rng: np.random.Generator) -> int:

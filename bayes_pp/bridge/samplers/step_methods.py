@@ -17,7 +17,7 @@ from bayes_pp.bridge.interrupts import stop_if_interrupted
 
 from .copies import copy_of_step
 from .points import Point
-from .sampler import Job, OutOfTime, Run, Sampler, seed_from
+from .sampler import Job, OutOfTime, Run, Sampler, made_by, seed_from
 
 TUNING_SHARE = 0.5  # of the time allowed
 GLIMPSE_SHARE = 0.03  # of the time allowed, for tuning and again for drawing, where a verdict is out of reach
@@ -109,6 +109,7 @@ class Steps(Sampler):
             seconds_per_sweep=trace.seconds / max(trace.sweeps, 1),
             diverging=trace.diverging() if self._hamiltonian else None,
             divergences=trace.divergences if self._hamiltonian else None,
+            attrs=made_by("pymc"),
         )
 
     def _is_hopeless(self, spent: float, allowed: float) -> bool:

@@ -6,6 +6,7 @@ a perfectly typical draw from the prior. The likelihood ties parameters to data,
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayes_pp.bridge.density import LogDensity
 from bayes_pp.bridge.samplers.points import Point
 from bayes_pp.bridge.simulate import starting_point
 from bayes_pp.checks.compare.draws import evenly_spaced
+from bayes_pp.graph.labels import axes_of, labels_along
 
 PARAMETER = "parameter"
 LIKELIHOOD = "likelihood"
@@ -47,8 +49,10 @@ class _Row(NamedTuple):
 
 
 def _labels(model: pm.Model, name: str, shape: tuple[int, ...], positions: np.ndarray) -> list[str]:
-    places = np.transpose(np.unravel_index(positions, shape)) if shape else [()]
-    return [f"{name}[{', '.join(map(str, index))}]" if len(index) else name for index in places]
+    labelled = SimpleNamespace(dims=model.named_vars_to_dims, coords=model.coords)
+    # Quantities are looked up by label, so coords that repeat give way to positions.
+    axes = [axis if axis.is_unique else pd.RangeIndex(len(axis)) for axis in axes_of(labelled, name, shape)]
+    return labels_along(name, axes, positions)
 
 
 def _tested_names(free: list[str], var_names: Sequence[str] | str | None) -> list[str]:

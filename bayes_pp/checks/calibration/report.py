@@ -8,7 +8,6 @@ from typing import ClassVar
 import pandas as pd
 
 from bayes_pp.bridge.interrupts import stop_if_interrupted, until_interrupted
-from bayes_pp.checks.options import require_count  # noqa: F401
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display import text
 from bayes_pp.display.document import Displayed, Document, Paragraph, Part, Table

@@ -5,6 +5,7 @@ from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.text import counted
 from bayes_pp.graph.factors import Graph
 
+from .modes import MISSED_MODE
 from .trial import Trial
 
 CAUTIOUS_ACCEPT = 0.99
@@ -14,10 +15,15 @@ FAR_APART = 1.5  # an R-hat that more time seldom cures
 FEWEST_EFFECTIVE = 20  # from a smaller ESS, the length needed cannot be told to within a factor of a few
 # A longer run shows a lower ESS per draw, and a sampler that must restart pays for its earlier runs too.
 TIME_MARGIN = 4
+ON_MODES = (
+    "Sample with `bp.gibbs`, which moves between the modes that it finds, or rule a mode out by the prior."
+)
 NO_LIMIT = "With time_limit=None it runs until there is a verdict."
 
 
 def advice_on_fit(comparison: Comparison, divergences: int | None, graph: Graph) -> str:
+    if comparison.cause == MISSED_MODE:
+        return ON_MODES
     if divergences:
         return _on_divergences(divergences, comparison.verdict, graph, target_accept=None)
     if comparison.verdict == Verdict.DISAGREES:
@@ -28,6 +34,8 @@ def advice_on_fit(comparison: Comparison, divergences: int | None, graph: Graph)
 def advice_on_trial(trial: Trial, graph: Graph, target_accept: float | None) -> str:
     if trial.error:
         return "Run this sampler by itself for the whole error, or leave it out with samplers=[...]."
+    if trial.missed_mode and trial.name != "gibbs":
+        return ON_MODES
     divergences = trial.run.divergences if trial.run else None
     sentences = [_on_divergences(divergences, trial.verdict, graph, target_accept)] if divergences else []
     if trial.verdict == Verdict.INCONCLUSIVE:
@@ -80,9 +88,7 @@ def _on_stuck_chains(trial: Trial) -> str:
 
 def _on_no_verdict(trial: Trial) -> str:
     if trial.is_brief:
-        return (
-            f'That is no fault of the model. Name it, as in samplers=["{trial.name}"], to give it more time.'
-        )
+        return f'To give it the whole time limit, name it: samplers=["{trial.name}"].'
     comparison, run = trial.comparison, trial.run
     if not comparison or not run:
         return f"Tuning alone takes more than {trial.time_limit:g} seconds. {NO_LIMIT}"

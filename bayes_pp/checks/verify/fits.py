@@ -8,7 +8,6 @@ from typing import Any
 
 import xarray as xr
 
-from bayes_pp.bridge.bambi import as_pymc_fit
 from bayes_pp.checks.compare.draws import evenly_spaced
 from bayes_pp.checks.compare.fit import opened
 from bayes_pp.checks.compare.model_reference import ModelReference
@@ -18,20 +17,22 @@ from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.progress import StatusLine
 
 from .advice import advice_on_fit
+from .modes import with_missed_modes
 from .report.report import REFERENCE, Report
 from .report.result import SamplerResult
 from .verification import Settings, Verification
 
 REFERENCE_DRAWS_KEPT = 1000  # of each chain, for the report's plot
+NOTE_ON_REFERENCE = "The reference is"
 
 
 class FitVerification(Verification):
     def __init__(self, model: Any, settings: Settings, fit: Any) -> None:
         super().__init__(model, settings)
-        self._users_model = model
         self._given = _by_name(fit)
         self._reference: ModelReference | None = None
         self._fits: dict[str, xr.DataTree] = {}
+        self._makers: dict[str, str] = {}
         self._comparisons: dict[str, Comparison] = {}
 
     def report(self, interrupted: bool) -> Report:
@@ -39,13 +40,20 @@ class FitVerification(Verification):
         if draws is not None:
             kept = evenly_spaced(draws["posterior"].sizes["draw"], REFERENCE_DRAWS_KEPT)
             draws = xr.DataTree.from_dict({"posterior": draws["posterior"].to_dataset().isel(draw=kept)})
-        return replace(super().report(interrupted), of_fits=True, reference_draws=draws)
+        report = super().report(interrupted)
+        # Each comparison names the reference as it then was. The headline names an exact one already.
+        notes = [note for note in report.notes if not note.startswith(NOTE_ON_REFERENCE)]
+        if draws is not None and self._reference:
+            notes.append(f"{NOTE_ON_REFERENCE} {self._reference.description}.")
+        return replace(report, notes=notes, of_fits=True, reference_draws=draws)
 
     def _prepare(self, reference: ModelReference) -> None:
         self._reference = reference
         for name, fit in self._given.items():
             try:
-                self._fits[name] = reference.read(as_pymc_fit(self._users_model, opened(fit)))
+                contents = opened(fit)
+                self._makers[name] = _maker(contents)
+                self._fits[name] = reference.read(contents)
             except ValueError as error:
                 if len(self._given) == 1:
                     raise
@@ -54,12 +62,15 @@ class FitVerification(Verification):
     def _judge(self, reference: ModelReference, status: StatusLine) -> None:
         settings = self.settings
         for name, draws in self._fits.items():
-            self._comparisons[name] = reference.judge(
+            comparison = reference.judge(
                 draws,
                 quantities=settings.quantities,
                 level=LEVEL / len(self._fits),
                 tolerance=settings.tolerance,
             )
+            if self.exact is None or not comparison.ok:
+                comparison = with_missed_modes(comparison, draws, reference.graph)
+            self._comparisons[name] = comparison
 
     def _reference_draws(self) -> xr.DataTree | None:
         return self._reference.draws if self._reference else None
@@ -82,7 +93,7 @@ class FitVerification(Verification):
         if comparison and self.graph:
             advice = advice_on_fit(comparison, divergences, self.graph)
         return SamplerResult(
-            description=_maker(draws),
+            description=self._makers.get(name, ""),
             custom=True,
             verdict=comparison.verdict if comparison else Verdict.INCONCLUSIVE,
             reason=comparison.reason if comparison else self._why_unjudged(),
@@ -112,11 +123,9 @@ def _divergences(draws: xr.DataTree | None) -> int | None:
     return int(statistics["diverging"].sum()) if "diverging" in statistics else None
 
 
-def _maker(draws: xr.DataTree | None) -> str:
+def _maker(fit: Any) -> str:
     """The library that made the draws, where they say."""
-    if draws is None:
-        return ""
-    for group in draws.children.values():
+    for group in fit.subtree if isinstance(fit, xr.DataTree) else []:
         if library := group.attrs.get("inference_library"):
             return f"made by {library} {group.attrs.get('inference_library_version', '')}".strip()
     return ""

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_pp.bridge.interrupts import stop_if_interrupted
-from bayes_pp.bridge.samplers.sampler import OutOfTime, Run, Sampler, seed_from
+from bayes_pp.bridge.samplers.sampler import Job, OutOfTime, Run, Sampler, seed_from
 from bayes_pp.sampler.gibbs import gibbs
 
 SHORTEST_LIMIT = 0.01  # seconds
@@ -16,6 +16,11 @@ SHORTEST_LIMIT = 0.01  # seconds
 
 class Gibbs(Sampler):
     description = "bayes_pp's Gibbs sampler"
+    tune = 500  # the least that it takes when it is left to decide
+
+    def __init__(self, job: Job, tunes_until_settled: bool) -> None:
+        super().__init__(job)
+        self._tunes_until_settled = tunes_until_settled
 
     def compile(self) -> None:
         self._sample(draws=1, tune=0, chains=1, random_seed=0)
@@ -28,7 +33,7 @@ class Gibbs(Sampler):
         try:
             tree = self._sample(
                 draws=math.ceil(sweeps / thin),
-                tune=tune,
+                tune=None if self._tunes_until_settled and tune == self.tune else tune,
                 thin=thin,
                 chains=job.chains,
                 random_seed=seed_from(rng),
@@ -49,6 +54,13 @@ class Gibbs(Sampler):
 
     def _sample(self, **options: Any) -> xr.DataTree:
         job = self.job
-        tree = gibbs(job.model, cores=job.cores, var_names=list(job.shapes), progressbar=False, **options)
+        tree = gibbs(
+            job.model,
+            cores=job.cores,
+            var_names=list(job.shapes),
+            progressbar=False,
+            compute_convergence_checks=False,
+            **options,
+        )
         stop_if_interrupted()  # gibbs may answer Ctrl-C with the draws so far
         return tree

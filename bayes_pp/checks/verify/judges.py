@@ -16,6 +16,7 @@ from bayes_pp.display.progress import StatusLine
 from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.exact import Posterior
 
+from .modes import with_missed_modes
 from .trial import UNCONFIRMED, Judge, Trial, doubted
 from .verification import Settings
 
@@ -103,7 +104,7 @@ class AgainstExact(Judges):
         """Samplers that agree with each other, and not with the exact posterior, put that in doubt."""
         if any(trial.verdict == Verdict.AGREES for trial in self._trials if trial.name != "gibbs"):
             return []
-        rejected = [trial for trial in self._trials if trial.verdict == Verdict.DISAGREES]
+        rejected = [t for t in self._trials if t.verdict == Verdict.DISAGREES and not t.missed_mode]
         for first, second in combinations(rejected, 2):
             if self._between(second, first).verdict == Verdict.AGREES:
                 return [
@@ -114,7 +115,8 @@ class AgainstExact(Judges):
         return []
 
     def _judge(self, draws: xr.DataTree) -> Comparison:
-        return self._compare(draws, self._reference, LEVEL / len(self._trials))
+        comparison = self._compare(draws, self._reference, LEVEL / len(self._trials))
+        return comparison if comparison.ok else with_missed_modes(comparison, draws, self._graph)
 
 
 class AgainstEachOther(Judges):
@@ -124,12 +126,15 @@ class AgainstEachOther(Judges):
     _concluded = False
 
     def hear(self, trial: Trial) -> None:
-        trial.settle(partial(self._against, self._partner, trial.name) if self._partner else self._alone)
+        trial.settle(partial(self._beside_partner, trial.name) if self._partner else self._alone)
+        if trial.missed_mode and trial.verdict == Verdict.DISAGREES:
+            self._confirm(trial, self._alone)
         if not self._partner and trial.verdict == Verdict.AGREES:
             self._partner = trial
 
     def settled(self) -> bool:
-        return sum(trial.verdict == Verdict.AGREES for trial in self._trials) > 1
+        agreeing = sum(trial.verdict == Verdict.AGREES for trial in self._trials)
+        return agreeing > 1 or any(trial.confirmed for trial in self._trials)
 
     def conclude(self) -> list[str]:
         self._status.stage("comparing the samplers")
@@ -155,6 +160,10 @@ class AgainstEachOther(Judges):
             if trial.comparison and trial.verdict == Verdict.AGREES:
                 trial.comparison = _lonely(trial.comparison, "The samplers had not all been compared yet.")
 
+    def _beside_partner(self, name: str, draws: xr.DataTree) -> Comparison:
+        assert self._partner
+        return with_missed_modes(self._against(self._partner, name, draws), draws, self._graph)
+
     def _alone(self, draws: xr.DataTree) -> Comparison:
         """Whether a run has mixed, and is long enough to agree with another as good as itself."""
         result = self._compare(draws, DrawsReference(draws, self._graph), self._pair_level, SPARE)
@@ -164,11 +173,14 @@ class AgainstEachOther(Judges):
         sizes = draws["posterior"].sizes
         needed = np.minimum(result.draws_needed, growth * sizes["chain"] * sizes["draw"])
         table = result.table.assign(**blank)
-        return replace(result, table=table, draws_needed=float(needed), reason=_reason_alone(result))
+        result = replace(result, table=table, draws_needed=float(needed), reason=_reason_alone(result))
+        return with_missed_modes(result, draws, self._graph)
 
     def _pair_verdicts(self) -> dict[Trial, dict[Trial, Verdict]]:
-        """For each sampler whose chains have warmed up, its verdict against each other such."""
-        voters = [trial for trial in self._trials if not trial.error and not trial.unsettled]
+        """Each sampler's verdict against each other, among those that have warmed up and missed no mode."""
+        voters = [
+            trial for trial in self._trials if not (trial.error or trial.unsettled or trial.missed_mode)
+        ]
         verdicts: dict[Trial, dict[Trial, Verdict]] = {trial: {} for trial in voters}
         for earlier, later in combinations(voters, 2):
             verdicts[earlier][later] = verdicts[later][earlier] = self._between(later, earlier).verdict
@@ -190,6 +202,8 @@ class AgainstEachOther(Judges):
     def _final(self, trial: Trial, verdicts: dict[Trial, dict[Trial, Verdict]]) -> Comparison | None:
         """The comparison with another sampler that decides this one's verdict."""
         own = trial.comparison
+        if trial.missed_mode:
+            return own
         other = _decisive(trial, verdicts)
         if other and verdicts[trial][other] != Verdict.INCONCLUSIVE:
             # The tests are not quite symmetric, and both samplers must get the same answer.

@@ -34,9 +34,9 @@ LARGEST_DETERMINISTIC = 1000  # elements; a larger one is recorded only if the f
 BRIEF_WORK = 250_000
 WORK_OF_A_SWEEP = 6  # in Python, apart from the evaluations
 ROWS_PER_UNIT = 1000
-NOT_WORTH_RUNNING = (
-    "Not run, because the other samplers had settled the outcome and it would take long on this model."
-)
+SETTLED = "because the other samplers had settled the outcome"
+NOT_WORTH_RUNNING = f"It was not run, {SETTLED} and it would take long on this model."
+TOO_BRIEF = f"It got only a brief run, {SETTLED}, and that was too short for a verdict."
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,6 @@ class SamplingVerification(Verification):
         affordable = _brief_sweeps(graph) - chains * trial.tune
         if affordable < (USUAL_RANDOM_WALK_SWEEPS if self.exact is None else FEWEST_RANDOM_WALK_SWEEPS):
             trial.most_sweeps = 0
-            trial.remarks.append(NOT_WORTH_RUNNING)
         else:
             trial.most_sweeps = affordable / chains
             trial.first_sweeps = min(trial.first_sweeps, math.ceil(trial.most_sweeps))
@@ -157,7 +156,7 @@ class SamplingVerification(Verification):
         if name == "gibbs":
             from .gibbs import Gibbs  # loads compiled kernels, which the other samplers do not need
 
-            return Gibbs(job)
+            return Gibbs(job, tunes_until_settled=sampling.tune is None)
         if name == "nuts":
             return choice.nuts(job, sampling.nuts_sampler, sampling.target_accept)
         if name == "metropolis":
@@ -168,8 +167,8 @@ class SamplingVerification(Verification):
         assert self.graph
         tree = draws_tree(self.graph, run.draws, {**run.attrs, "tuning_steps": run.tuned})
         if run.diverging is not None:
-            chains, length = run.diverging.shape
-            coords = {"chain": np.arange(chains), "draw": np.arange(length)}
+            posterior = tree["posterior"].to_dataset()
+            coords = {dim: posterior.get_index(dim) for dim in ("chain", "draw")}
             tree["sample_stats"] = xr.Dataset({"diverging": (tuple(coords), run.diverging)}, coords)
         return tree
 
@@ -177,7 +176,9 @@ class SamplingVerification(Verification):
         return [trial.draws for trial in self._trials if trial.draws is not None]
 
     def _best_draws(self) -> xr.DataTree | None:
-        usable = [trial for trial in self._trials if not trial.unsettled and not trial.error]
+        usable = [
+            trial for trial in self._trials if not (trial.error or trial.unsettled or trial.missed_mode)
+        ]
         ranked = [
             trial
             for verdict in (Verdict.AGREES, Verdict.INCONCLUSIVE)
@@ -195,10 +196,14 @@ class SamplingVerification(Verification):
         cut_short = interrupted or self.improper
         if trial.error:
             reason = trial.error
+        elif (
+            trial.is_brief
+            and trial.verdict == Verdict.INCONCLUSIVE
+            and not (interrupted or trial.missed_mode)
+        ):
+            reason = TOO_BRIEF if trial.most_sweeps else NOT_WORTH_RUNNING
         elif trial.comparison:
             reason = " ".join([trial.comparison.reason, *trial.remarks])
-        elif trial.remarks:
-            reason = " ".join(trial.remarks)
         else:
             reason = self._why_unjudged() if cut_short else "The time ran out before the first draw."
         advice = ""

@@ -14,6 +14,8 @@ from bayes_pp.checks.compare.result import Comparison
 from bayes_pp.checks.errors import one_line
 from bayes_pp.checks.verdict import Verdict
 
+from .modes import MISSED_MODE
+
 type Judge = Callable[[xr.DataTree], Comparison]
 
 UNSETTLED_R_HAT = 1.2  # above this, chains are plainly still on their way
@@ -33,6 +35,7 @@ class Trial:
         label: turns a run into a DataTree.
         most_sweeps: how long a chain may be made, whatever time is left.
         confirmed: whether a fresh run has borne out a rejection.
+        missed_mode: whether the latest run never reached a heavy mode.
         excuse: why the sampler does not apply to the model.
         seconds: spent on compiling and sampling.
         remarks: sentences for the report, about how the verdict came about.
@@ -51,6 +54,7 @@ class Trial:
     draws: xr.DataTree | None = None
     comparison: Comparison | None = None
     confirmed: bool = False
+    missed_mode: bool = False
     error: str = ""
     excuse: str = ""
     seconds: float = 0.0
@@ -78,8 +82,11 @@ class Trial:
         """Whether the chains may still be on their way to the posterior, which is no fault of the sampler."""
         if not self.run or not self.comparison or self.run.tuned < self.tune:
             return True
-        # The user's own step has no such credit: drifting off is a common way for a wrong one to fail.
-        return not self.custom and self.comparison.table["r_hat"].max() > UNSETTLED_R_HAT
+        if self.custom:
+            return False  # drifting off is a common way for a wrong step to fail
+        if self.missed_mode and self.name != "metropolis":
+            return False  # only a random walk is slow enough to be still on its way to a mode
+        return self.comparison.table["r_hat"].max() > UNSETTLED_R_HAT
 
     @property
     def sweeps_needed(self) -> float:
@@ -128,6 +135,7 @@ class Trial:
         self.comparison = judge(draws)
         self.run = run
         self.draws = draws
+        self.missed_mode = self.comparison.cause == MISSED_MODE
         if self.unsettled:
             self.comparison = doubted(self.comparison, "the chains have not finished warming up")
 

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from bayes_pp.bridge.agreement import MOST_STATES, reading_mismatch
 from bayes_pp.bridge.bambi import as_pymc, centred_intercepts
 from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.compare.model_reference import ModelReference
@@ -14,12 +16,14 @@ from bayes_pp.display.progress import StatusLine
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
 from bayes_pp.posterior.exact import Posterior
+from bayes_pp.posterior.modes.survey import survey_modes
+from bayes_pp.posterior.propriety.findings import improper_findings
 
 from .report.about import About
 from .report.report import Report
 from .report.result import SamplerResult
+from .states import some_states
 
-CHECKED_STATES = 40  # from each set of draws, at which our reading of the model is held against PyMC's
 NO_POSTERIOR = "Not judged, because the model has no posterior for draws to follow."
 INTERRUPTED = "Interrupted before a verdict."
 OUR_FAULT = "Not judged, because bayes_pp has misread the model. This says nothing against these draws."
@@ -38,6 +42,7 @@ class Verification(ABC):
     """All that has been found so far, from which a report can be made at any moment."""
 
     def __init__(self, model: Any, settings: Settings) -> None:
+        self._given_model = model
         self.model = as_pymc(model)
         self.settings = settings
         self.graph: Graph | None = None
@@ -54,18 +59,31 @@ class Verification(ABC):
         settings = self.settings
         status.stage("reading the model")
         reference = ModelReference(
-            self.model,
+            self._given_model,
             random_seed=settings.seed,
             time_limit=settings.time_limit,
             cores=settings.cores,
             status=status.stage,
         )
-        self.graph = reference.graph
+        self.graph = graph = reference.graph
         self._prepare(reference)
+        self.findings = improper_findings(graph, spikes=False)
+        self.improper = any(finding.severity == "error" for finding in self.findings)
+        if self.improper:
+            return
+
         self.exact = reference.exact
         if reference.refusal:
             self.notes.append(f"There is no exact posterior: {str(reference.refusal).rstrip('.')}.")
         self._judge(reference, status)
+        if self.exact is None and (doubt := survey_modes(graph).doubt):
+            self.notes.append(doubt)
+
+        status.stage("checking our reading of the model")
+        self.misreading = self._find_misreading(graph)
+        if not self.misreading:
+            status.stage("reviewing the model")
+            self.findings = improper_findings(graph) + survey_modes(graph).findings()
 
     def report(self, interrupted: bool) -> Report:
         results = self._results(interrupted)
@@ -86,6 +104,17 @@ class Verification(ABC):
 
     def _why_unjudged(self) -> str:
         return NO_POSTERIOR if self.improper else INTERRUPTED
+
+    def _find_misreading(self, graph: Graph) -> str:
+        """Both sides' draws are tried, since each can reach states that the other's density rules out."""
+        sources = self._all_draws()
+        if self.exact is not None:
+            sources.append(self.exact.sample(MOST_STATES, self.settings.seed))
+        if not sources:
+            return ""
+        samples = [some_states(draws, graph, MOST_STATES) for draws in sources]
+        states = {name: np.concatenate([sample[name] for sample in samples]) for name in graph.variables}
+        return reading_mismatch(self.model, graph, states) or ""
 
     def _prepare(self, reference: ModelReference) -> None:  # noqa: B027
         """Refuse bad input that only the model's graph can show, before any long work."""

@@ -33,6 +33,7 @@ WIDE = 11
 NARROW = 3.7  # a phone shows this whole, and three fit side by side on a page
 DENSITY_HEIGHT = 2
 TRACE_HEIGHT = 0.62
+LEAST_TRACES_HEIGHT = 1
 MARGIN = 0.55
 
 
@@ -67,8 +68,9 @@ def plot_chains(panels: Sequence[Panel]) -> Figure:
 
 def plot_element(panel: Panel) -> Figure:
     """One panel in a narrow figure, with the density above the traces and ranks."""
-    heights = (DENSITY_HEIGHT, TRACE_HEIGHT * len(panel.draws))
-    figure = new_figure(NARROW, sum(heights) + 2 * MARGIN)
+    mixing_height = max(TRACE_HEIGHT * len(panel.draws), LEAST_TRACES_HEIGHT) + 2 * MARGIN
+    heights = (DENSITY_HEIGHT + MARGIN, mixing_height)
+    figure = new_figure(NARROW, sum(heights))
     cells = figure.add_gridspec(2, 2, height_ratios=heights, width_ratios=(1.2, 1))
     _plot_panel(figure, [cells[0, :], cells[1, 0], cells[1, 1]], panel, _colours([panel]), titled=True)
     return figure
@@ -96,7 +98,7 @@ def _plot_panel(
         _plot_ranks(rank, values, shades)
         trace.set_ylabel(literal(name), fontsize=SMALL_TYPE - 1, fontfamily=label_fonts())
     traces[-1].set_xlabel("share of the run")
-    ranks[-1].set_xlabel("rank among all draws")
+    ranks[-1].set_xlabel("rank")
     for axes in (*traces[:-1], *ranks[:-1]):
         axes.tick_params(labelbottom=False)
     for axes in (density, *traces, *ranks):
@@ -105,7 +107,7 @@ def _plot_panel(
     if titled:
         density.set_title("Draws" if panel.curve is None else "Draws and exact posterior", size="medium")
         traces[0].set_title("Each chain's path", size="medium")
-        ranks[0].set_title("Flat if chains match", size="medium")
+        ranks[0].set_title("Its ranks", size="medium")
         _add_legend(density, panel)
 
 

@@ -200,9 +200,10 @@ def test_a_sampler_of_some_variables_needs_a_quantity_that_involves_the_data():
 
 
 def test_named_dimensions():
-    with pm.Model(coords={"row": range(3)}) as model:
+    with pm.Model(coords={"row": list("abc")}) as model:
         pmd.Normal("y", pmd.Normal("mu"), 1, observed=pmd.as_xtensor(np.zeros(3), dims=("row",)), dims="row")
-    assert calibrate(model, conjugate(), replicates=100).table.p_value.min() > 0.01
+    table = calibrate(model, conjugate(), replicates=100).table
+    assert table.p_value.min() > 0.01 and "log likelihood of y[b]" in table.index
     assert calibrate(model, conjugate(shift=1), replicates=100).table.finding["mu"] == "draws are too high"
 
 
@@ -251,13 +252,13 @@ def test_a_worker_that_dies_is_a_counted_failure(model):
 def test_named_samplers_see_each_data_set_and_leave_the_model_alone(sampler):
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 3, 1, initval=2.0), observed=pm.Data("counts", np.ones(20, int)))
-    result = calibrate(model, sampler, replicates=20, tune=200)
+    result = calibrate(model, sampler, replicates=20, tune=200, draws=512)
     # Had the data stayed at ones, the likelihood's ranks would all be extreme.
     assert len(result.failures) == 0 and result.table.p_value.min() > 0.01
     assert result.table.draws["rate"] >= 7
     np.testing.assert_array_equal(model.rvs_to_values[model["y"]].eval(mode="FAST_COMPILE"), 1)
     with ThreadPoolExecutor(2) as pool:
-        threaded = calibrate(model, sampler, replicates=20, tune=200, executor=pool)
+        threaded = calibrate(model, sampler, replicates=20, tune=200, draws=512, executor=pool)
     pd.testing.assert_frame_equal(result.ranks, threaded.ranks, check_exact=True)
 
 

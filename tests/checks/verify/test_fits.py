@@ -44,7 +44,7 @@ def test_a_right_fit_in_every_form_is_ok_and_runs_no_sampler(model, form, tmp_pa
     tree(draws()).to_netcdf(tmp_path / "fit.nc")
     fits = {"dict": draws(), "tree": tree(draws()), "path": tmp_path / "fit.nc"}
     report = verify(model, fit=fits.get(form, draws(size=(1, 4000))))
-    assert report.ok and report.verdicts == {"fit": "agrees"}
+    assert report.ok and report.verdicts == {"fit": "agrees"} and "made by" not in repr(report)
     assert report.table.loc[("fit", "b[slope]"), "reference_mean"] == pytest.approx(MEAN[1])
 
 

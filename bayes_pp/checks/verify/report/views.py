@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup
 
 from bayes_pp.checks.verdict import Verdict
+from bayes_pp.checks.verify.modes import MISSED_MODE
 from bayes_pp.display import html, text
 from bayes_pp.display.document import Badge, Bullets, Document, Folded, Paragraph, Part, Plot, Table
 from bayes_pp.display.html import Tone
@@ -35,6 +36,8 @@ GLOSSARY = (
     "independent draws than it has. Tail ESS is the same for the most extreme values.",
     "A divergence is a step in which the sampler NUTS lost its way. Many suggest a region that it avoids.",
     "An element is one number of a variable, such as one player's rate.",
+    "In the plots, the paths of chains that match cover the same band. The curves of their ranks wander "
+    "about a level line, and dots mark where one strays too far.",
 )
 
 
@@ -92,6 +95,10 @@ def _outcome(report: "Report") -> str:
         return "inconclusive: bayes_pp has misread this model, so the fault is ours and no sampler is blamed."
     if report.outcome == "invalid":
         return "not ok: the model has an error."
+    if report.outcome == Verdict.DISAGREES and _all_for_missed_modes(report):
+        return (
+            f"not ok: {those(Verdict.DISAGREES, 'misses', 'miss')} a mode (a separate peak) of the posterior."
+        )
     if report.outcome == Verdict.DISAGREES and reference:
         return f"not ok: {those(Verdict.DISAGREES, 'disagrees', 'disagree')} with {reference}."
     if report.outcome == Verdict.DISAGREES:
@@ -111,7 +118,8 @@ def _outcome(report: "Report") -> str:
     if _named(report, Verdict.AGREES) == ["gibbs"] and not report.of_fits:
         return f"inconclusive: only gibbs agrees with {reference}, and they share formulas."
     if _named(report, Verdict.INCONCLUSIVE):
-        return f"inconclusive: no verdict on {those(Verdict.INCONCLUSIVE, 'yet', 'yet')}."
+        against = f", against {reference}" if reference else ""
+        return f"inconclusive: no verdict on {those(Verdict.INCONCLUSIVE, 'yet', 'yet')}{against}."
     return "inconclusive: no sampler applies."
 
 
@@ -120,6 +128,11 @@ def _reference(report: "Report") -> str:
     if report.method:
         return f"the exact posterior ({report.method})"
     return "a long run of bayes_pp's own sampler" if report.of_fits else ""
+
+
+def _all_for_missed_modes(report: "Report") -> bool:
+    comparisons = [report.results[name].comparison for name in _named(report, Verdict.DISAGREES)]
+    return all(comparison and comparison.cause == MISSED_MODE for comparison in comparisons)
 
 
 def _named(report: "Report", verdict: Verdict) -> list[str]:
