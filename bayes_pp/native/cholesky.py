@@ -5,6 +5,7 @@ operations, for many states at once. What is left, once it is small or full, is 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,13 @@ from bayes_pp.expr.rows import starts_of
 
 from .dense import LEAST_PIVOT
 
-DENSE_BELOW, DENSE_FROM_SHARE = 6, 0.4
-LARGEST_DENSE, MOST_UPDATES = 3_000, 50_000_000
+# What is left is factorised densely once it has so few elements, or this share of its entries is filled.
+DENSE_BELOW = 6
+DENSE_FROM_SHARE = 0.4
+# Beyond these, one factorisation takes most of a second.
+LARGEST_DENSE = 3_000
+MOST_UPDATES = 50_000_000
+SCRAMBLER = 2654435761  # Knuth's multiplicative hash, which breaks ties without favouring neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,80 +37,116 @@ class Round:
     target: np.ndarray
 
 
+class _Columns(NamedTuple):
+    """A round's entries (pivot, other), sorted by pivot, and the pairs of them that share a pivot."""
+
+    pivots: np.ndarray
+    pivot: np.ndarray
+    other: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+
+
 class Pattern:
-    """Storage is the diagonal, then the eliminated columns, then the dense rest by rows."""
+    """Storage is the diagonal, then the eliminated columns, then the dense rest by rows.
+
+    Attributes:
+        pivots: the eliminated elements, in order. Column number p is entries `starts[p]:starts[p + 1]`.
+        pivot_of, other: the two elements of each entry of those columns.
+        rest: the elements of the dense part, whose storage begins at `dense_start`.
+    """
 
     def __init__(self, size: int, row: np.ndarray, column: np.ndarray) -> None:
         self.size = size
-        keys = np.unique(self._key(row, column)[row != column])
-        alive, steps = np.ones(size, dtype=bool), []
-        shuffled = np.arange(size) * 2654435761 % 2**32 / 2**32  # breaks ties without favouring neighbours
-        updates = 0
-        while (left := alive.sum()) > DENSE_BELOW and len(keys) < DENSE_FROM_SHARE * left * left / 2:
-            a, b = np.divmod(keys, size)
-            degree = np.bincount(a, minlength=size) + np.bincount(b, minlength=size)
-            chosen = alive & (degree <= 2 * degree[alive].min() + 2)
-            rank = degree + shuffled
-            chosen[np.where(rank[a] > rank[b], a, b)] = False
-            leaving = chosen[a] | chosen[b]
-            pivot, other = np.where(chosen[a], a, b)[leaving], np.where(chosen[a], b, a)[leaving]
-            order = np.lexsort((other, pivot))
-            pivot, other = pivot[order], other[order]
-            i, j = join(pivot, pivot, size)
-            i, j = i[j <= i], j[j <= i]
-            if (updates := updates + len(i)) > MOST_UPDATES:
-                raise TooLarge(
-                    f"its precision matrix would take over {MOST_UPDATES:,} operations to factorise"
-                )
-            keys = np.union1d(keys[~leaving], self._key(other[i], other[j])[i != j])
-            alive &= ~chosen
-            steps.append((np.flatnonzero(chosen), pivot, other, i, j))
-        self.rest = np.flatnonzero(alive)
+        eliminated, remaining = self._eliminate(np.unique(self._key(row, column)[row != column]))
+        self.rest = np.flatnonzero(remaining)
         if len(self.rest) > LARGEST_DENSE:
             raise TooLarge(f"it links over {LARGEST_DENSE:,} elements with each other")
         none = np.zeros(0, dtype=np.int64)
-        self.pivots, self.pivot_of, self.other = (
-            np.concatenate([none, *[s[k] for s in steps]]) for k in range(3)
-        )
+        self.pivots = np.concatenate([none, *[columns.pivots for columns in eliminated]])
+        self.pivot_of = np.concatenate([none, *[columns.pivot for columns in eliminated]])
+        self.other = np.concatenate([none, *[columns.other for columns in eliminated]])
         self.starts = starts_of(np.bincount(self.pivot_of, minlength=size)[self.pivots])
         self.dense_start = size + len(self.other)
         self.length = self.dense_start + len(self.rest) ** 2
-        self._place = np.where(alive, np.cumsum(alive) - 1, -1)
-        entry_keys = self._key(self.pivot_of, self.other)
-        self._order = np.argsort(entry_keys)
-        self._keys = entry_keys[self._order]
-        self.rounds, first = [], 0
-        for pivots, _, other, i, j in steps:
-            self.rounds.append(
-                Round(pivots, first, first + len(other), i, j, self.position(other[i], other[j]))
-            )
-            first += len(other)
 
-    def _key(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        return np.maximum(i, j) * self.size + np.minimum(i, j)
+        self._place_in_rest = np.where(remaining, np.cumsum(remaining) - 1, -1)
+        keys = self._key(self.pivot_of, self.other)
+        self._order = np.argsort(keys)
+        self._sorted_keys = keys[self._order]
+        self.rounds = []
+        first = 0
+        for pivots, _, other, left, right in eliminated:
+            target = self.position(other[left], other[right])
+            self.rounds.append(Round(pivots, first, first + len(other), left, right, target))
+            first += len(other)
 
     def position(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Where entries (i, j) are stored."""
-        a, b = self._place[i], self._place[j]
+        a = self._place_in_rest[i]
+        b = self._place_in_rest[j]
         dense = (a >= 0) & (b >= 0)
         result = np.where(dense, self.dense_start + np.maximum(a, b) * len(self.rest) + np.minimum(a, b), i)
         sparse = ~dense & (i != j)
-        result[sparse] = self.size + self._order[np.searchsorted(self._keys, self._key(i, j)[sparse])]
+        result[sparse] = self.size + self._order[np.searchsorted(self._sorted_keys, self._key(i, j)[sparse])]
         return result
+
+    def _key(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """One number for the link between two elements."""
+        return np.maximum(i, j) * self.size + np.minimum(i, j)
+
+    def _eliminate(self, links: np.ndarray) -> tuple[list[_Columns], np.ndarray]:
+        """The rounds, and which elements they leave. Eliminating an element links all its neighbours."""
+        remaining = np.ones(self.size, dtype=bool)
+        rounds = []
+        updates = 0
+        while (count := remaining.sum()) > DENSE_BELOW and len(links) < DENSE_FROM_SHARE * count**2 / 2:
+            a, b = np.divmod(links, self.size)
+            chosen = self._unlinked_with_few_neighbours(remaining, a, b)
+            leaving = chosen[a] | chosen[b]
+            pivot = np.where(chosen[a], a, b)[leaving]
+            other = np.where(chosen[a], b, a)[leaving]
+            order = np.lexsort((other, pivot))
+            pivot = pivot[order]
+            other = other[order]
+            left, right = join(pivot, pivot, self.size)
+            lower = right <= left
+            columns = _Columns(np.flatnonzero(chosen), pivot, other, left[lower], right[lower])
+            updates += len(columns.left)
+            if updates > MOST_UPDATES:
+                raise TooLarge(
+                    f"its precision matrix would take over {MOST_UPDATES:,} operations to factorise"
+                )
+            below = right < left
+            links = np.union1d(links[~leaving], self._key(other[left[below]], other[right[below]]))
+            remaining &= ~chosen
+            rounds.append(columns)
+        return rounds, remaining
+
+    def _unlinked_with_few_neighbours(
+        self, remaining: np.ndarray, a: np.ndarray, b: np.ndarray
+    ) -> np.ndarray:
+        """Elements of nearly the least degree. Of two that a link (a, b) joins, the higher drops out."""
+        degree = np.bincount(a, minlength=self.size) + np.bincount(b, minlength=self.size)
+        chosen = remaining & (degree <= 2 * degree[remaining].min() + 2)
+        rank = degree + np.arange(self.size) * SCRAMBLER % 2**32 / 2**32
+        chosen[np.where(rank[a] > rank[b], a, b)] = False
+        return chosen
 
 
 class Factorisation:
     """The factors at a batch of states; NaN at those where the matrix is not positive definite."""
 
     def __init__(self, pattern: Pattern, entries: np.ndarray) -> None:
-        self.pattern, n, m = pattern, pattern.size, len(pattern.rest)
+        self.pattern = pattern
+        n = pattern.size
+        m = len(pattern.rest)
         values = np.array(entries, dtype=float)
         self.lower = np.empty((*values.shape[:-1], len(pattern.other)))
         for step in pattern.rounds:
+            span = slice(step.first, step.last)
             column = values[..., n + step.first : n + step.last]
-            lower = self.lower[..., step.first : step.last] = (
-                column / values[..., pattern.pivot_of[step.first : step.last]]
-            )
+            lower = self.lower[..., span] = column / values[..., pattern.pivot_of[span]]
             values -= scatter_add(
                 lower[..., step.left] * column[..., step.right], step.target, pattern.length
             )
@@ -123,7 +165,8 @@ class Factorisation:
 
     def solve(self, shift: np.ndarray, noise: np.ndarray | float = 0.0) -> np.ndarray:
         """The mean Q⁻¹ shift; with standard normal noise, a draw from N(Q⁻¹ shift, Q⁻¹)."""
-        pattern, rest = self.pattern, self.pattern.rest
+        pattern = self.pattern
+        rest = pattern.rest
         x = shift + 0 * self.pivots + np.zeros_like(noise)
         noise = np.broadcast_to(noise, x.shape)
         for step in pattern.rounds:
@@ -143,15 +186,18 @@ class Factorisation:
 
     def covariances(self) -> np.ndarray:
         """The entries of Q⁻¹ that lie in the pattern, stored alike (Takahashi's recursion)."""
-        pattern, n = self.pattern, self.pattern.size
+        pattern = self.pattern
+        n = pattern.size
         result = np.zeros((*self.pivots.shape[:-1], pattern.length))
         result[..., :n] = 1 / self.pivots
         result[..., pattern.dense_start :] = (self.dense_inverse.mT @ self.dense_inverse).reshape(
             *result.shape[:-1], -1
         )
         for step in reversed(pattern.rounds):
-            span, count = slice(step.first, step.last), step.last - step.first
-            lower, known = self.lower[..., span], result[..., step.target]
+            span = slice(step.first, step.last)
+            count = step.last - step.first
+            lower = self.lower[..., span]
+            known = result[..., step.target]
             column = -scatter_add(known * lower[..., step.right], step.left, count)
             column -= scatter_add(
                 known * lower[..., step.left] * (step.left != step.right), step.right, count

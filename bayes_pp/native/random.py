@@ -1,6 +1,8 @@
 """Random draws for compiled code. `rng` is four words of xoshiro256++ state, as an array or a pointer.
 
-Each routine returns NaN for parameters outside its domain, and none returns an end of its support.
+Numba's own Generator is as fast, but it is a reference-counted object that cannot cross the calling
+convention of routines, and its draws underflow for small shapes. Each routine here returns NaN for parameters
+outside its domain, and none returns an end of its support.
 """
 
 import math
@@ -11,9 +13,11 @@ from numba import uint64
 
 from .jit import primitive
 
-TINY, HUGE = 1e-300, 1e300
+TINY = 1e-300
+HUGE = 1e300
 BELOW_ONE = 1 - 2.0**-53
-LAYERS, ZIGGURAT_EDGE = 256, 3.6541528853610088
+LAYERS = 256
+ZIGGURAT_EDGE = 3.6541528853610088  # where the tail starts, for that many layers
 
 
 def new_state(seed: np.random.SeedSequence) -> np.ndarray:
@@ -41,12 +45,10 @@ def bits(rng: Any) -> Any:
     total = a + d
     c ^= a
     d ^= b
-    rng[0], rng[1], rng[2], rng[3] = (
-        a ^ d,
-        b ^ c,
-        c ^ (b << uint64(17)),
-        (d << uint64(45)) | (d >> uint64(19)),
-    )
+    rng[0] = a ^ d
+    rng[1] = b ^ c
+    rng[2] = c ^ (b << uint64(17))
+    rng[3] = (d << uint64(45)) | (d >> uint64(19))
     return ((total << uint64(23)) | (total >> uint64(41))) + a
 
 
@@ -88,7 +90,8 @@ def _gamma_from_one(rng: Any, shape: float) -> float:
         z = normal(rng)
         w = c * z
         if w > -1:
-            u, excess = uniform(rng), w * (3 + w * (3 + w))  # (1 + w)³ − 1, accurate for huge shapes
+            u = uniform(rng)
+            excess = w * (3 + w * (3 + w))  # (1 + w)³ − 1, accurate for huge shapes
             if u < 1 - squeeze(z, w) or math.log(u) < 0.5 * z * z + d * (3 * math.log1p(w) - excess):
                 return d * (1 + w) * (1 + w) * (1 + w)
 

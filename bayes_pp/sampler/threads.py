@@ -5,6 +5,9 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
 
 from bayes_pp.bridge.interrupts import until_interrupted
 from bayes_pp.display.progress import StatusLine
@@ -43,7 +46,8 @@ def run_chains(
             stop.set()
             raise
 
-    with until_interrupted(), ThreadPoolExecutor(cores) as pool:
+    # The chains have the cores, and threads of BLAS would also make the draws depend on their number.
+    with until_interrupted(), _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
         futures = []
         try:
             futures += [pool.submit(work, chains[k::cores]) for k in range(cores)]
@@ -58,6 +62,11 @@ def run_chains(
             future.result()
     if not all(chain.draws for chain in chains):
         raise KeyboardInterrupt
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _progress(chains: Sequence[Chain], draws: int) -> str:
