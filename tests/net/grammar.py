@@ -431,7 +431,8 @@ class Grammar:
             (2, of_dice),
             (1, lambda: f"({self.integer()} {self.pick('+', '-', '*')} {self.integer()})"),
             (1, lambda: f"({self.integer()} {self.pick('//', '%')} {self.pick(2, 3, -2)})"),
-            (0.5, lambda: f"pt.cast({self.comparison()} + {self.comparison()}, 'int64')"),
+            # The sum of two booleans is 1 or 2 according to PyTensor's backend, so one is cast first.
+            (0.5, lambda: f"(pt.cast({self.comparison()}, 'int64') + {self.comparison()})"),
             (0.3, lambda: f"pt.cast(pt.cast({self.integer()} * 50, 'int8') // 50, 'int64')"),
             (0.5, truncated_ratio),
         )
