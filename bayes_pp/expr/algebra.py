@@ -8,7 +8,8 @@ import numpy as np
 from .nodes import Apply, Const, Expr, Operand, Ref
 from .operations import OPERATIONS
 
-ZERO, ONE = Const(0.0), Const(1.0)
+ZERO = Const(0.0)
+ONE = Const(1.0)
 
 
 def lift(value: Operand) -> Expr:
@@ -36,14 +37,16 @@ def split_data(expr: Expr) -> tuple[np.ndarray, Expr]:
     first, *rest = factors(expr)
     if not isinstance(first, Const):
         return ONE.values, expr
-    return first.values, ONE if not rest else rest[0] if len(rest) == 1 else Apply("mul", tuple(rest))
+    return first.values, _join("mul", rest, ONE)
 
 
 def split_power(expr: Expr) -> tuple[Expr, float]:
+    """Write an expression as a base and a fixed exponent."""
     return (expr.children[0], expr.children[1].bounds[0]) if is_op(expr, "power") else (expr, 1.0)
 
 
 def _fold(op: str, *args: Expr) -> Expr:
+    """Work out an operation on data."""
     with np.errstate(all="ignore"):
         return Const(
             OPERATIONS[op].numpy(*[np.asarray(a.values, float) for a in args if isinstance(a, Const)])
@@ -53,11 +56,13 @@ def _fold(op: str, *args: Expr) -> Expr:
 def _fold_all(op: str, data: list[Expr], neutral: Expr) -> Expr:
     """Long columns are costly to copy, so neutral numbers are left out."""
     data = [x for x in data if not (x.size == 1 and x.bounds == neutral.bounds)]
-    return neutral if not data else data[0] if len(data) == 1 else _fold(op, *data)
+    return _fold(op, *data) if len(data) > 1 else _join(op, data, neutral)
 
 
 def _join(op: str, args: list[Expr], neutral: Expr) -> Expr:
-    return neutral if not args else args[0] if len(args) == 1 else Apply(op, tuple(args))
+    if len(args) > 1:
+        return Apply(op, tuple(args))
+    return args[0] if args else neutral
 
 
 def add(*operands: Operand) -> Expr:
@@ -116,7 +121,12 @@ def power(base: Expr, exponent: float) -> Expr:
         return power(inner, k * exponent)
     if is_op(base, "exp"):
         return exp(exponent * base.children[0])
+    if exponent == -1 and is_number(summands(base)[0], 1) and is_op(odds := base - 1, "exp"):
+        return apply("sigmoid", -odds.children[0])
     return Apply("power", (base, Const(float(exponent))))
+
+
+# Each rule below gives a simpler form of one operation, or None if it knows none.
 
 
 def _log(x: Expr) -> Expr | None:
@@ -128,6 +138,9 @@ def _log(x: Expr) -> Expr | None:
     match x.op:
         case "mul" if all(f.positive or (isinstance(f, Const) and f.bounds[0] >= 0) for f in x.args):
             return add(*map(log, x.args))
+        case "mul" if any(is_op(f, "exp") for f in x.args):
+            exponents = [f.children[0] for f in x.args if is_op(f, "exp")]
+            return add(log(mul(*[f for f in x.args if not is_op(f, "exp")])), *exponents)
         case "power" if first.bounds[0] >= 0:
             return rest[0] * log(first)
         case "pow" if first.positive:
@@ -145,6 +158,8 @@ def _log(x: Expr) -> Expr | None:
 
 def _log1p(x: Expr) -> Expr | None:
     coefficient, rest = split_data(x)
+    if is_op(x, "exp"):
+        return apply("softplus", *x.children)
     if is_op(x, "add") and is_number(x.children[0], -1):
         return log(1 + x)
     if isinstance(rest, Apply) and rest.op in ("sigmoid", "ndtr") and (coefficient == -1).all():
@@ -160,25 +175,36 @@ def _log1mexp(x: Expr) -> Expr | None:
 
 
 def _antilog(x: Expr) -> Expr | None:
-    return x.children[0] if is_op(x, "log") else 1 + x.children[0] if is_op(x, "log1p") else None
+    """The number of which this is written as the logarithm."""
+    if is_op(x, "log1p"):
+        return 1 + x.children[0]
+    return x.children[0] if is_op(x, "log") else None
 
 
 def _softplus(x: Expr) -> Expr | None:
     """Of log-odds, log a − log b with a + b = 1, it is −log b."""
-    for first, second in permutations(x.children) if is_op(x, "add") and len(x.children) == 2 else ():
-        a, b = _antilog(first), _antilog(-second)
+    if len(summands(x)) != 2:
+        return None
+    for first, second in permutations(x.children):
+        a = _antilog(first)
+        b = _antilog(-second)
         if a is not None and b is not None and a.positive and b.positive and is_number(a + b, 1):
             return second
     return None
 
 
 def _equal(a: Expr, b: Expr) -> Expr | None:
-    number = _antilog(a) if is_number(b, -np.inf) else a if is_number(b, 0) else None
+    """A positive number is not zero, and its logarithm is not −∞."""
+    if is_number(b, 0):
+        return ZERO if a.positive else None
+    number = _antilog(a) if is_number(b, -np.inf) else None
     return ZERO if number is not None and number.positive else None
 
 
 def _exp(x: Expr) -> Expr | None:
-    powers, others = [], []
+    """exp(k log a + b) is aᵏ exp(b)."""
+    powers = []
+    others = []
     for part in summands(x):
         k, rest = split_data(part)
         if k.size == 1 and is_op(rest, "log") and rest.children[0].positive:
@@ -207,12 +233,10 @@ def as_index(index: Operand) -> Expr:
     """Row numbers: integers if they are data, and a single one if they are all the same."""
     if isinstance(index, Expr) and not isinstance(index, Const):
         return index
-    rows = (
-        np.asarray(index.values if isinstance(index, Const) else index)
-        .astype(np.int64, copy=False)
-        .reshape(-1)
-    )
-    return Const(rows[:1] if rows.size > 1 and rows[0] == rows[-1] and (rows == rows[0]).all() else rows)
+    values = index.values if isinstance(index, Const) else np.asarray(index)
+    rows = values.astype(np.int64, copy=False).reshape(-1)
+    all_equal = rows.size > 1 and rows[0] == rows[-1] and (rows == rows[0]).all()
+    return Const(rows[:1] if all_equal else rows)
 
 
 def ref_like(ref: Ref, index: Operand) -> Ref:
@@ -220,12 +244,15 @@ def ref_like(ref: Ref, index: Operand) -> Ref:
 
 
 def _gate(a: Expr, b: Expr) -> Expr | None:
+    """A plain product does as well unless it can be 0 × ∞."""
     if is_number(a, 0) or is_number(b, 0):
         return ZERO
     return a * b if (a.positive and a.variables) or np.isfinite(b.bounds).all() else None
 
 
 def _logical(absorbing: float) -> Callable[[Expr, Expr], Expr | None]:
+    """The rule for "and", where 0 settles the result, or for "or", where 1 does."""
+
     def rule(a: Expr, b: Expr) -> Expr | None:
         for one, other in ((a, b), (b, a)):
             if is_number(one, absorbing):
@@ -238,12 +265,40 @@ def _logical(absorbing: float) -> Callable[[Expr, Expr], Expr | None]:
 
 
 def _larger(a: Expr, b: Expr) -> Expr | None:
-    return a if a.bounds[0] >= b.bounds[1] else b if b.bounds[0] >= a.bounds[1] else None
+    if a.bounds[0] >= b.bounds[1]:
+        return a
+    return b if b.bounds[0] >= a.bounds[1] else None
 
 
 def _smaller(a: Expr, b: Expr) -> Expr | None:
     larger = _larger(a, b)
-    return None if larger is None else b if larger is a else a
+    if larger is None:
+        return None
+    return b if larger is a else a
+
+
+def _incomplete_beta(a: Expr, b: Expr, x: Expr) -> Expr | None:
+    low, high = x.bounds
+    if low < 0 or high > 1:
+        return None
+    if is_number(b, 1):
+        return apply("pow", x, a)
+    return -apply("expm1", b * apply("log1p", -x)) if is_number(a, 1) else None
+
+
+def _log_rising(a: Expr, n: Expr) -> Expr | None:
+    if is_number(n, 0):
+        return ZERO
+    return log(a) if is_number(n, 1) else None
+
+
+def _abs(x: Expr) -> Expr | None:
+    """Exponentials come out, where a logarithm can undo them."""
+    if x.bounds[0] >= 0:
+        return x
+    if exponentials := [f for f in factors(x) if is_op(f, "exp")]:
+        return mul(apply("abs", mul(*[f for f in factors(x) if f not in exponentials])), *exponentials)
+    return None
 
 
 def _negation(x: Expr) -> Expr | None:
@@ -269,17 +324,22 @@ _RULES: dict[str, Callable[..., Expr | None]] = {
     "not": _negation,
     "maximum": _larger,
     "minimum": _smaller,
-    "abs": lambda x: x if x.bounds[0] >= 0 else None,
+    "abs": _abs,
     "rounded": lambda x: x if isinstance(x, Ref) or is_op(x, "rounded") else None,
     "sign": lambda x: ONE if x.positive else None,
     "lt": lambda a, b: ONE if b.positive and a.bounds[1] <= 0 else None,
     "le": lambda a, b: ZERO if a.positive and b.bounds[1] <= 0 else None,
     "eq": _equal,
-    "log_rising": lambda a, n: ZERO if is_number(n, 0) else log(a) if is_number(n, 1) else None,
+    # These are the chances of a count of zero, by which hurdle models divide.
+    "gammainc": lambda a, x: -apply("expm1", -x) if is_number(a, 1) and x.bounds[0] >= 0 else None,
+    "gammaincc": lambda a, x: exp(-x) if is_number(a, 1) and x.bounds[0] >= 0 else None,
+    "betainc": _incomplete_beta,
+    "log_rising": _log_rising,
 }
 
 
 def apply(op: str, *operands: Operand) -> Expr:
+    """One of `OPERATIONS`, in the simplest form that is known."""
     args = tuple([lift(operand) for operand in operands])
     if op not in ("add", "mul") and all([isinstance(arg, Const) for arg in args]):
         return _fold(op, *args)

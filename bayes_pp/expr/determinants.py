@@ -1,4 +1,4 @@
-"""The log-determinant of a large sparse matrix, without a dense factorisation at every state."""
+"""Determinants of any square matrices, and of large sparse ones without a dense factorisation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,15 +10,50 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from .algebra import factors, mul, summands
 from .functions import Backend, Function
-from .matrices import common_scale, diagonals, log_determinant, lower_factors, nonzero_pattern
+from .matrices import (
+    MatrixFunction,
+    common_scale,
+    diagonals,
+    inverse,
+    log_determinant,
+    lower_factors,
+    nonzero_pattern,
+    transpose,
+)
 from .nodes import Const, Expr
 from .rows import full, placed, take, whole
-from .tensors import Tensor, log, tensor
+from .tensors import Tensor, exp, log, tensor
 
 # A band this narrow costs no more at each state than a sum of logarithms of eigenvalues.
 NARROW_BAND = 4
 # Beyond this share of the order, LAPACK's dense factorisation is as quick as ours within the band.
 WIDEST_SHARE = 0.2
+
+
+class SignedLogDeterminant(MatrixFunction):
+    """For each matrix, the sign of its determinant and then the logarithm of its size."""
+
+    name = "signed_log_determinant"
+
+    @property
+    def size(self) -> int:
+        return 2 * self.count
+
+    def numpy(self, *arguments: np.ndarray) -> np.ndarray:
+        pairs = np.stack(np.linalg.slogdet(self.unflattened(*arguments)), axis=-1)
+        return pairs.reshape(*pairs.shape[:-2], self.size)
+
+    def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
+        of_logarithm = Tensor(cotangent, (self.count, 1, 2))[..., 1:]
+        return ((of_logarithm * transpose(inverse(self.stack(arguments[0])))).expr,)
+
+
+def determinant(matrix: Tensor) -> Tensor:
+    """Its logarithm simplifies, and so does not overflow."""
+    order = matrix.shape[-1]
+    function = SignedLogDeterminant(matrix.size // order**2, order)
+    pairs = Tensor(whole(function, matrix.expr), (*matrix.shape[:-2], 2))
+    return pairs[..., 0] * exp(pairs[..., 1])
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,35 @@ from .algebra import is_op, split_data
 from .nodes import Expr, Reduce
 from .rows import full, replace, rowwise, take
 
+type Parts = list[tuple[np.ndarray, Expr]]
 
-def without_dummies(expr: Expr) -> list[tuple[np.ndarray, Expr]]:
+
+def without_dummies(expr: Expr) -> Parts:
     """The rows, in parts in which one such sum is shorter; no parts if there is no such sum."""
     arguments = [node.children[0] for node in rowwise(expr) if node.size > 1 and _hides_summands(node)]
-    for node in (node for argument in arguments for node in rowwise(argument) if node.size > 1):
-        if isinstance(node, Reduce) and node.op == "add":
-            chosen = np.flatnonzero(full(split_data(node.body)[0], node.starts[-1]))
-            one_each = np.array_equal(node.owners[chosen], np.arange(node.size))
-            if one_each and (shorter := replace(expr, node, take(node.body, chosen))) != expr:
-                return [(np.arange(expr.size), shorter)]
-        elif is_op(node, "add"):
-            used = [full(split_data(part)[0] != 0, node.size) for part in node.children if part.variables]
-            if len(used) > 1 and np.sum(used, axis=0).max() <= 1:
-                sides = np.flatnonzero(used[0]), np.flatnonzero(~used[0])
-                if all(side.size for side in sides):
-                    return [(side, take(expr, side)) for side in sides]
+    for node in [node for argument in arguments for node in rowwise(argument) if node.size > 1]:
+        if isinstance(node, Reduce) and node.op == "add" and (parts := _without_one_hot(expr, node)):
+            return parts
+        if is_op(node, "add") and (parts := _split_by_summand(expr, node)):
+            return parts
     return []
+
+
+def _without_one_hot(expr: Expr, total: Reduce) -> Parts:
+    """If each segment of the sum has one entry that is not zero, that entry takes its place."""
+    chosen = np.flatnonzero(full(split_data(total.body)[0], total.starts[-1]))
+    if not np.array_equal(total.owners[chosen], np.arange(total.size)):
+        return []
+    shorter = replace(expr, total, take(total.body, chosen))
+    return [] if shorter == expr else [(np.arange(expr.size), shorter)]
+
+
+def _split_by_summand(expr: Expr, total: Expr) -> Parts:
+    """If no row uses two latent summands: the rows that use the first, and the others."""
+    used = [full(split_data(part)[0] != 0, total.size) for part in total.children if part.variables]
+    if len(used) < 2 or np.sum(used, axis=0).max() > 1 or used[0].all() or not used[0].any():
+        return []
+    return [(side, take(expr, side)) for side in (np.flatnonzero(used[0]), np.flatnonzero(~used[0]))]
 
 
 def _hides_summands(node: Expr) -> bool:

@@ -58,6 +58,7 @@ class Evaluator:
 
 
 def spread(values: np.ndarray, rows: int) -> np.ndarray:
+    """The values with one for each row, where a single one stood for them all."""
     return values if values.shape[-1] == rows else np.broadcast_to(values, (*values.shape[:-1], rows))
 
 
@@ -67,11 +68,8 @@ def scatter_add(values: np.ndarray, target: np.ndarray, size: int) -> np.ndarray
     batch = values.shape[:-1]
     count = int(np.prod(batch))
     bins = target + size * np.arange(count).reshape(*batch, 1)
-    return (
-        np.bincount(bins.ravel(), values.ravel(), count * size)
-        .reshape(*batch, size)
-        .astype(float, copy=False)
-    )
+    sums = np.bincount(bins.ravel(), values.ravel(), count * size)
+    return sums.reshape(*batch, size).astype(float, copy=False)
 
 
 def _gather(source: np.ndarray, index: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_pp.display.formula import Formula, call
 
-from .operations import NoDerivative
+from .operations import Interval, NoDerivative
 
 if TYPE_CHECKING:
     from .nodes import Expr
@@ -81,6 +81,11 @@ class Function(ABC):
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         """The shape in which a formula shows each argument."""
         return tuple((size,) for size in self.sizes)
+
+    @property
+    def bounds(self) -> Interval:
+        """An interval that holds every element of the result."""
+        return -np.inf, np.inf
 
     @property
     def cost(self) -> float:

@@ -1,4 +1,4 @@
-"""Which elements of a variable each row of an expression can depend on."""
+"""The structure of an expression: which elements each row reads, which rows are zero, what is linear."""
 
 from collections.abc import Set
 from functools import cache, reduce
@@ -9,61 +9,78 @@ from .algebra import add, summands
 from .nodes import Apply, At, Const, Expr, Reduce, Ref
 from .rows import full, segments, starts_of
 
+# Each link or pair takes several integers, so more than these would need gigabytes.
 MOST_LINKS = 200_000_000
 MOST_PAIRS = 100_000_000
+
+# Rows, and for each the element or position that it reads.
+type Pairs = tuple[np.ndarray, np.ndarray]
 
 
 class TooLarge(ValueError):
     """An intermediate table would pass a stated limit."""
 
 
-def links(expr: Expr, rows: int, name: str, size: int) -> tuple[np.ndarray, np.ndarray]:
+def links(expr: Expr, rows: int, name: str, size: int) -> Pairs:
     """The distinct (row, element) pairs, sorted by row, in which the row may depend on that element."""
-    none = np.zeros(0, dtype=np.int64)
-    known: dict[Expr, tuple[np.ndarray, np.ndarray]] = {}
+    return _Links(name, size).over(expr, rows)
 
-    def through(row: np.ndarray, source_row: np.ndarray, source: Expr) -> tuple[np.ndarray, np.ndarray]:
-        owner, element = own(source)
-        starts = starts_of(np.bincount(owner, minlength=source.size))
-        _limit(np.diff(starts)[source_row].sum())
-        entries, new = segments(starts, source_row)
-        return np.repeat(row, np.diff(new)), element[entries]
 
-    def over(node: Expr, count: int) -> tuple[np.ndarray, np.ndarray]:
-        if node.size == count or name not in node.variables:
-            return own(node)
-        return through(np.arange(count), np.zeros(count, dtype=np.int64), node)
+class _Links:
+    """The links between nodes and one variable, each node's found once."""
 
-    def own(node: Expr) -> tuple[np.ndarray, np.ndarray]:
-        if name not in node.variables:
+    def __init__(self, name: str, size: int) -> None:
+        self.name = name
+        self.size = size
+        self._known: dict[Expr, Pairs] = {}
+
+    def over(self, node: Expr, rows: int) -> Pairs:
+        """Of a node that has this many rows, or stands for them with one."""
+        if node.size == rows or self.name not in node.variables:
+            return self._of(node)
+        return self._through(np.arange(rows), np.zeros(rows, dtype=np.int64), node)
+
+    def _of(self, node: Expr) -> Pairs:
+        none = np.zeros(0, dtype=np.int64)
+        if self.name not in node.variables:
             return none, none
-        if node not in known:
-            found = [pair for pair in find(node) if len(pair[0])]
-            if len(found) == 1 and isinstance(node, Apply | Ref):
-                known[node] = found[0]
+        if node not in self._known:
+            found = [pairs for pairs in self._by_child(node) if len(pairs[0])]
+            if len(found) == 1 and isinstance(node, Apply | Ref):  # already distinct and sorted
+                self._known[node] = found[0]
             else:
-                keys = np.unique(np.concatenate([none, *[row * size + element for row, element in found]]))
-                known[node] = keys // size, keys % size
-        return known[node]
+                keys = np.concatenate([none, *[row * self.size + element for row, element in found]])
+                self._known[node] = np.divmod(np.unique(keys), self.size)
+        return self._known[node]
 
-    def find(node: Expr) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _by_child(self, node: Expr) -> list[Pairs]:
         match node:
             case Apply():
-                return [over(arg, node.size) for arg in node.args]
-            case Ref():
-                return [own(node.index), *([_reach(node.index, size)] if node.name == name else [])]
-            case At() if name in node.source.variables:
-                return [own(node.index), through(*_reach(node.index, node.source.size), node.source)]
-            case At():
-                return [own(node.index)]
+                return [self.over(arg, node.size) for arg in node.args]
+            case Ref() if node.name == self.name:
+                return [self._of(node.index), _reach(node.index, self.size)]
+            case At() if self.name in node.source.variables:
+                return [
+                    self._of(node.index),
+                    self._through(*_reach(node.index, node.source.size), node.source),
+                ]
+            case Ref() | At():
+                return [self._of(node.index)]
             case Reduce():
-                row, element = over(node.body, node.starts[-1])
+                row, element = self.over(node.body, node.starts[-1])
                 return [(node.owners[row], element)]
-        touched = np.unique(np.concatenate([own(child)[1] for child in node.children]))
-        _limit(node.size * len(touched))
-        return [(np.repeat(np.arange(node.size), len(touched)), np.tile(touched, node.size))]
+        # Any row of a scattered sum or of a function may read all that its children read.
+        read = np.unique(np.concatenate([self._of(child)[1] for child in node.children]))
+        _limit(node.size * len(read))
+        return [(np.repeat(np.arange(node.size), len(read)), np.tile(read, node.size))]
 
-    return over(expr, rows)
+    def _through(self, row: np.ndarray, source_row: np.ndarray, source: Expr) -> Pairs:
+        """The links of rows that each read one row of the source."""
+        owner, element = self._of(source)
+        starts = starts_of(np.bincount(owner, minlength=source.size))
+        _limit(np.diff(starts)[source_row].sum())
+        entries, new_starts = segments(starts, source_row)
+        return np.repeat(row, np.diff(new_starts)), element[entries]
 
 
 def widest_row(expr: Expr, rows: int, name: str, size: int) -> int:
@@ -71,12 +88,13 @@ def widest_row(expr: Expr, rows: int, name: str, size: int) -> int:
     return int(np.bincount(links(expr, rows, name, size)[0]).max(initial=0))
 
 
-def _reach(index: Expr, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _reach(index: Expr, size: int) -> Pairs:
     """Each row, with every position that its index may take."""
     if isinstance(index, Const):
         return np.arange(index.size), index.values
-    first, *rest = summands(index)
-    offset, latent = (first.values, add(*rest)) if isinstance(first, Const) else (np.zeros(1), index)
+    data = [part.values for part in summands(index) if isinstance(part, Const)]
+    offset = data[0] if data else np.zeros(1)
+    latent = add(*[part for part in summands(index) if not isinstance(part, Const)])
     low, high = (
         np.clip(full(offset, index.size) + bound, 0, size - 1).astype(np.int64) for bound in latent.bounds
     )

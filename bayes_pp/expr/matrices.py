@@ -36,6 +36,8 @@ SPARSE_FROM = 64
 SPARSE_SHARE = 0.1
 # A pivot this much smaller than its diagonal entry is rounding error, not information.
 LEAST_PIVOT = 1e-14
+# LAPACK needs one spare number for each row, for its pivots, and works in blocks with this many more.
+WORK_PER_ROW = 32
 
 
 def each_matrix(function: Callable[[np.ndarray], np.ndarray], matrices: np.ndarray) -> np.ndarray:
@@ -95,7 +97,7 @@ class MatrixFunction(Function):
         return super().cost + self.count * self.order**3 / BLAS_FROM
 
     def native[Code](self, backend: Backend[Code]) -> Code:
-        return backend.kernel(self, self.name, spare=self.order, **asdict(self))  # room for LAPACK's pivots
+        return backend.kernel(self, self.name, spare=(1 + WORK_PER_ROW) * self.order, **asdict(self))
 
     def repeated(self, times: int) -> Self:
         return replace(self, count=self.count * times)

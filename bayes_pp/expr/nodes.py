@@ -18,6 +18,8 @@ from .functions import Function
 from .operations import OPERATIONS, Interval
 
 ANYWHERE: Interval = (-np.inf, np.inf)
+# A column of data is hashed by about this many of its values, so that long ones cost no more than short.
+HASHED_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,18 @@ class Unknown:
 
 
 class Expr:
+    """A node. Two are equal if they have the same `label`, size and children.
+
+    Attributes:
+        variables: the names of the latent variables that it reads.
+    """
+
     __array_ufunc__ = None  # so that `array * expr` comes here
 
     def __init__(self, label: Hashable, children: tuple[Expr, ...], size: int) -> None:
-        self.label, self.children, self.size = label, children, size
+        self.label = label
+        self.children = children
+        self.size = size
         self.variables: frozenset[str] = frozenset().union(*[child.variables for child in children])
         self._hash = hash((label, children, size))
 
@@ -61,11 +71,13 @@ class Expr:
 
     @property
     def boolean(self) -> bool:
+        """Whether every row is 0 or 1."""
         return False
 
     def walk(self) -> Iterator[Expr]:
         """Every distinct subexpression, this one first."""
-        seen, pending = set(), [self]
+        seen = set()
+        pending = [self]
         while pending:
             if id(node := pending.pop()) not in seen:
                 seen.add(id(node))
@@ -115,8 +127,10 @@ class Const(Expr):
     def __init__(self, values: Any) -> None:
         self.values: np.ndarray = np.asarray(values).reshape(-1)
         self.size = self.values.size
-        self.label, self.children, self.variables = None, (), frozenset()
-        self._hash = hash((self.size, self.values[:: 1 + self.size // 8].tobytes()))
+        self.label = None
+        self.children = ()
+        self.variables = frozenset()
+        self._hash = hash((self.size, self.values[:: 1 + self.size // HASHED_VALUES].tobytes()))
 
     def __eq__(self, other: Any) -> bool:
         return self is other or (
@@ -149,7 +163,9 @@ class Ref(Expr):
 
     def __init__(self, unknown: Unknown, index: Expr) -> None:
         super().__init__(unknown.name, (index,), index.size)
-        self.unknown, self.name, self.index = unknown, unknown.name, index
+        self.unknown = unknown
+        self.name = unknown.name
+        self.index = index
         self.variables |= {unknown.name}
 
     @cached_property
@@ -173,7 +189,8 @@ class Apply(Expr):
 
     def __init__(self, op: str, args: tuple[Expr, ...]) -> None:
         super().__init__(op, args, next((arg.size for arg in args if arg.size != 1), 1))
-        self.op, self.args = op, args
+        self.op = op
+        self.args = args
 
     @cached_property
     def bounds(self) -> Interval:
@@ -194,6 +211,8 @@ class Apply(Expr):
                 return self.args[0].positive
             case "where":
                 return self.args[1].positive and self.args[2].positive
+            case "ive":
+                return self.args[0].bounds[0] >= 0 and self.args[1].positive
         return self.op in ("exp", "sigmoid", "softplus") or self.bounds[0] > 0
 
     @property
@@ -223,7 +242,8 @@ class At(Expr):
 
     def __init__(self, source: Expr, index: Expr) -> None:
         super().__init__("at", (source, index), index.size)
-        self.source, self.index = source, index
+        self.source = source
+        self.index = index
 
     @cached_property
     def bounds(self) -> Interval:
@@ -242,7 +262,9 @@ class Reduce(Expr):
 
     def __init__(self, op: str, body: Expr, starts: np.ndarray) -> None:
         super().__init__(op, (body, Const(starts)), len(starts) - 1)
-        self.op, self.body, self.starts = op, body, starts
+        self.op = op
+        self.body = body
+        self.starts = starts
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -266,7 +288,7 @@ class Reduce(Expr):
 
     @cached_property
     def positive(self) -> bool:
-        return self.body.positive and self.counts.min() > 0
+        return self.op != "logsumexp" and self.body.positive and self.counts.min() > 0
 
     def __repr__(self) -> str:
         return f"reduce_{self.op}({self.body})"
@@ -277,7 +299,9 @@ class Scatter(Expr):
 
     def __init__(self, body: Expr, target: Expr, rows: int, size: int) -> None:
         super().__init__(rows, (body, target), size)
-        self.body, self.target, self.rows = body, target, rows
+        self.body = body
+        self.target = target
+        self.rows = rows
 
     @cached_property
     def bounds(self) -> Interval:
@@ -293,11 +317,16 @@ def _sum_bounds(body: Expr, most: int) -> Interval:
 
 
 class Whole(Expr):
-    """A `Function` of whole columns: a matrix operation, or code that only PyTensor can run."""
+    """A `Function` of whole columns: a matrix operation, a loop, or code that only PyTensor can run."""
 
     def __init__(self, function: Function, args: tuple[Expr, ...]) -> None:
         super().__init__(function, args, function.size)
-        self.function, self.args = function, args
+        self.function = function
+        self.args = args
+
+    @cached_property
+    def bounds(self) -> Interval:
+        return self.function.bounds
 
     def __repr__(self) -> str:
         return f"{self.function.name}({', '.join(map(repr, self.args))})"

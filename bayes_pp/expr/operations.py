@@ -18,6 +18,8 @@ TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 STIRLING_FROM = 1e3
 # Below this many rows, testing whether a column holds small counts costs more than it can save.
 LONG_COLUMN = 10_000
+# A central difference over this share of its argument balances truncation and rounding, at about ten digits.
+DIFFERENCE_STEP = 1e-5
 
 
 class NoDerivative(ValueError):
@@ -166,6 +168,36 @@ def _log_rising_partials(f: Any, y: Any, a: Any, n: Any) -> tuple[Any, ...]:
     return f("digamma", a + n) - f("digamma", a), f("digamma", a + n)
 
 
+def _by_differences(f: Any, op: str, arguments: tuple[Any, ...], which: int, step: Any) -> Any:
+    """A partial derivative that has no closed form."""
+    before = arguments[:which]
+    after = arguments[which + 1 :]
+    up, down = (f(op, *before, arguments[which] + h, *after) for h in (step, -step))
+    return (up - down) / (2 * step)
+
+
+def _incomplete_gamma_partials(op: str, sign: int) -> Partials:
+    def partials(f: Any, y: Any, a: Any, x: Any) -> tuple[Any, ...]:
+        density = f("exp", f("gate", a - 1, f("log", x)) - x - f("lgamma", a))
+        return _by_differences(f, op, (a, x), 0, DIFFERENCE_STEP * a), sign * density
+
+    return partials
+
+
+def _incomplete_beta_partials(f: Any, y: Any, a: Any, b: Any, x: Any) -> tuple[Any, ...]:
+    log_kernel = f("gate", a - 1, f("log", x)) + f("gate", b - 1, f("log1p", -x))
+    return (
+        _by_differences(f, "betainc", (a, b, x), 0, DIFFERENCE_STEP * a),
+        _by_differences(f, "betainc", (a, b, x), 1, DIFFERENCE_STEP * b),
+        f("exp", log_kernel + f("log_rising", a, b) - f("lgamma", b)),
+    )
+
+
+def _bessel_partials(f: Any, y: Any, order: Any, x: Any) -> tuple[Any, ...]:
+    neighbours = f("ive", order - 1, x) + f("ive", order + 1, x)
+    return _by_differences(f, "ive", (order, x), 0, DIFFERENCE_STEP), neighbours / 2 - f("sign", x) * y
+
+
 OPERATIONS: dict[str, Operation] = {
     "add": Operation(lambda *xs: reduce(np.add, xs), " + ", lambda f, y, *xs: (1.0,) * len(xs), _sum_bounds),
     "mul": Operation(lambda *xs: reduce(np.multiply, xs), " * ", _product_partials, _product_bounds),
@@ -265,6 +297,29 @@ OPERATIONS: dict[str, Operation] = {
     "log_rising": Operation(log_rising, "log_rising({0}, {1})", _log_rising_partials, costly=True),
     "digamma": Operation(
         special.digamma, "digamma({0})", lambda f, y, x: (f("polygamma", 1, x),), costly=True
+    ),
+    # The regularised incomplete gamma and beta functions.
+    "gammainc": Operation(
+        special.gammainc,
+        "gammainc({0}, {1}, 0)",
+        _incomplete_gamma_partials("gammainc", 1),
+        _fixed(0, 1),
+        costly=True,
+    ),
+    "gammaincc": Operation(
+        special.gammaincc,
+        "gammaincc({0}, {1}, 0)",
+        _incomplete_gamma_partials("gammaincc", -1),
+        _fixed(0, 1),
+        costly=True,
+    ),
+    "betainc": Operation(
+        special.betainc, "betainc({0}, {1}, {2}, 0)", _incomplete_beta_partials, _fixed(0, 1), costly=True
+    ),
+    # The modified Bessel function of an order and x, times exp(−|x|).
+    "ive": Operation(special.ive, "ive({0}, {1}, 0)", _bessel_partials, costly=True),
+    "ndtri": _increasing(
+        special.ndtri, "ndtri({0}, 0)", lambda f, y, x: (f("exp", 0.5 * y**2 + LOG_ROOT_TWO_PI),)
     ),
     # Derivative number k ≥ 1 of digamma.
     "polygamma": Operation(

@@ -9,9 +9,16 @@ from .algebra import ZERO, add, apply, as_index, factors, is_op, mul, ref_like, 
 from .evaluate import evaluate
 from .functions import Function
 from .nodes import Apply, At, Const, Expr, Operand, Reduce, Ref, Scatter, Unknown, Whole
+from .operations import LONG_COLUMN
+
+# Whole numbers are counted in a table, not hashed, if it is at most this many times their column's length.
+COUNTED_RANGE = 4
+# Left to itself, pandas would make a hash table as large as the column, where few values are usual.
+EXPECTED_VALUES = 1024
 
 
 def elements(unknown: Unknown) -> Ref:
+    """All of a variable's elements, in order."""
     return Ref(unknown, Const(np.arange(unknown.size)))
 
 
@@ -21,14 +28,14 @@ def full(values: np.ndarray, rows: int) -> np.ndarray:
 
 
 def is_identity(index: Expr, size: int) -> bool:
-    return (
-        isinstance(index, Const)
-        and index.size == size
-        and (size == 0 or (index.values[-1] == size - 1 and bool((index.values == np.arange(size)).all())))
-    )
+    """Whether the index is 0, 1, ..., size − 1."""
+    if not isinstance(index, Const) or index.size != size:
+        return False
+    return size == 0 or bool(index.values[-1] == size - 1 and (index.values == np.arange(size)).all())
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
+    """Where each segment of these lengths starts, and last where they all end."""
     starts = np.zeros(len(counts) + 1, dtype=np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
@@ -86,7 +93,8 @@ def placed(expr: Expr, rows: np.ndarray, size: int) -> Expr:
 
 def rowwise(expr: Expr) -> Iterator[Expr]:
     """The subexpressions whose rows are this one's rows."""
-    seen, pending = set(), [expr]
+    seen = set()
+    pending = [expr]
     while pending:
         node = pending.pop()
         if id(node) not in seen:
@@ -108,26 +116,31 @@ def columns(expr: Expr) -> list[np.ndarray] | None:
 
 def _codes(key: np.ndarray) -> tuple[np.ndarray, int]:
     """Number a column's distinct values, and count them. Long columns of counts need no hashing."""
-    if len(key) > 10_000 and 0 <= key.min() <= key.max() < 4 * len(key):
+    if len(key) > LONG_COLUMN and 0 <= key.min() <= key.max() < COUNTED_RANGE * len(key):
         counts = key.astype(np.int64, copy=False)
         if (counts == key).all():
             present = np.bincount(counts) > 0
             return (counts if present.all() else (present.cumsum() - 1)[counts]), int(present.sum())
-    codes, distinct = pd.factorize(key, sort=key.dtype.kind == "i", use_na_sentinel=False, size_hint=1024)
+    codes, distinct = pd.factorize(
+        key, sort=key.dtype.kind == "i", use_na_sentinel=False, size_hint=EXPECTED_VALUES
+    )
     return codes, len(distinct)
 
 
 def group_rows(keys: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct rows of some columns; also give one row from each group."""
-    group, count = np.zeros(rows, dtype=np.int64), min(rows, 1)
+    group = np.zeros(rows, dtype=np.int64)
+    count = min(rows, 1)
     for key in keys:
         if count == rows:
             break
         codes, distinct = _codes(key)
         if count > 1:
-            codes, found = pd.factorize(group * distinct + codes)
-            distinct = len(found)
-        group, count = codes, distinct
+            group, combinations = pd.factorize(group * distinct + codes)
+            count = len(combinations)
+        else:
+            group = codes
+            count = distinct
     example = np.empty(count, dtype=np.int64)
     example[group] = np.arange(rows)
     return group, example
@@ -140,7 +153,8 @@ def partition(expr: Expr, rows: int) -> list[tuple[np.ndarray, Expr]]:
     """
     if not any(is_op(node, "where") for node in rowwise(expr)):
         return []
-    parts, pending = [], [(np.arange(rows), expr)]
+    parts = []
+    pending = [(np.arange(rows), expr)]
     while pending:
         kept, part = pending.pop()
         masks = (n.children[0] for n in rowwise(part) if is_op(n, "where"))
@@ -171,17 +185,13 @@ def reduce(op: str, body: Expr, starts: np.ndarray) -> Expr:
 
 def _sum_of_product(product: Expr, starts: np.ndarray, counts: np.ndarray) -> Expr:
     """Take out of the sum whatever stays the same within each segment: this hoists sufficient statistics."""
-    inside, outside = [], []
+    inside = []
+    outside = []
     firsts = starts[:-1]
     for factor in factors(product):
         if factor.size == 1:
             outside.append(factor)
-        elif (
-            not isinstance(factor, Const)
-            and counts.all()
-            and (keys := columns(factor)) is not None
-            and all((np.repeat(key[firsts], counts) == key).all() for key in keys)
-        ):
+        elif not isinstance(factor, Const) and _is_same_within_segments(factor, firsts, counts):
             outside.append(take(factor, firsts))
         else:
             inside.append(factor)
@@ -190,7 +200,13 @@ def _sum_of_product(product: Expr, starts: np.ndarray, counts: np.ndarray) -> Ex
     return mul(_folded(Reduce("add", mul(*inside), starts)), *outside)
 
 
+def _is_same_within_segments(expr: Expr, firsts: np.ndarray, counts: np.ndarray) -> bool:
+    keys = columns(expr) if counts.all() else None
+    return keys is not None and all((np.repeat(key[firsts], counts) == key).all() for key in keys)
+
+
 def _folded(node: Expr) -> Expr:
+    """The node, or its values if it reads no variable."""
     return node if node.variables else Const(evaluate(node, {}))
 
 
@@ -248,7 +264,8 @@ def rewrite(expr: Expr, names: frozenset[str], rule: Callable[[Expr], Expr], don
 
 def substitution(values: Mapping[str, Expr]) -> Callable[[Expr], Expr]:
     """A function that writes expressions in place of variables."""
-    names, done = frozenset(values), dict[Expr, Expr]()
+    names = frozenset(values)
+    done: dict[Expr, Expr] = {}
 
     def rule(node: Expr) -> Expr:
         return take(values[node.name], node.index) if isinstance(node, Ref) and node.name in names else node

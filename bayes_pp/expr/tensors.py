@@ -39,15 +39,16 @@ class Tensor:
         """The values, if nothing latent enters them."""
         if not isinstance(self.expr, Const):
             return None
-        values = self.expr.values
-        return (
-            values.reshape(self.shape) if values.size == self.size else np.broadcast_to(values[0], self.shape)
-        )
+        if self.expr.size == self.size:
+            return self.expr.values.reshape(self.shape)
+        return np.broadcast_to(self.expr.values[0], self.shape)
 
     def positions(self) -> np.ndarray:
+        """The row of each element, in the tensor's shape."""
         return np.arange(self.size).reshape(self.shape)
 
     def pick(self, positions: np.ndarray) -> Tensor:
+        """The elements in these rows, in their shape."""
         return Tensor(take(self.expr, positions.reshape(-1)), positions.shape)
 
     def rearranged(self, function: Callable[[np.ndarray], Any]) -> Tensor:
@@ -60,18 +61,17 @@ class Tensor:
         return self.rearranged(lambda x: np.broadcast_to(x, shape))
 
     def reduced(self, op: str, axes: Sequence[int] = (-1,)) -> Tensor:
+        """The "add", "logsumexp" or "max" along some axes."""
         axes = [axis % self.ndim for axis in axes]
         kept = [axis for axis in range(self.ndim) if axis not in axes]
         shape = tuple(self.shape[axis] for axis in kept)
         width = math.prod(self.shape[axis] for axis in axes)
-        moved = (
-            self
-            if kept + axes == list(range(self.ndim))
-            else self.rearranged(lambda x: x.transpose(kept + axes))
-        )
+        already_last = kept + axes == list(range(self.ndim))
+        moved = self if already_last else self.rearranged(lambda x: x.transpose(kept + axes))
         return Tensor(reduce(op, moved.expr, np.arange(math.prod(shape) + 1) * width), shape)
 
     def sum(self, *axes: int) -> Tensor:
+        """Along the last axis, unless others are given."""
         return self.reduced("add", axes or (-1,))
 
     def __getitem__(self, index: Any) -> Tensor:
@@ -153,5 +153,17 @@ def look_up(source: Tensor, position: Tensor) -> Tensor:
     return Tensor(take(source.expr, position.expr), position.shape)
 
 
-log, log1p, exp, lgamma = (partial(apply, op) for op in ("log", "log1p", "exp", "lgamma"))
-gate, where, require = (partial(apply, op) for op in ("gate", "where", "require"))
+def log_add_exp(parts: Sequence[Array]) -> Tensor:
+    """log Σ exp over some tensors that broadcast."""
+    return assemble(parts, lambda arrays: np.stack(np.broadcast_arrays(*arrays), axis=-1)).reduced(
+        "logsumexp"
+    )
+
+
+log = partial(apply, "log")
+log1p = partial(apply, "log1p")
+exp = partial(apply, "exp")
+lgamma = partial(apply, "lgamma")
+gate = partial(apply, "gate")
+where = partial(apply, "where")
+require = partial(apply, "require")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_pp.expr.algebra import apply, exp, log, where
+from bayes_pp.expr.algebra import ZERO, apply, exp, log, where
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr, Unknown
 from bayes_pp.expr.rows import elements
@@ -18,6 +18,7 @@ SUFFIX = "\0free"  # no name in a model holds a null character
 
 
 def free_coordinates(of: str, shape: tuple[int, ...]) -> Variable:
+    """An unbounded variable to stand for the one of that name."""
     return new_variable(of + SUFFIX, shape, np.array([-np.inf]), np.array([np.inf]), False)
 
 
@@ -44,37 +45,31 @@ def chart_of(variable: Variable) -> Chart | None:
     if variable.discrete or variable.ranges_over(-np.inf, np.inf):
         return None
     free = free_coordinates(variable.name, variable.shape)
-    u, x, lower, upper = free.elements, variable.elements, variable.lower, variable.upper
-    below, above = np.isfinite(lower), np.isfinite(upper)
+    u = free.elements
+    x = variable.elements
+    has_lower = np.isfinite(variable.lower)
+    has_upper = np.isfinite(variable.upper)
+    lower = np.where(has_lower, variable.lower, 0.0)
+    upper = np.where(has_upper, variable.upper, 0.0)
 
-    def by_case(
-        both: Callable[[], Expr],
-        only_lower: Callable[[], Expr],
-        only_upper: Callable[[], Expr],
-        neither: Expr,
-    ) -> Expr:
-        result = neither
-        for case, formula in (
-            (below & above, both),
-            (below & ~above, only_lower),
-            (~below & above, only_upper),
-        ):
-            if case.any():
-                result = where(case.astype(float), formula(), result)
-        return result
+    # Each holds the value, the log-Jacobian and the inverse. Elements without bounds stay as they are.
+    forms: tuple[Expr, ...] = (u, ZERO, x)
 
-    lower, upper = np.where(below, lower, 0.0), np.where(above, upper, 0.0)
-    width = np.where(below & above, upper - lower, 1.0)
-    value = by_case(
-        lambda: lower + width * apply("sigmoid", u), lambda: lower + exp(u), lambda: upper - exp(u), u
-    )
-    jacobian = by_case(
-        lambda: log(width) - apply("softplus", u) - apply("softplus", -u), lambda: u, lambda: u, 0 * u
-    )
-    inverse = by_case(
-        lambda: log(x - lower) - log(upper - x), lambda: log(x - lower), lambda: log(upper - x), x
-    )
-    return Chart(free, value, tuple(terms_of(jacobian, variable.size, variable.name)), inverse)
+    def with_case(elements: np.ndarray, *own: Expr) -> tuple[Expr, ...]:
+        return tuple(where(elements.astype(float), new, old) for new, old in zip(own, forms, strict=True))
+
+    if (between := has_lower & has_upper).any():
+        width = np.where(between, upper - lower, 1.0)
+        log_slope = log(width) - apply("softplus", u) - apply("softplus", -u)
+        forms = with_case(
+            between, lower + width * apply("sigmoid", u), log_slope, log(x - lower) - log(upper - x)
+        )
+    if (above := has_lower & ~has_upper).any():
+        forms = with_case(above, lower + exp(u), u, log(x - lower))
+    if (below := has_upper & ~has_lower).any():
+        forms = with_case(below, upper - exp(u), u, log(upper - x))
+    value, log_jacobian, inverse = forms
+    return Chart(free, value, tuple(terms_of(log_jacobian, variable.size, variable.name)), inverse)
 
 
 def coordinates_at(charts: Iterable[Chart], state: State) -> dict[str, np.ndarray]:
@@ -93,9 +88,7 @@ def in_coordinates(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str,
     jacobians = tuple(term for chart in charts.values() for term in chart.log_jacobian)
     graph = replace(graph, terms=graph.terms + jacobians)
     values = {name: chart.value for name, chart in charts.items()}
-    while (
-        any(not term.expr.variables.isdisjoint(values) for term in graph.terms)
-        or values.keys() & graph.variables
-    ):
-        graph = graph.substituted(values)  # again if one chart's value reads another charted variable
+    graph = graph.substituted(values)
+    while graph.touching(values):  # one variable's value may read another that is replaced too
+        graph = graph.substituted(values)
     return replace(graph, variables={v.name: v for v in variables}), charts

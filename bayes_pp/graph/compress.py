@@ -1,6 +1,7 @@
 """Shrink terms to their sufficient statistics, so that later work does not grow with the data."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,8 +11,21 @@ from bayes_pp.expr.rows import columns, full, group_rows, reduce, take
 
 from .factors import Term, terms_of
 
+# A term with no more rows than this is not worth shrinking.
 FEW_ROWS = 4
+# Gram-Schmidt runs over all groups at once, but in Python over pairs of columns. Wider designs go to LAPACK,
+# which takes one group.
 MOST_COLUMNS_PER_GROUP = 30
+# A column that keeps this share of its squared length, once earlier ones are taken out, is rounding error.
+DEPENDENT_SHARE = 1e-28
+
+
+@dataclass(frozen=True)
+class _LinearPart:
+    """Σₖ data[i, k] × latent[i, k] in each row i. The latent values lie row by row."""
+
+    data: np.ndarray
+    latent: Expr
 
 
 def compress(terms: Iterable[Term]) -> list[Term]:
@@ -34,63 +48,81 @@ def _merged(term: Term) -> list[Term]:
 def _triangularised(term: Term) -> list[Term]:
     """Σ w (X a)², with data X and latent a, equals Σ (R a)² where R is the triangle in the QR of √w X.
 
-    Unlike expanding the square into XᵀX, this stays accurate for data far from zero.
+    Unlike expanding the square into XᵀX, this stays accurate for data far from zero. The rows are taken in
+    groups that share their latent values.
     """
     squares = [f for f in factors(term.expr) if split_power(f)[1] == 2 and f.size > 1]
     sign = np.sign(term.weight[0])
     if term.rows <= FEW_ROWS or len(squares) != 1 or not (sign * term.weight > 0).all():
         return [term]
-    rows, scale = term.rows, mul(*[f for f in factors(term.expr) if f is not squares[0]])
-    parts = [_linear_part(part, rows) for part in summands(split_power(squares[0])[0])]
-    parts.sort(key=lambda part: part[1] is ONE)  # the response goes last, so that its residual stands alone
-    keys = columns(scale)
-    for _, latent in parts:
-        if keys is None or (own := columns(latent)) is None:
-            return [term]
-        keys += [column for key in own for column in key.reshape(rows, -1).T if (column != column[0]).any()]
-    assert keys is not None
-    group, example = group_rows(keys, rows)
-    width = sum(data.shape[1] for data, _ in parts)
-    if 2 * np.minimum(np.bincount(group), width).sum() > rows + width or (
-        len(example) > 1 and width > MOST_COLUMNS_PER_GROUP
-    ):
+    scale = mul(*[f for f in factors(term.expr) if f is not squares[0]])
+    parts = [_linear_part(part, term.rows) for part in summands(split_power(squares[0])[0])]
+    parts.sort(key=lambda part: part.latent is ONE)  # the response goes last, so its residual stands alone
+    if (keys := _group_keys(scale, parts, term.rows)) is None:
         return [term]
-    design = np.empty((rows, width), order="F")
-    np.concatenate([data for data, _ in parts], axis=1, out=design)
+    group, example = group_rows(keys, term.rows)
+    width = sum(part.data.shape[1] for part in parts)
+    if not _pays(np.bincount(group), width):
+        return [term]
+    design = np.empty((term.rows, width), order="F")
+    np.concatenate([part.data for part in parts], axis=1, out=design)
     if not np.isfinite(design).all():
         return [term]
     design *= np.sqrt(sign * term.weight)[:, None]
-    triangle = _triangles(design, group, len(example))
+    triangles = _triangles(design, group, len(example))
 
-    result = []
-    if parts[-1][1] is ONE:
-        result += terms_of(take(scale, example), sign * triangle[:, -1, -1] ** 2, term.origin)
-        triangle = triangle[:, :-1]
-    owner, row = np.nonzero(triangle.any(axis=-1))
-    reduced, source, pieces = triangle[owner, row], example[owner], []
-    for data, latent in parts:
-        k = data.shape[1]
-        entries = (source[:, None] * k + np.arange(k)).ravel()
-        pieces.append(
-            reduce("add", reduced[:, :k].ravel() * take(latent, entries), np.arange(len(source) + 1) * k)
-        )
-        reduced = reduced[:, k:]
-    square = take(scale, source) * add(*pieces) ** 2
-    return result + terms_of(square, np.full(len(source), sign), term.origin) if len(source) else result
+    terms = []
+    if parts[-1].latent is ONE:  # the last row of each triangle is the residual, which no latent value enters
+        terms += terms_of(take(scale, example), sign * triangles[:, -1, -1] ** 2, term.origin)
+        triangles = triangles[:, :-1]
+    owner, row = np.nonzero(triangles.any(axis=-1))
+    if len(owner):
+        square = take(scale, example[owner]) * _products(triangles[owner, row], parts, example[owner]) ** 2
+        terms += terms_of(square, np.full(len(owner), sign), term.origin)
+    return terms
 
 
-def _linear_part(part: Expr, rows: int) -> tuple[np.ndarray, Expr]:
-    """Data with k columns, and the latent values that they multiply, k to a row."""
+def _linear_part(part: Expr, rows: int) -> _LinearPart:
     data, rest = split_data(part)
     data = full(data, rows)[:, None]
     if isinstance(part, Const):
-        return data, ONE
+        return _LinearPart(data, ONE)
     shared = [factor for factor in factors(rest) if factor.size == 1]
     varying = mul(*[factor for factor in factors(rest) if factor.size != 1])
-    if isinstance(varying, Reduce) and varying.op == "add" and (varying.counts == varying.counts[0]).all():
+    if isinstance(varying, Reduce) and varying.op == "add" and varying.width:
         inner, latent = split_data(varying.body)
-        return data * full(inner, varying.starts[-1]).reshape(rows, -1), mul(*shared, latent)
-    return data, rest
+        return _LinearPart(data * full(inner, varying.starts[-1]).reshape(rows, -1), mul(*shared, latent))
+    return _LinearPart(data, rest)
+
+
+def _group_keys(scale: Expr, parts: list[_LinearPart], rows: int) -> list[np.ndarray] | None:
+    """The data that decide which latent values a row reads, or None if data alone do not."""
+    if (keys := columns(scale)) is None:
+        return None
+    for part in parts:
+        if (own := columns(part.latent)) is None:
+            return None
+        keys += [column for key in own for column in key.reshape(rows, -1).T if (column != column[0]).any()]
+    return keys
+
+
+def _pays(group_sizes: np.ndarray, width: int) -> bool:
+    """Whether the triangles would about halve the rows, and can be found quickly."""
+    halves = 2 * np.minimum(group_sizes, width).sum() <= group_sizes.sum() + width
+    return bool(halves) and (len(group_sizes) == 1 or width <= MOST_COLUMNS_PER_GROUP)
+
+
+def _products(coefficients: np.ndarray, parts: list[_LinearPart], rows: np.ndarray) -> Expr:
+    """Each row of coefficients times the latent values that the matching one of these rows reads."""
+    widths = [part.data.shape[1] for part in parts]
+    blocks = np.split(coefficients, np.cumsum(widths)[:-1], axis=1)
+    sums = []
+    for part, block, width in zip(parts, blocks, widths, strict=True):
+        entries = (rows[:, None] * width + np.arange(width)).ravel()
+        sums.append(
+            reduce("add", block.ravel() * take(part.latent, entries), np.arange(len(rows) + 1) * width)
+        )
+    return add(*sums)
 
 
 def _triangles(design: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
@@ -108,7 +140,7 @@ def _triangles(design: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray
     def by_row(values: np.ndarray) -> np.ndarray:
         return values[group] if groups > 1 else values
 
-    rounding = [1e-28 * dot(column, column) for column in design.T[:-1]] + [np.zeros(groups)]
+    rounding = [DEPENDENT_SHARE * dot(column, column) for column in design.T[:-1]] + [np.zeros(groups)]
     for j, column in enumerate(design.T):
         square = dot(column, column)
         square[square <= rounding[j]] = 0

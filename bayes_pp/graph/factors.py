@@ -26,7 +26,14 @@ def user_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Chart:
-    """A variable as a function of free coordinates."""
+    """A variable as a function of free coordinates.
+
+    Attributes:
+        coordinates: the variable that holds them.
+        value: the original variable's elements, in terms of the coordinates.
+        log_jacobian: the terms that the change adds to the log-density.
+        inverse: the coordinates, in terms of the original variable.
+    """
 
     coordinates: Variable
     value: Expr
@@ -138,6 +145,7 @@ class Graph:
     constant_data: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def touching(self, names: Iterable[str]) -> list[Term]:
+        """The terms that read any of these variables."""
         wanted = frozenset(names)
         return [term for term in self.terms if not wanted.isdisjoint(term.expr.variables)]
 
@@ -155,9 +163,10 @@ class Graph:
         place = {name: i for i, name in enumerate(group_of)}
         for term in self.terms:
             met = {group_of[name][0].name for name in term.expr.variables if name in group_of}
-            if len(met) > 1 and fit(
-                joined := tuple(v for name in sorted(met, key=place.__getitem__) for v in group_of[name])
-            ):
+            if len(met) < 2:
+                continue
+            joined = tuple(v for name in sorted(met, key=place.__getitem__) for v in group_of[name])
+            if fit(joined):
                 group_of.update({v.name: joined for v in joined})
         return list(dict.fromkeys(group_of.values()))
 
@@ -227,6 +236,7 @@ class Graph:
         return self.substituted({name: Const(np.asarray(value, float)) for name, value in values.items()})
 
     def substituted(self, values: Mapping[str, Expr]) -> Graph:
+        """The graph with expressions in place of some variables."""
         variables = {name: v for name, v in self.variables.items() if name not in values}
         return replace(self.rewritten(substitution(values)), variables=variables)
 
@@ -237,6 +247,7 @@ class Graph:
 
 
 def rewritten(terms: Iterable[Term], write: Callable[[Expr], Expr]) -> tuple[Term, ...]:
+    """The terms with a function applied to each expression, split again where that has changed it."""
     result: list[Term] = []
     for term in terms:
         new = write(term.expr)
@@ -283,38 +294,37 @@ def terms_of(expr: Expr, weight: np.ndarray | int, origin: str) -> list[Term]:
 
 
 def _terms(expr: Expr, weight: np.ndarray, origin: str) -> Iterator[Term]:
-    if expr.size == 1 and weight.size != 1:
-        if not weight.any():
-            return
+    if not weight.any():
+        return
+    if expr.size == 1:
         weight = weight.sum(keepdims=True)
     if isinstance(expr, Const):
-        total = _times(weight, expr.values if weight.all() else np.where(weight, expr.values, 0.0)).sum(
-            keepdims=True
-        )
+        # A row without weight adds nothing, even if it is infinite.
+        values = expr.values if weight.all() else np.where(weight, expr.values, 0.0)
+        with np.errstate(invalid="ignore"):
+            total = _times(weight, values).sum(keepdims=True)
         if total[0] != 0:
             yield Term(np.ones(1), Const(total), origin)
-        return
-    if not weight.all():
-        if (kept := np.flatnonzero(weight)).size:
-            yield from _terms(take(expr, kept), weight[kept], origin)
-        return
-    pieces = _pieces(expr, weight) if weight.size else []
-    if pieces is None:
+    elif not weight.all():
+        kept = np.flatnonzero(weight)
+        yield from _terms(take(expr, kept), weight[kept], origin)
+    elif pieces := _pieces(expr, weight):
+        for part, part_weight in pieces:
+            yield from _terms(part, part_weight, origin)
+    else:
         yield Term(weight, expr, origin)
-    for part, part_weight in pieces or ():
-        yield from _terms(part, part_weight, origin)
 
 
 def _times(weight: np.ndarray, data: np.ndarray) -> np.ndarray:
     """Weights start as one repeated 1, and long data need no copy to be multiplied by that."""
     if weight.strides != (0,) or not weight.size:
         return weight * data
-    return np.broadcast_to(
-        data.astype(float, copy=False) if weight[0] == 1 else weight[0] * data, weight.shape
-    )
+    scaled = data.astype(float, copy=False) if weight[0] == 1 else weight[0] * data
+    return np.broadcast_to(scaled, weight.shape)
 
 
-def _pieces(expr: Expr, weight: np.ndarray) -> list[tuple[Expr, np.ndarray]] | None:
+def _pieces(expr: Expr, weight: np.ndarray) -> list[tuple[Expr, np.ndarray]]:
+    """Smaller weighted expressions that add up to this one; none if it cannot be split."""
     args = expr.children
     if is_op(expr, "add"):
         return [(part, weight) for part in args]
@@ -334,8 +344,8 @@ def _pieces(expr: Expr, weight: np.ndarray) -> list[tuple[Expr, np.ndarray]] | N
     if is_op(expr, "where") and is_number(args[1], -np.inf):
         return [(apply("require", apply("not", args[0])), weight), (args[2], weight)]
     parts = partition(expr, expr.size)
-    if len(parts) <= 1 and not (parts := without_dummies(expr)):
-        return None
+    if len(parts) <= 1:
+        parts = without_dummies(expr)
     return [(part, weight[kept]) for kept, part in parts]
 
 
@@ -344,20 +354,29 @@ def _counted(condition: Expr) -> Reduce | None:
     if not (is_op(condition, "not") and is_op(some := condition.children[0], "lt")):
         return None
     zero, count = some.children
-    return (
-        count
-        if is_number(zero, 0) and isinstance(count, Reduce) and count.op == "add" and count.body.boolean
-        else None
-    )
+    if not (is_number(zero, 0) and isinstance(count, Reduce)):
+        return None
+    return count if count.op == "add" and count.body.boolean else None
 
 
 def new_variable(
-    name: str, shape: tuple[int, ...], lower: np.ndarray, upper: np.ndarray, integer: bool, **rest: Any
+    name: str,
+    shape: tuple[int, ...],
+    lower: np.ndarray,
+    upper: np.ndarray,
+    integer: bool,
+    initial: np.ndarray | None = None,
 ) -> Variable:
+    """A variable that only its bounds constrain."""
     if integer:
-        lower, upper = np.ceil(lower), np.floor(upper)
-    lower, upper = (x[:1] if x.size and (x == x[0]).all() else x for x in (lower, upper))
-    unknown = Unknown(
-        name, math.prod(shape), float(lower.min(initial=np.inf)), float(upper.max(initial=-np.inf)), integer
-    )
-    return Variable(unknown, shape, lower, upper, "integer" if integer else "real", **rest)
+        lower = np.ceil(lower)
+        upper = np.floor(upper)
+    low = float(lower.min(initial=np.inf))
+    high = float(upper.max(initial=-np.inf))
+    unknown = Unknown(name, math.prod(shape), low, high, integer)
+    space: Space = "integer" if integer else "real"
+    return Variable(unknown, shape, _one_if_equal(lower), _one_if_equal(upper), space, initial=initial)
+
+
+def _one_if_equal(bounds: np.ndarray) -> np.ndarray:
+    return bounds[:1] if bounds.size and (bounds == bounds[0]).all() else bounds

@@ -44,5 +44,6 @@ def _fortran(library: str, name: str) -> Any:
 dgemm = _fortran("blas", "dgemm")
 dtrsm = _fortran("blas", "dtrsm")
 dgesv = _fortran("lapack", "dgesv")
+dgeqrf = _fortran("lapack", "dgeqrf")
 dpotrf = _fortran("lapack", "dpotrf")
 dpotri = _fortran("lapack", "dpotri")

@@ -48,6 +48,8 @@ class Backend:
 
     def loop(self, function: Loop) -> Wired:
         """The step is compiled like any expression, reading the whole arrays at the place of a counter."""
+        from .program import Store  # the program in its turn asks this backend for code
+
         program = self.program
         step = function.step
         counter = program.temporary(1)
@@ -61,7 +63,7 @@ class Backend:
         latest = Buffer(step.width)
         body = substitution(at_counter)(step.body)
         routine = _run_loop(
-            step=sequence(program.copying([(latest, body, step.width)])),
+            step=sequence(program.copying([Store(latest, body, step.width)])),
             counter=program.state[counter.name],
             latest=latest,
             series=program.state[series.name],

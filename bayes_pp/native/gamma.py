@@ -1,6 +1,11 @@
-"""The derivatives of log Γ for compiled code."""
+"""For compiled code: the derivatives of log Γ, and those special functions that are called in SciPy."""
 
 import math
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba import types
+from numba.extending import get_cython_function_address
 
 from .jit import inlined, primitive
 from .pointers import choose
@@ -47,3 +52,20 @@ def polygamma(k: float, x: float) -> float:
     for factor in range(2, order + 1):
         total *= -factor
     return total
+
+
+def _from_scipy(name: str, arguments: int) -> Any:
+    """Called through a symbol, so that machine code from an earlier process still links.
+
+    Cython adds a last argument, which is 0, and numbers the variants of a function that takes several types.
+    """
+    symbol = f"bayes_pp_{name}"
+    llvm.add_symbol(symbol, get_cython_function_address("scipy.special.cython_special", name))
+    return types.ExternalFunction(symbol, types.float64(*[types.float64] * arguments, types.intc))
+
+
+gammainc = _from_scipy("gammainc", 2)
+gammaincc = _from_scipy("gammaincc", 2)
+betainc = _from_scipy("__pyx_fuse_0betainc", 3)
+ive = _from_scipy("__pyx_fuse_1ive", 2)
+ndtri = _from_scipy("ndtri", 1)

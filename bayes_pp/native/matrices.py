@@ -6,7 +6,11 @@ Each has the name of its function. `given` holds the arguments end to end, and m
 import math
 from typing import Any
 
-from .blas import LEFT, PLAIN, RIGHT, TRANSPOSED, UPPER, dgemm, dgesv, dpotri, dtrsm
+import numpy as np
+
+from bayes_pp.expr.matrices import WORK_PER_ROW
+
+from .blas import LEFT, PLAIN, RIGHT, TRANSPOSED, UPPER, dgemm, dgeqrf, dgesv, dpotri, dtrsm
 from .dense import factorise
 from .jit import primitive, vectorised
 from .kernel import Floats, Integers, kernel
@@ -128,6 +132,24 @@ def log_determinant(j: int, given: Floats, result: Floats, count: int, order: in
 
 
 @kernel
+def signed_log_determinant(j: int, given: Floats, result: Floats, count: int, order: int) -> float:
+    """From A = Q R, where Q is a product of reflections, each of which turns the sign unless it is absent."""
+    size = order * order
+    reflections = shifted(given, count * size)
+    for c in range(count):
+        r = shifted(given, c * size)
+        dgeqrf(order, order, r, order, reflections, shifted(reflections, order), WORK_PER_ROW * order, 0)
+        sign = 1.0
+        logarithm = 0.0
+        for i in range(order):
+            sign *= np.sign(r[i * order + i]) * (-1.0 if reflections[i] else 1.0)
+            logarithm += math.log(abs(r[i * order + i]))
+        result[2 * c] = sign
+        result[2 * c + 1] = logarithm
+    return 0.0
+
+
+@kernel
 def triangular_solve(
     j: int, given: Floats, result: Floats, count: int, order: int, columns: int, transposed: int
 ) -> float:
@@ -226,4 +248,28 @@ def recurrence(
     _copy(given, result, length)
     for k in range(count):
         result[targets[k]] += given[length + links[k]] * result[sources[k]]
+    return 0.0
+
+
+@kernel
+def argsort(j: int, given: Floats, result: Floats, count: int, length: int) -> float:
+    """Shell's sort, which needs no room of its own. Equal values are ordered by their positions."""
+    for c in range(count):
+        values = shifted(given, c * length)
+        order = shifted(result, c * length)
+        for i in range(length):
+            order[i] = i
+        gap = length
+        while gap > 1:
+            gap = (gap + 1) // 3
+            for i in range(gap, length):
+                value = values[i]
+                position = order[i]
+                k = i
+                while k >= gap and (values[k - gap], order[k - gap]) > (value, position):
+                    values[k] = values[k - gap]
+                    order[k] = order[k - gap]
+                    k -= gap
+                values[k] = value
+                order[k] = position
     return 0.0

@@ -187,6 +187,9 @@ def solves_and_products():
     pm.MvStudentT("t", nu=4, mu=np.zeros(N), scale=covariance, observed=np.stack([Y, -Y / 2]))
     pm.Potential("by factor", pt.linalg.cho_solve((factor, True), Y))
     pm.Potential("general", pt.linalg.solve(covariance + np.tri(N), Y))
+    pm.Potential(
+        "determinants", pt.linalg.slogdet(covariance - np.tri(N))[1] + pt.linalg.det(covariance[:3, 2::-1])
+    )
     pm.Potential("product", pt.sin(factor.T @ covariance[:, :30]))
 
 
@@ -195,6 +198,27 @@ def small_factor():
     factor = pt.tril(pm.Normal("entries", shape=(3, 3)))
     pm.MvNormal("y", pm.Normal("mean", shape=3), chol=factor, observed=Y[:9].reshape(3, 3))
     pm.MvNormal("z", np.zeros(3), cov=factor @ factor.T + np.eye(3), observed=Y[:3])
+
+
+@model
+def special_functions():
+    shape = pm.Gamma("shape", 3, 1)
+    scale = pm.Gamma("scale", 3, 1)
+    pm.Censored("gamma", pm.Gamma.dist(shape, 1 / scale), lower=0.2, upper=1, observed=[0.2, 0.5, 1])
+    pm.Censored("t", pm.StudentT.dist(shape, sigma=scale), lower=-1, upper=1, observed=[-1, 0.5, 1])
+    pm.HurdleNegativeBinomial("hurdle", 0.5, mu=scale, alpha=shape, observed=[0, 1, 4])
+    pm.HurdlePoisson("visits", 0.5, scale, observed=[0, 1, 4])
+    pm.VonMises("angle", 0, shape, observed=[0.1, -2])
+    share = pm.Beta("share", 2, 2)
+    pm.Potential("inverses", pm.math.probit(share) + pt.arccos(share) * pt.arctan2(share, -scale))
+    pm.Potential("by hand", pt.log(share * pt.exp(-shape) + (1 - share) * pt.exp(-scale)))
+
+
+@model
+def sorting():
+    x = pm.Normal("x", shape=(3, 20))
+    pm.Potential("sorted", pt.sort(x, axis=0) * Y[:3, None] + pt.sort(x, axis=1) * Y[:20])
+    pm.Potential("positions", (x.argmax(axis=1) + x.argmin() + x[0].argsort()[3]) * x[:, 0])
 
 
 @pytest.fixture(scope="module", params=MODELS)

@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayes_pp as bp
 from bayes_pp.bridge.density import LogDensity
@@ -35,10 +35,48 @@ def test_a_gamma_survives_far_out(x):
     assert LogDensity(model)({"rate": x}) == pytest.approx(expected, rel=1e-12)
 
 
-def test_a_density_that_underflows_all_the_same_decides_nothing():
+def log_between(law, lower, upper):
+    """From the nearer tail, where SciPy keeps its digits."""
+    near, far = law.logsf([lower, upper]) if lower > law.median() else law.logcdf([upper, lower])
+    return near + np.log1p(-np.exp(far - near))
+
+
+@pytest.mark.parametrize(
+    ("dist", "law", "lower", "upper"),
+    [
+        (lambda s: pm.LogNormal.dist(0, s), stats.lognorm(1), 1e30, 1e31),
+        (lambda s: pm.HalfNormal.dist(s), stats.halfnorm(), 30.0, 31.0),
+        (lambda s: pm.Logistic.dist(0, s), stats.logistic(), 900.0, 901.0),
+        (lambda s: pm.Logistic.dist(0, s), stats.logistic(), -901.0, -900.0),
+        (lambda s: pm.Laplace.dist(0, s), stats.laplace(), 700.0, 701.0),
+        (lambda s: pm.StudentT.dist(30, sigma=s), stats.t(30), 40.0, 41.0),
+    ],
+)
+def test_a_truncation_to_a_far_interval(dist, law, lower, upper):
     with pm.Model() as model:
-        pm.Truncated("y", pm.LogNormal.dist(pm.Normal("mu"), 1), lower=1e30, upper=1e31, observed=2e30)
-    assert bp.check(model, {"mu": stats.norm(0.7, 1)}).outcome == "undecided"
+        pm.Truncated("y", dist(pm.HalfFlat("s")), lower=lower, upper=upper, observed=lower)
+    expected = law.logpdf(lower) - log_between(law, lower, upper)
+    assert read_model(model).log_density({"s": np.ones(1)}) == pytest.approx(expected, rel=1e-6)
+    assert LogDensity(model)({"s": 1.0}) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("count", [1, 30, 300])
+def test_a_count_truncated_far_above_its_mean(count):
+    with pm.Model() as model:
+        pm.Truncated("y", pm.Poisson.dist(pm.HalfFlat("rate")), lower=count, observed=count)
+    log_chances = stats.poisson(1).logpmf(count + np.arange(50))
+    expected = log_chances[0] - special.logsumexp(log_chances)
+    assert read_model(model).log_density({"rate": np.ones(1)}) == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_logistic_function_and_a_mixture_written_by_hand_keep_their_digits():
+    with pm.Model() as model:
+        x = pm.Flat("x")
+        pm.Bernoulli("a", 1 / (1 + pm.math.exp(-x)), observed=0)
+        pm.Bernoulli("b", pm.math.exp(x) / (1 + pm.math.exp(x)), observed=0)
+        pm.Potential("c", pm.math.log(pm.math.exp(-x * np.array([1, 2])).sum()))
+        pm.Potential("d", pm.math.log(0.5 * pm.math.exp(-x) + 0.5 * pm.math.exp(-2 * x)))
+    assert read_model(model).log_density({"x": np.array([800.0])}) == pytest.approx(-3200 + np.log(0.5))
 
 
 @pytest.mark.filterwarnings("ignore:No safe default transform")

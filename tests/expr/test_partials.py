@@ -22,6 +22,9 @@ TWO_ARGUMENTS = [
     "mul",
     "pow",
     "divide",
+    "gammainc",
+    "gammaincc",
+    "ive",
     "gate",
     "lt",
     "le",
@@ -42,12 +45,15 @@ def test_partials_of_an_operation(op):
     a, b = (elements(Unknown(name, ROWS)) for name in "ab")
     special_cases = {
         "power": (a, Const(2.5)),
+        "betainc": (a, b, Const(np.linspace(0.1, 0.9, ROWS))),
         "polygamma": (Const(1.0), a),
         "where": (Const(np.arange(ROWS) % 2.0), a, b),
     }
     node = Apply(op, special_cases.get(op, (a, b) if op in TWO_ARGUMENTS else (a,)))
     if op == "log1mexp":
         state["a"] *= -1
+    if op == "ndtri":
+        state["a"] /= 4
     for argument, partial in zip(node.args, node.partials, strict=True):
         for name in argument.variables:
             up, down = (Evaluator(state | {name: state[name] + step})(node) for step in (STEP, -STEP))
@@ -79,9 +85,9 @@ def test_derivative_of_a_matrix_function(kind, count, order):
 
 def test_a_foreign_function_has_pytensors_gradient():
     with pm.Model() as model:
-        pm.Deterministic("sorted", pt.sort(pm.Normal("x", shape=(2, 3)), axis=1))
-    function = read_model(model).outputs["sorted"].expr.function
-    value, direction = np.random.default_rng(0).normal(size=(2, 6))
+        pm.Deterministic("matrix", pt.linalg.expm(pm.Normal("x", shape=(3, 3))))
+    function = read_model(model).outputs["matrix"].expr.function
+    value, direction = np.random.default_rng(0).normal(size=(2, 9))
     assert_derivative(function, [value], [direction])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pymc as pm
@@ -11,6 +12,7 @@ from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 
+from bayes_pp.bridge.snapshot import Snapshot
 from bayes_pp.expr.nodes import Const
 from bayes_pp.expr.tensors import Shape, Tensor, assemble, require, tensor
 from bayes_pp.graph.bounds import with_bounds_absorbed
@@ -29,14 +31,32 @@ from .validate import check_observations, parameter_constraints, refuse_point_ma
 
 IMPOSSIBLE = "the data are impossible under the model, whatever its parameters"
 
+_remembered: WeakKeyDictionary[pm.Model, tuple[Snapshot, Graph]] = WeakKeyDictionary()
+
 
 def read_model(model: pm.Model, observed: Mapping[str, Any] | None = None) -> Graph:
     """The model's factor graph at its current data; `observed` replaces observed values and `pm.Data`.
 
     Raises InvalidModel, with a finding for each statement that is at fault: "broadcast" where PyMC refuses
     its shapes, "support" for data or parameters that it cannot take, and "unreadable" for anything else.
+    For as long as a model and its data are unchanged, every call gives the same Graph.
     """
-    reader = _Reader(model, observed or {})
+    _require_model(model)
+    if observed:
+        return _read(model, observed)
+    remembered = _remembered.get(model)
+    if remembered is None or not remembered[0].matches(model):
+        remembered = _remembered[model] = Snapshot(model), _read(model, {})
+    return remembered[1]
+
+
+def _require_model(model: Any) -> None:
+    if not isinstance(model, pm.model.core.BaseModel):
+        raise ValueError(f"expected a PyMC model, got {type(model).__name__}")
+
+
+def _read(model: pm.Model, observed: Mapping[str, Any]) -> Graph:
+    reader = _Reader(model, observed)
     reader.read()
     if reader.findings:
         raise InvalidModel(reader.findings)
@@ -50,6 +70,7 @@ def read_model(model: pm.Model, observed: Mapping[str, Any] | None = None) -> Gr
 
 def require_matching_shapes(model: pm.Model) -> None:
     """Raise InvalidModel if PyMC refuses the model's shapes. Its data may be mere placeholders."""
+    _require_model(model)
     reader = _Reader(model, {})
     reader.read()
     if findings := [finding for finding in reader.findings if finding.code == "broadcast"]:
@@ -76,8 +97,6 @@ class _Reader:
     """Reads the statements in order. A fault becomes a finding, and reading goes on with the next."""
 
     def __init__(self, model: pm.Model, replaced: Mapping[str, Any]) -> None:
-        if not isinstance(model, pm.model.core.BaseModel):
-            raise ValueError(f"expected a PyMC model, got {type(model).__name__}")
         self.model = model
         self.replaced = replaced
         self.rvs = set(model.basic_RVs)
@@ -347,9 +366,9 @@ class _Reader:
             chart = counts_chart(variable.unknown, shape, distribution.parameters["n"])
             variable = replace(variable, space=support.space, chart=chart)
         elif support.space:
-            takes_labels = type(support.transform).__module__.startswith("pymc.dims")
+            takes_labels = type(support.pymc_transform).__module__.startswith("pymc.dims")
             rv = source if takes_labels else self._plain(source)
-            chart = transform_chart(variable.unknown, rv, shape, support.transform, self.translate)
+            chart = transform_chart(variable.unknown, rv, shape, support.pymc_transform, self.translate)
             variable = replace(variable, space=support.space, chart=chart)
         self.variables[name] = variable
         value = Tensor(variable.elements, shape)

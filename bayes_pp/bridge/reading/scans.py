@@ -69,7 +69,7 @@ def _outputs(node: Apply, inputs: list[Any], steps: int, inner: Inner) -> dict[V
     prefix = f"\0scan {_depth(node)}"
     known = dict(zip(op.inner_non_seqs(op.inner_inputs), op.outer_non_seqs(inputs), strict=True))
     known |= zip(op.inner_untraced_sit_sot(op.inner_inputs), op.outer_untraced_sit_sot(inputs), strict=True)
-    windows = {}
+    windows: dict[str, Window] = {}
     for variable, sequence in zip(op.inner_seqs(op.inner_inputs), op.outer_seqs(inputs), strict=True):
         shape = sequence.shape[1:]
         if sequence.shape[0] < steps:

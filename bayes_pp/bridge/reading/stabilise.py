@@ -19,6 +19,8 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 # Below this a probability nears the subnormal numbers, and starts to lose digits.
 UNDERFLOW = 1e-280
+# That far out, so many steps of a continued fraction give every digit.
+FRACTION_STEPS = 4
 
 
 def _operation(x: Any) -> Any:
@@ -29,12 +31,40 @@ def _operation(x: Any) -> Any:
 
 def _log_upper_gamma(a: Any, x: Any) -> Any:
     """log Q(a, x). Where Q underflows, a few steps of its continued fraction give every digit."""
-    fraction = x + 9 - a
-    for k in (4, 3, 2, 1):
+    fraction = x + 2 * FRACTION_STEPS + 1 - a
+    for k in range(FRACTION_STEPS, 0, -1):
         fraction = x + 2 * k - 1 - a - k * (k - a) / fraction
     far = a * pt.log(x) - x - pt.gammaln(a) - pt.log(fraction)
     q = pt.gammaincc(a, x)
     return pt.switch((q < UNDERFLOW) & (x < np.inf), far, pt.log(q))
+
+
+def _log_lower_gamma(a: Any, x: Any) -> Any:
+    """log P(a, x), likewise."""
+    fraction = a + 2 * FRACTION_STEPS
+    for k in range(FRACTION_STEPS - 1, -1, -1):
+        fraction = a + 2 * k - (a + k) * x / (a + 2 * k + 1 + (k + 1) * x / fraction)
+    far = a * pt.log(x) - x - pt.gammaln(a) - pt.log(fraction)
+    p = pt.gammainc(a, x)
+    return pt.switch(p < UNDERFLOW, far, pt.log(p))
+
+
+def _log_abs(q: Any) -> Any:
+    """log |q|, taken before the exponentials in q can underflow."""
+    inputs = q.owner.inputs if q.owner else []
+    match _operation(q):
+        case ps.Neg():
+            return _log_abs(*inputs)
+        case ps.Mul():
+            return pt.add(*map(_log_abs, inputs))
+        case ps.TrueDiv():
+            return _log_abs(inputs[0]) - _log_abs(inputs[1])
+        case ps.Exp():
+            return inputs[0]
+        case ps.Erfc():
+            [x] = inputs
+            return pt.switch(x > 0, pt.log(pt.erfcx(x)) - x**2, pt.log(q))
+    return pt.log(pt.abs(q).astype("float64"))
 
 
 def _complement(log_p: Any) -> Any | None:
@@ -46,10 +76,17 @@ def _complement(log_p: Any) -> Any | None:
     match _operation(log_p), _operation(first):
         case ps.Log1mexp(), _:
             return pt.switch(first <= 0, first, np.nan)
+        case ps.Log1p(), _:
+            return pt.switch(first <= 0, _log_abs(first), np.nan)
+        case ps.Neg(), ps.Softplus():
+            return -pt.softplus(-first.owner.inputs[0])
         case ps.Log(), ps.GammaInc():
-            return _log_upper_gamma(*first.owner.inputs)
+            return pt.log(pt.gammaincc(*first.owner.inputs))
         case ps.Log(), ps.GammaIncC():
             return pt.log(pt.gammainc(*first.owner.inputs))
+        case ps.Log(), ps.BetaInc():
+            a, b, x = first.owner.inputs
+            return pt.log(pt.betainc(b, a, 1 - x))
         case ps.Switch(), _:
             found = [_complement(branch) for branch in rest]
             if all(new is None for new in found):
@@ -60,6 +97,15 @@ def _complement(log_p: Any) -> Any | None:
             return pt.switch(first, *branches)
     inner = _complement(first) if isinstance(op, CheckParameterValue | DimShuffle | Alloc) else None
     return None if inner is None else op(inner, *rest)
+
+
+@node_rewriter([pt.log])
+def _log_of_incomplete_gamma(_: Any, node: Any) -> list[Any] | None:
+    [x] = node.inputs
+    for kind, stable in ((ps.GammaInc, _log_lower_gamma), (ps.GammaIncC, _log_upper_gamma)):
+        if isinstance(_operation(x), kind):
+            return [stable(*x.owner.inputs).astype(node.outputs[0].dtype)]
+    return None
 
 
 @node_rewriter([pt.log1mexp])
@@ -85,4 +131,6 @@ def stabilised(densities: Sequence[Any]) -> list[Any]:
     """A copy of the graph, on the same inputs."""
     graph = FunctionGraph(outputs=list(densities), copy_inputs=False, copy_orphans=False)
     in2out(_from_the_upper_tail, _reduce_a_scalar, ignore_newtrees=True).rewrite(graph)
+    # Only now, since the complements above are found from the plain logarithms.
+    in2out(_log_of_incomplete_gamma, ignore_newtrees=True).rewrite(graph)
     return list(graph.outputs)

@@ -40,14 +40,14 @@ class Support:
         lower, upper: bounds, all of which hold. They may depend on other variables.
         order: 1 if the last axis must rise, −1 if it must fall, and otherwise 0.
         space: how else the elements are constrained jointly, if they are.
-        transform: PyMC's transform that gives free coordinates in that space.
+        pymc_transform: gives free coordinates in that space.
     """
 
     lower: tuple[Tensor, ...] = ()
     upper: tuple[Tensor, ...] = ()
     order: int = 0
     space: Space | None = None
-    transform: Any = None
+    pymc_transform: Any = None
 
     @classmethod
     def of_law(cls, distribution: Distribution) -> Support:
@@ -62,7 +62,7 @@ class Support:
         rv, law = distribution.rv, distribution.law
         if law is not None:
             transform = _default_transform(rv.owner.op, rv) if law.space else None
-            return replace(cls.of_law(distribution), space=law.space, transform=transform)
+            return replace(cls.of_law(distribution), space=law.space, pymc_transform=transform)
         default = _default_transform(rv.owner.op, rv) if is_float(rv) else None
         return cls() if default is None else cls().constrained(default, rv.owner, translate)
 
@@ -105,7 +105,7 @@ class Support:
         """The part of the support that is in the range of a transform."""
         first, *later = getattr(transform, "transform_list", [transform])
         name = getattr(first, "name", None) if type(first).__module__.startswith("pymc.") else None
-        on_manifold = replace(self, space="manifold", transform=transform)
+        on_manifold = replace(self, space="manifold", pymc_transform=transform)
         if name == "interval":
             ends = first.args_fn(*node.inputs) if hasattr(first, "args_fn") else (first.lower, first.upper)
             bounds = [None if end is None else translate(_plain(end)) for end in ends]
@@ -119,7 +119,7 @@ class Support:
         if name == "ordered":
             return replace(self, order=_direction(first)).bounded(0.0 if first.positive else None, None)
         if name == "simplex":
-            return replace(self, space="simplex", transform=transforms.simplex).bounded(0.0, 1.0)
+            return replace(self, space="simplex", pymc_transform=transforms.simplex).bounded(0.0, 1.0)
         return replace(on_manifold, space="definite") if name == "cholesky-cov" else on_manifold
 
 

@@ -54,7 +54,9 @@ class Step:
             own = np.isin(rows, group)
             targets = self.past.size + first + rows[own]
             sources = first + read[own]
-            groups.append(Links(targets.ravel(), sources.ravel(), repeat(take(slopes, read[own]), own.sum())))
+            groups.append(
+                Links(targets.ravel(), sources.ravel(), repeat(take(slopes, read[own]), int(own.sum())))
+            )
         return groups
 
 
@@ -99,7 +101,8 @@ class Loop(Function):
 
     def windows(self, series: Expr, inputs: Sequence[Expr]) -> dict[str, Window]:
         """What each variable of the step reads, given the whole series and the whole inputs."""
-        named = {x.name: Window(*pair) for x, *pair in zip(self.inputs, inputs, self.strides, strict=True)}
+        windows = map(Window, inputs, self.strides)
+        named = {x.name: window for x, window in zip(self.inputs, windows, strict=True)}
         return {self.step.past.name: Window(series, self.step.width), **named}
 
     def numpy(self, *arguments: np.ndarray) -> np.ndarray:

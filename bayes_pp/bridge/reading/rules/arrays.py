@@ -212,5 +212,8 @@ RULES: dict[type, Rule] = {
     Join: _joining(lambda op, parts: np.concatenate(parts, axis=op.axis)),
     MakeVector: _joining(lambda _, parts: np.array(parts)),
     Split: _split,
-    **dict.fromkeys((TypeCastingOp, DeepCopyOp, ScalarFromTensor, TensorFromScalar), _unchanged),
+    TypeCastingOp: _unchanged,
+    DeepCopyOp: _unchanged,
+    ScalarFromTensor: _unchanged,
+    TensorFromScalar: _unchanged,
 }

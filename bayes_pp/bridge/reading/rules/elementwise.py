@@ -6,6 +6,7 @@ from functools import partial, reduce
 from itertools import combinations
 
 import numpy as np
+from pymc.distributions.dist_math import I0e, I1e
 from pymc.logprob.utils import CheckParameterValue
 from pytensor import ifelse
 from pytensor import scalar as ps
@@ -13,7 +14,10 @@ from pytensor.graph.basic import Apply
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import Elemwise
 
-from bayes_pp.expr.tensors import Tensor, apply, exp, lgamma, log, log1p, require, tensor, where
+from bayes_pp.expr import algebra, rows
+from bayes_pp.expr.algebra import factors, is_op
+from bayes_pp.expr.nodes import Expr, Reduce
+from bayes_pp.expr.tensors import Tensor, apply, exp, lgamma, log, log1p, log_add_exp, require, tensor, where
 from bayes_pp.graph.finding import OutOfSupport
 
 from .base import Rule, ShapeMismatch, Untranslatable, Value, any_latent, is_float, must_be_latent
@@ -56,7 +60,26 @@ def _power(x: Tensor, k: Tensor) -> Tensor:
     return (x**low).broadcast_to(np.broadcast_shapes(x.shape, k.shape))
 
 
+def _log(x: Tensor) -> Tensor:
+    """A sum of exponentials, as in a mixture written by hand, becomes a log-sum-exp."""
+    parts = factors(x.expr)
+    if len(parts) > 1 and all(part.positive for part in parts):
+        return apply("add", *[_log(Tensor(part, x.shape)) for part in parts])
+    node = x.expr
+    if isinstance(node, Reduce) and node.op == "add" and _is_exponential(node.body):
+        return Tensor(rows.reduce("logsumexp", algebra.log(node.body), node.starts), x.shape)
+    if is_op(node, "add") and all(map(_is_exponential, node.children)):
+        return log_add_exp([log(Tensor(part, x.shape)) for part in node.children])
+    return log(x)
+
+
+def _is_exponential(expr: Expr) -> bool:
+    return expr.positive and any(is_op(factor, "exp") for factor in factors(expr))
+
+
 def _divide(x: Tensor, y: Tensor) -> Tensor:
+    if is_op(x.expr, "exp") and y.expr == 1 + x.expr and x.shape == y.shape:
+        return apply("sigmoid", Tensor(x.expr.children[0], x.shape))
     # x × (1 / y) suits the algebra, but can miss a whole number that x / y hits.
     return x / y if x.constant is None or y.constant is None else apply("divide", x, y)
 
@@ -122,7 +145,6 @@ _SAME_AS_OURS = {
     ps.RoundHalfToEven: "rint",
     ps.Exp: "exp",
     ps.Expm1: "expm1",
-    ps.Log: "log",
     ps.Log1p: "log1p",
     ps.Sigmoid: "sigmoid",
     ps.Softplus: "softplus",
@@ -130,6 +152,10 @@ _SAME_AS_OURS = {
     ps.Erf: "erf",
     ps.Erfcx: "erfcx",
     ps.GammaLn: "lgamma",
+    ps.GammaInc: "gammainc",
+    ps.GammaIncC: "gammaincc",
+    ps.BetaInc: "betainc",
+    ps.Ive: "ive",
     ps.Tanh: "tanh",
     ps.Sinh: "sinh",
     ps.Cosh: "cosh",
@@ -154,6 +180,7 @@ _REAL: Formulas = {
     ps.Sqr: lambda x: x**2,
     ps.Sqrt: lambda x: x**0.5,
     ps.Pow: _power,
+    ps.Log: _log,
     ps.Log2: lambda x: log(x) / math.log(2),
     ps.Log10: lambda x: log(x) / math.log(10),
     ps.Exp2: lambda x: exp(x * math.log(2)),
@@ -164,6 +191,12 @@ _REAL: Formulas = {
     ps.ArcTanh: lambda x: (log1p(x) - log1p(-x)) / 2,
     ps.ArcCosh: lambda x: log(x + ((x - 1) * (x + 1)) ** 0.5),
     ps.Erfc: lambda x: 2 * apply("ndtr", -math.sqrt(2) * x),
+    ps.Erfinv: lambda x: apply("ndtri", (1 + x) / 2) / math.sqrt(2),
+    ps.Erfcinv: lambda x: -apply("ndtri", x / 2) / math.sqrt(2),
+    ps.I0: lambda x: exp(apply("abs", x)) * apply("ive", 0, x),
+    ps.I1: lambda x: exp(apply("abs", x)) * apply("ive", 1, x),
+    I0e: partial(apply, "ive", 0),
+    I1e: partial(apply, "ive", 1),
     ps.Gamma: _gamma,
     ps.Psi: _digamma,
     ps.Ceil: lambda x: -apply("floor", -x),
@@ -188,6 +221,7 @@ _BOOLEAN: Formulas = _REAL | _BITS | {ps.Invert: negation}
 # The forms that round as compiled code does, where ours are chosen for the algebra.
 _LITERAL: Formulas = _REAL | {
     ps.TrueDiv: partial(apply, "divide"),
+    ps.Log: log,
     ps.Log2: partial(apply, "log2"),
     ps.Log10: partial(apply, "log10"),
     ps.Exp2: partial(apply, "pow", 2.0),

@@ -10,10 +10,12 @@ from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.linalg.solvers.general import Solve
 from pytensor.tensor.linalg.solvers.psd import CholeskySolve
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
+from pytensor.tensor.linalg.summary import Det
 from pytensor.tensor.math import Dot
 from pytensor.tensor.signal.conv import Convolve1d
 
 from bayes_pp.expr import matrices
+from bayes_pp.expr.determinants import determinant
 from bayes_pp.expr.matrices import product, solve_lower, transpose
 from bayes_pp.expr.tensors import Tensor, tensor
 
@@ -41,6 +43,10 @@ def _cholesky(node: Apply, x: Value) -> Tensor:
     if _core(node).lower:
         return matrices.cholesky(tensor(x))
     return transpose(matrices.cholesky(transpose(tensor(x))))
+
+
+def _determinant(_: Apply, x: Value) -> Tensor:
+    return determinant(tensor(x))
 
 
 def _solving(solve: Callable[[Any, Tensor, Tensor], Tensor]) -> Rule:
@@ -80,7 +86,7 @@ def _solve_by_factor(op: Any, factor: Tensor, right: Tensor) -> Tensor:
     return solve_lower(lower, solve_lower(lower, right), transposed=True)
 
 
-def _convolve(_: Apply, x: Value, y: Value, full: Value) -> Tensor:
+def _convolve(_: Apply, x: Value, y: Value, full: np.ndarray) -> Tensor:
     """Each result is a sum over the shorter input, so the work is linear in the longer one."""
     must_be_latent(x, y)
     must_be_data(full)
@@ -98,6 +104,7 @@ def _convolve(_: Apply, x: Value, y: Value, full: Value) -> Tensor:
 RULES: dict[type, Rule] = {
     Dot: _dot,
     MatrixInverse: lambda _, x: matrices.inverse(tensor(x)),
+    Det: _determinant,
     Cholesky: _cholesky,
     Solve: _solving(_solve),
     SolveTriangular: _solving(_solve_triangular),

@@ -7,11 +7,14 @@ from functools import partial, reduce
 import numpy as np
 from pytensor.graph.basic import Apply
 from pytensor.tensor.extra_ops import CumOp
-from pytensor.tensor.math import All, Any, Max, Min, Prod, Sum
+from pytensor.tensor.math import All, Any, Argmax, Max, Min, Prod, Sum
+from pytensor.tensor.sort import ArgSortOp, SortOp
 from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax
 
+from bayes_pp.expr.rows import whole
 from bayes_pp.expr.series.recurrences import cumulative_product, cumulative_sum
-from bayes_pp.expr.tensors import Tensor, apply, assemble, exp, log, tensor
+from bayes_pp.expr.series.sorting import SortingOrder
+from bayes_pp.expr.tensors import Tensor, apply, exp, log, log_add_exp, look_up, tensor, where
 
 from .base import Rule, Value, is_float, must_be_latent
 from .elementwise import cast, negation, truth
@@ -66,8 +69,30 @@ def _log_softmax(x: Tensor, axes: list[int]) -> Tensor:
 
 def _log_add_exp(_: Apply, *inputs: Value) -> Tensor:
     must_be_latent(*inputs)
-    stacked = assemble(inputs, lambda parts: np.stack(np.broadcast_arrays(*parts), axis=-1))
-    return stacked.reduced("logsumexp")
+    return log_add_exp(inputs)
+
+
+def _order(x: Tensor, axis: int) -> Tensor:
+    """The positions along an axis that sort it."""
+    must_be_latent(x)
+    last = x.rearranged(lambda positions: positions.swapaxes(axis, -1))
+    order = Tensor(whole(SortingOrder(x.size // last.shape[-1], last.shape[-1]), last.expr), last.shape)
+    return order.rearranged(lambda positions: positions.swapaxes(axis, -1))
+
+
+def _sorted(x: Tensor, axis: int) -> Tensor:
+    order = _order(x, axis)
+    stride = math.prod(x.shape[axis % x.ndim + 1 :])
+    return look_up(x, x.positions().take([0], axis) + stride * order)
+
+
+def _argmax(x: Tensor, axes: list[int]) -> Tensor:
+    """The first of the largest, as a position among the elements of these axes."""
+    largest = x.reduced("max", axes).rearranged(lambda top: np.expand_dims(top, tuple(axes)))
+    lengths = [length if axis in axes else 1 for axis, length in enumerate(x.shape)]
+    count = math.prod(lengths)
+    positions = where(apply("eq", x, largest), np.arange(count).reshape(lengths), count - 1)
+    return -(-positions).reduced("max", axes)
 
 
 def _running(node: Apply, x: Tensor) -> Tensor:
@@ -89,4 +114,7 @@ RULES: dict[type, Rule] = {
     Softmax: _along_axes(lambda x, axes: exp(_log_softmax(x, axes))),
     LogAddExp: _log_add_exp,
     CumOp: _running,
+    Argmax: _along_axes(_argmax),
+    SortOp: lambda node, x: _sorted(x, node.op.axis),
+    ArgSortOp: lambda node, x: _order(x, node.op.axis),
 }
