@@ -34,12 +34,14 @@ def possible_states(graph, rng, count):
 
 
 def pymc_density(model, graph):
-    """PyMC's density on the variables' own scale, built with nothing of ours. It is not compiled."""
+    """PyMC's density on the variables' own scale, built with nothing of ours."""
     values = {rv: rv.type() for rv in model.free_RVs}
     given = values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
     terms = transformed_conditional_logp(model.basic_RVs, rvs_to_values=given, rvs_to_transforms={})
     terms += replace_rvs_by_values(model.potentials, rvs_to_values=given)
-    function = pm.compile(list(values.values()), terms, mode=UNCOMPILED, on_unused_input="ignore")
+    # PyMC's CAR sums a scalar along an axis, which only compiled code lets pass.
+    mode = None if any(isinstance(rv.owner.op, pm.CAR) for rv in model.basic_RVs) else UNCOMPILED
+    function = pm.compile(list(values.values()), terms, mode=mode, on_unused_input="ignore")
 
     def density(state):
         arrays = [state[rv.name].reshape(graph.variables[rv.name].shape).astype(rv.dtype) for rv in values]
