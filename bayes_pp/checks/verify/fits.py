@@ -119,8 +119,8 @@ def _by_name(fit: Any) -> dict[str, Any]:
 
 
 def _divergences(draws: xr.DataTree | None) -> int | None:
-    statistics = {} if draws is None else draws.children.get("sample_stats", {})
-    return int(statistics["diverging"].sum()) if "diverging" in statistics else None
+    diverging = None if draws is None else draws.children.get("sample_stats", xr.DataTree()).get("diverging")
+    return None if diverging is None else int(diverging.sum())
 
 
 def _maker(fit: Any) -> str:

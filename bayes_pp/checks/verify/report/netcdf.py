@@ -5,7 +5,7 @@ Format 2 added fields and groups to format 1 and changed none, so one reader ser
 
 import json
 import os
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -32,7 +32,7 @@ REFERENCE_GROUP = "reference draws"  # no sampler's group has a space in its nam
 
 
 def encode(report: "Report") -> memoryview:
-    groups = {}
+    groups: dict[str, xr.Dataset] = {}
     for name, result in report.results.items():
         groups |= {f"{_group(name)}/{key}": data for key, data in _datasets(result).items()}
     if report.reference_draws is not None:
@@ -98,12 +98,13 @@ def _result(entry: dict[str, Any], groups: dict[str, xr.Dataset]) -> SamplerResu
             if key in groups
         }
         comparison = Comparison(**comparison | tables | {"verdict": Verdict(comparison["verdict"])})
-    restored = {"verdict": Verdict(entry["verdict"]), "comparison": comparison, "draws": _tree(groups)}
-    return SamplerResult(**entry | restored)
+    restored: dict[str, Any] = {"verdict": Verdict(entry["verdict"]), "comparison": comparison}
+    return SamplerResult(**entry | restored, draws=_tree(groups))
 
 
 def _finding(entry: dict[str, Any]) -> Finding:
-    return Finding(**entry | {"variables": tuple(entry["variables"])})
+    finding = Finding(**entry)
+    return replace(finding, variables=tuple(finding.variables))
 
 
 def _group(sampler: str) -> str:
