@@ -190,14 +190,16 @@ def differences(claim: Distribution, right: Distribution) -> list[Difference]:
     """The parameters that differ by more than rounding error."""
     scale = np.abs(right.parameters.get("scale", 0.0))
 
-    def matters(difference: Difference) -> bool:
-        gap = np.abs(difference.given - difference.true)
-        size = np.abs(difference.true)
-        if difference.name == "loc" and gap.shape == np.shape(scale):
-            return bool((gap > SAME_LOCATION * scale + SAME_LARGE_LOCATION * size).any())
-        return bool((difference.wrong & (gap > SAME_SMALL_ENTRY * size.max())).any())
-
-    every = [
-        Difference(claim.family, name, x, right.parameters[name]) for name, x in claim.parameters.items()
-    ]
-    return list(filter(matters, every))
+    found = []
+    for name, given in claim.parameters.items():
+        true = right.parameters[name]
+        size = np.abs(true)
+        if name == "loc" and given.shape == np.shape(scale):
+            noise = SAME_LOCATION * scale + SAME_LARGE_LOCATION * size
+            true = np.where(size <= noise, 0.0, true)
+        else:
+            noise = SAME_SMALL_ENTRY * size.max()
+        found.append(
+            Difference(claim.family, name, given, np.where(np.abs(given - true) <= noise, given, true))
+        )
+    return [difference for difference in found if difference.wrong.any()]

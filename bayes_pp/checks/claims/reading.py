@@ -86,7 +86,7 @@ def _is_function(source: Any) -> bool:
 
 def _in_model_order(source: Any, axes: Sequence[pd.Index]) -> Any:
     """Labelled parameters, or distributions for labelled rows, matched to the variable's own labels."""
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and axes:
         source = pd.Series(source)
     if isinstance(source, pd.Series) and axes:
         source = list(by_label(source, axes[:1], "its rows"))

@@ -140,8 +140,10 @@ def _stuck(rows: pd.DataFrame, exact: bool) -> pd.Series:
     """Constant draws are expected only if other values are rare, too rare for this run to have met one."""
     ess, _ = _effective_sizes(rows)
     expected = (rows["elsewhere"] <= RARE) & (rows["elsewhere"] * ess <= -np.log(rows["level"]))
+    if exact:
+        return rows["constant"] & ~rows["reference_constant"] & ~expected
     # Two samplers in which nothing at all moves are no evidence of a constant.
-    if not exact and (rows["constant"].all() or rows["reference_constant"].all()):
+    if rows["constant"].all() or rows["reference_constant"].all():
         expected &= ~rows["sampled"].astype(bool)
     return (rows["constant"] | rows["reference_constant"]) & ~expected
 

@@ -15,6 +15,7 @@ from bayes_pp.bridge.bambi import as_pymc, as_pymc_fit
 from bayes_pp.bridge.interrupts import stop_if_interrupted
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.checks.verdict import Verdict
+from bayes_pp.display.text import counted
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.exact import Posterior
 
@@ -251,8 +252,8 @@ def _doubt(run: _Run, comparison: Comparison) -> str:
     else:
         return ""
     return (
-        f"Our own sampler, which is the reference, has not converged in {run.sweeps:,} draws a chain: "
-        f"{evidence}. That says nothing against the fit. A higher time_limit may help."
+        f"Our own sampler, which is the reference, has not converged in {counted(run.sweeps, 'draw')} a "
+        f"chain: {evidence}. That says nothing against the fit. A higher time_limit may help."
     )
 
 

@@ -76,7 +76,7 @@ class Reference:
         with np.errstate(all="ignore"):
             sides = Sides(mine, order.applied(theirs), self.graph)
             subjects = [sides.subject(name, known.get(name)) for name in names]
-            notes = order.notes
+            notes = order.notes + sides.notes_on_joint(names)
             for name, subject in zip(names, subjects, strict=True):
                 notes += sides.notes_on_part(name, subject)
             if quantities:
@@ -111,12 +111,14 @@ class Reference:
             *mine,
             *(name for name in held if name not in mine and can_compute(self.graph, name, mine)),
         ]
+        outputs = self.graph.outputs if self.graph else {}
+        empty = [name for name, output in outputs.items() if not output.size]
         left_out: dict[str, str] = {}
         if var_names:
             names = [var_names] if isinstance(var_names, str) else list(dict.fromkeys(var_names))
         else:
             names = [name for name in offered if name in held]
-            left_out |= {name: NOT_IN_DRAWS for name in held if name not in offered}
+            left_out |= {name: NOT_IN_DRAWS for name in held if name not in offered and name not in empty}
             left_out |= {name: NOT_IN_REFERENCE for name in offered if name not in held}
         missing = [name for name in names if name not in offered or name not in held]
         if missing or not names:

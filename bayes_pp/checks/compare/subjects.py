@@ -68,9 +68,8 @@ class Sides:
 
     def joint(self, names: list[str]) -> tuple[list[Subject], pd.DataFrame]:
         """The directions and the log density, which are yet to be tested; and the tested correlations."""
-        shared = [name for name in names if name in self.mine and name in self.theirs]
-        free = [name for name in shared if not is_deterministic(self.graph, name)]
-        if not (free and are_joint(self.mine, free) and are_joint(self.theirs, free)):
+        free = self._drawn_on_both_sides(names)
+        if not free or not self._are_joint(free):
             return [], pd.DataFrame()
         elements = Elements.of(self.mine, self.theirs, free)
         if elements is None or len(elements.labels) < 2:
@@ -78,6 +77,20 @@ class Sides:
         if np.array_equal(elements.draws, elements.reference):  # a run held against itself, for its length
             return directions(elements), pd.DataFrame()
         return directions(elements) + self._log_density(free), correlations(elements)
+
+    def notes_on_joint(self, names: list[str]) -> list[str]:
+        if self._are_joint(self._drawn_on_both_sides(names)):
+            return []
+        return [
+            "How the variables go together was not tested: their draws differ in number, or are not finite."
+        ]
+
+    def _drawn_on_both_sides(self, names: list[str]) -> list[str]:
+        shared = [name for name in names if name in self.mine and name in self.theirs]
+        return [name for name in shared if not is_deterministic(self.graph, name)]
+
+    def _are_joint(self, names: list[str]) -> bool:
+        return are_joint(self.mine, names) and are_joint(self.theirs, names)
 
     def _log_density(self, free: list[str]) -> list[Subject]:
         graph = self.graph
