@@ -13,11 +13,11 @@ import xarray as xr
 
 from bayes_pp.bridge.bambi import as_pymc, as_pymc_fit
 from bayes_pp.bridge.interrupts import stop_if_interrupted
-from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.text import counted
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.exact import Posterior
+from bayes_pp.sampler.gibbs import gibbs, remembered_graph
 
 from .derived import Quantities
 from .draws import as_arrays, flatten, r_hat_limit
@@ -78,7 +78,7 @@ class ModelReference:
             raise ValueError(f"time_limit must be a positive number of seconds or None, not {time_limit!r}")
         self._given = model
         self.model = as_pymc(model)
-        self.graph = read_model(self.model)
+        self.graph = remembered_graph(self.model)
         self._seed = random_seed
         # A stream of its own, since the fit may have come from our sampler with the same seed.
         [self._rng] = np.random.default_rng(random_seed).spawn(1)
@@ -150,10 +150,7 @@ class ModelReference:
                 comparison = self._judge_by_sampler(against, self._least_ess(draws), tolerance)
             except TimeoutError:
                 comparison = _without_reference(against(DrawsReference(draws, self.graph)))
-        notes = [f"The reference is {self.description}.", *comparison.notes]
-        if self.draws is not None and (doubt := self.draws["posterior"].attrs.get("mode_doubt")):
-            notes.append(f"The reference itself is in doubt. {doubt}")
-        return replace(comparison, notes=tuple(notes))
+        return replace(comparison, notes=(f"The reference is {self.description}.", *comparison.notes))
 
     @cached_property
     def _exact_reference(self) -> ExactReference:
@@ -177,6 +174,9 @@ class ModelReference:
                 comparison = against(run.reference)
         if doubt := _doubt(run, comparison):
             return _inconclusive(comparison, "reference", doubt)
+        if modes := run.draws["posterior"].attrs.get("mode_doubt"):
+            reason = f"{comparison.reason} But our own sampler, which is the reference, is in doubt. {modes}"
+            return _inconclusive(comparison, "reference", reason)
         if comparison.verdict != Verdict.DISAGREES:
             return comparison
         second = self._run_like(run, finer)
@@ -211,8 +211,6 @@ class ModelReference:
         return max(min(MOST_KEPT * finer, MOST_VALUES / (CHAINS * size)), FIRST_SWEEPS)
 
     def _sample(self, sweeps: int, finer: float, seconds: float) -> _Run:
-        from bayes_pp.sampler.gibbs import gibbs  # loads compiled code, which an exact reference does without
-
         thin = math.ceil(sweeps / self._most_kept(finer))
         self._status(f"reference run of {sweeps:,} draws a chain")
         draws = gibbs(

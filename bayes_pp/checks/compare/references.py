@@ -199,8 +199,7 @@ class ExactReference(Reference):
         affordable = MOST_EXACT_VALUES / self._size(free, mine)
         count = int(max(min(EXACT_DRAWS_PER_DRAW * run_length, ample, affordable), FEWEST_EXACT_DRAWS))
         if not self._draws or self._draws[free[0]].sizes["draw"] < count:
-            drawn = as_arrays(self._posterior.sample(count, self._rng))
-            self._draws = {name: drawn[name] for name in free}
+            self._draws = as_arrays(self._posterior.sample(count, self._rng, var_names=free))
         return self._draws
 
 

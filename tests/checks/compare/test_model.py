@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import bayes_pp as bp
+from bayes_pp.checks.compare import model_reference
 from bayes_pp.checks.compare.model_reference import ModelReference
-from bayes_pp.sampler import gibbs as sampler
 
 TEAMS = ["red", "green", "blue"]
 SCORES = np.array([1.0, 4.0, -2.0])
@@ -125,7 +125,7 @@ def test_our_sampler_as_the_reference(chain_of_ts, rng):
 
 def with_faulty_runs(monkeypatch, fault, runs):
     """Apply `fault` to the draws of `x0` in the given calls of our sampler."""
-    real, calls = sampler.gibbs, []
+    real, calls = model_reference.gibbs, []
 
     def gibbs(*args, **options):
         tree = real(*args, **options)
@@ -134,7 +134,7 @@ def with_faulty_runs(monkeypatch, fault, runs):
         calls.append(tree)
         return tree
 
-    monkeypatch.setattr(sampler, "gibbs", gibbs)
+    monkeypatch.setattr(model_reference, "gibbs", gibbs)
 
 
 def test_a_reference_that_has_not_converged_blames_nobody(chain_of_ts, monkeypatch, rng):
