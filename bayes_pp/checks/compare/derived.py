@@ -15,7 +15,7 @@ from bayes_pp.graph.factors import Graph, Variable
 from .draws import Arrays, evenly_spaced, flatten
 
 MOST_ELEMENTS = 200  # of a Deterministic; one with a row for each observation repeats a few unknowns
-MOST_WORK = 1e8  # numbers computed for one function of one set of draws, beyond which the draws are thinned
+MOST_WORK = 3e7  # numbers computed for one function of one set of draws, beyond which the draws are thinned
 FEWEST_FOR_DETERMINISTIC = 4000  # draws, which leave a run able to agree
 FEWEST_FOR_LOG_DENSITY = 1000  # draws; it can only reject, so it may have fewer
 DRAWS_RECOMPUTED = 8

@@ -165,7 +165,7 @@ class ModelReference:
         run = self._run_worth(wanted, finer)
         comparison = against(run.reference)
         # The reference may be all that stands between the fit and a verdict.
-        almost = tolerance < comparison.detectable_bias < tolerance * math.sqrt(1 + 1 / ESS_RATIO)
+        almost = tolerance < comparison.detectable_bias < tolerance * math.sqrt(1 + fit_ess / run.ess)
         holds_back = comparison.cause == "reference" or (almost and comparison.cause == "short")
         if holds_back or _doubt(run, comparison):
             longer = self._run_worth(ESS_RATIO * run.ess, finer)
