@@ -171,6 +171,10 @@ class Notation:
             ordered = sorted(args, key=lambda part: not part.variables) if rows.depth else args
             parts = [self(part, rows) for part in ordered]
             return f.total(sorted(parts, key=lambda part: part.negative))
+        if op == "rounded":
+            return self(args[0], rows)
+        if op == "divide":
+            return f.product([self(args[0], rows)], [self(args[1], rows)])
         if op in ("mul", "gate", "power"):
             return self._product(expr, rows)
         if op in _RELATIONS or op == "not":
