@@ -13,7 +13,7 @@ from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.expr.nodes import Const, Expr, Ref
-from bayes_pp.expr.rows import full, partition, substitution
+from bayes_pp.expr.rows import full, partition, substitution, take
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.charts import in_coordinates
 from bayes_pp.graph.factors import Factor, Graph
@@ -23,14 +23,16 @@ from .errors import ImproperPosterior, NoExactPosterior, TooMuchWork
 from .forward import can_go_forward, draw_forward, forward_marginal
 from .functions.outer import Outer
 from .functions.transformed import transformed
+from .inequalities import without_walls
 from .marginals.base import Marginal
 from .marginals.composed import SideBySide
 from .marginals.tabulated import Tabulated
 from .quadrature.surface import is_rough
 from .solution import Solution
-from .splitting import split_up
+from .splitting import Substitution, split_up
 
 METHODS = ("closed form", "enumeration", "quadrature")  # from the most exact to the least
+MOST_SOLVED_SINGLY = 50  # elements of a Deterministic, each of which then takes a grid of its own
 
 type Names = frozenset[str]
 
@@ -74,15 +76,25 @@ class Joint:
             raise
 
     def _solve(self, part: Names) -> None:
+        if (straightened := without_walls(self.graph, part)) is not None:
+            with suppress(NoExactPosterior):  # a wall that is far from the mass is better left as it is
+                return self._solve_after(straightened, part)
         try:
             self.parts[part] = Solution.of(self.graph.restricted(part))
         except NoExactPosterior:
             if (split := split_up(self.graph, part)) is None:
                 raise
-            self.graph = split.graph
-            self._rewrites.append(substitution(split.values))
-            for smaller in self.graph.restricted(split.pieces).components():
-                self.parts[smaller] = Solution.of(self.graph.restricted(smaller))
+            self._solve_after(split, part)
+
+    def _solve_after(self, change: Substitution, part: Names) -> None:
+        """Solve a part in other variables, and keep them if that succeeds."""
+        graph = change.graph
+        names = (part | change.new_names) & graph.variables.keys()
+        self.parts |= {
+            new: Solution.of(graph.restricted(new)) for new in graph.restricted(names).components()
+        }
+        self.graph = graph
+        self._rewrites.append(substitution(change.values))
 
     @property
     def method(self) -> str:
@@ -105,7 +117,9 @@ class Joint:
         try:
             return self._function(self.graph.outputs[name])
         except Declined as reason:
-            raise NoExactPosterior(f"`{name}` has no exact marginal, because {reason}.") from None
+            raise NoExactPosterior(
+                f"`{name}` has no exact marginal, because {reason}. Use `sample` for it."
+            ) from None
 
     def forward(self, factor: Factor) -> Marginal:
         """The law of a new value from one of the model's statements."""
@@ -139,7 +153,9 @@ class Joint:
             )
         ways = [partial(self._solved_function, tensor), partial(self._outer_function, tensor)]
         # A grid converges slowly across a jump or a kink, and cannot see the atom that one may make.
-        return _first_that_works(reversed(ways) if self._is_rough(expr) else ways)
+        if self._is_rough(expr):
+            ways.reverse()
+        return _first_that_works([*ways, partial(self._function_of_pieces, tensor)])
 
     def _is_rough(self, expr: Expr) -> bool:
         return is_rough(expr, [name for name in expr.variables if not self._variables[name].discrete])
@@ -151,12 +167,29 @@ class Joint:
 
     def _outer_function(self, tensor: Tensor) -> Marginal:
         if (outer := Outer.of(tensor.expr)) is None:
-            raise Declined("it is not a smooth function of at most three continuous elements")
+            raise Declined("it has a jump or a kink that several variables decide")
         read = [self._variables[name] for name in tensor.expr.variables]
         if all(v.discrete for v in read) and any(v.states == np.inf for v in read):
             raise Declined("it may need values of a count beyond those that were summed")
         inner = self._function(Tensor(outer.inner, tensor.shape if outer.inner.size > 1 else ()))
         return transformed(inner.select(np.arange(tensor.size).reshape(tensor.shape) % inner.size), outer)
+
+    def _function_of_pieces(self, tensor: Tensor) -> Marginal:
+        """Each element on its own, if it reads only a few of the independent elements of a large variable."""
+        part = self._part_with(tensor.expr.variables)
+        split = split_up(self.graph, part) if part and tensor.size <= MOST_SOLVED_SINGLY else None
+        if split is None or len(split.new_names) == len(part) or not tensor.expr.variables <= part:
+            raise Declined("it reads too many variables")
+        pieces = split.graph.restricted(split.new_names)
+        outputs = {name: Tensor(v.elements, v.shape) for name, v in pieces.variables.items()}
+        joint = Joint(replace(pieces, outputs=outputs))
+        write = substitution(split.values)
+        rows = np.arange(tensor.size)[:, None]
+        elements = [joint._function(Tensor(write(take(tensor.expr, row)), (1,))) for row in rows]
+        return SideBySide(tensor.shape, list(zip(rows, elements, strict=True)))
+
+    def _part_with(self, names: Names) -> Names:
+        return frozenset().union(*[part for part in self.parts if part & names])
 
     @cached_property
     def _with_leaves(self) -> Joint:
@@ -164,7 +197,7 @@ class Joint:
 
     def _from_a_solution(self, reads: Names, find: Callable[[Solution], Marginal]) -> Marginal:
         """Ask the solution that is at hand; failing that, one that leaves what is read in the remainder."""
-        part = frozenset().union(*[part for part in self.parts if part & reads])
+        part = self._part_with(reads)
         ways = [lambda: find(self._solution(part, frozenset()))]
         if part not in self.parts or self.parts[part].collapsed(reads):
             ways.append(lambda: find(self._solution(part, reads)))

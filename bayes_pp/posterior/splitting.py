@@ -17,15 +17,18 @@ MOST_INDEPENDENT_PIECES = 300  # each takes a search and a grid of its own
 MOST_ROWS = 1_000_000  # in which the links between elements are traced
 
 
-class Split(NamedTuple):
-    """A graph with `pieces` in the place of some variables, whose `values` are written in terms of them."""
+class Substitution(NamedTuple):
+    """A graph with new variables in the place of some old ones, whose `values` are written in the new."""
 
     graph: Graph
-    pieces: frozenset[str]
     values: dict[str, Expr]
 
+    @property
+    def new_names(self) -> frozenset[str]:
+        return frozenset().union(*[value.variables for value in self.values.values()])
 
-def split_up(graph: Graph, names: Collection[str]) -> Split | None:
+
+def split_up(graph: Graph, names: Collection[str]) -> Substitution | None:
     """Cut up one connected set of variables; None if its elements all hang together."""
     variables = [v for v in graph.variables.values() if v.name in names]
     terms = graph.touching(names)
@@ -34,14 +37,22 @@ def split_up(graph: Graph, names: Collection[str]) -> Split | None:
     count, labels = _linked_elements(variables, terms)
     if not 1 < count <= MOST_INDEPENDENT_PIECES:
         return None
+    ends = np.cumsum([v.size for v in variables])
+    return _in_pieces(graph, variables, np.split(labels, ends[:-1]))
+
+
+def in_single_elements(graph: Graph, variables: Sequence[Variable]) -> Substitution:
+    return _in_pieces(graph, variables, [np.arange(v.size) for v in variables])
+
+
+def _in_pieces(graph: Graph, variables: Sequence[Variable], labels: Sequence[np.ndarray]) -> Substitution:
     pieces: dict[str, Variable] = {}
     values = {}
-    ends = np.cumsum([v.size for v in variables])
-    for variable, own_labels in zip(variables, np.split(labels, ends[:-1]), strict=True):
+    for variable, own_labels in zip(variables, labels, strict=True):
         own, values[variable.name] = _cut(variable, own_labels)
         pieces |= {piece.name: piece for piece in own}
     rest = graph.substituted(values)
-    return Split(replace(rest, variables={**rest.variables, **pieces}), frozenset(pieces), values)
+    return Substitution(replace(rest, variables={**rest.variables, **pieces}), values)
 
 
 def _linked_elements(variables: Sequence[Variable], terms: Sequence[Term]) -> tuple[int, np.ndarray]:

@@ -155,3 +155,17 @@ def test_a_u_shaped_posterior():
 def test_intervals_of_one_element_are_plain_floats():
     theta = bp.exact(bp.coin_toss(7, 10))["theta"]
     assert {type(end) for end in (*theta.interval(), *theta.hdi())} == {float}
+
+
+def test_the_difference_between_two_of_many_groups():
+    with pm.Model() as model:
+        p = pm.Beta("p", 1, 1, shape=10)
+        pm.Deterministic("beats_first", p[:4] > p[0])
+        pm.Binomial("y", 100, p, observed=np.arange(30, 40))
+    expected = stats.beta(31, 71).expect(stats.beta(34, 68).sf)
+    assert bp.exact(model)["beats_first"].mean()[[0, 3]] == pytest.approx([0, expected], abs=5e-5)
+
+
+def test_a_choice_among_several_variables_is_declined():
+    with pytest.raises(bp.NoExactPosterior, match="`f` has no exact marginal.*`sample`"):
+        marginal_of(lambda: pt.argmax(pm.Beta("p", 30, 70, shape=3)))

@@ -278,3 +278,53 @@ def test_functions_of_a_variable(function, truth):
     quantiles, variance = (truth.ppf(LEVELS), truth.var()) if truth else (stats.norm.ppf(LEVELS) ** 3, 15)
     np.testing.assert_allclose(x.cdf(quantiles), LEVELS, rtol=0, atol=1e-4)
     assert x.var() == pytest.approx(variance, rel=1e-4)
+
+
+@pytest.mark.parametrize("centre", [0, 5000])
+def test_an_ordered_pair(centre):
+    with pm.Model() as model:
+        ordered = pm.distributions.transforms.ordered
+        pm.Normal("x", centre, 1, shape=2, transform=ordered, initval=[centre - 1, centre + 1])
+    post, z = bp.exact(model), np.array([-1.5, 0, 0.8, 2.5])
+    np.testing.assert_allclose(post["x"].mean() - centre, np.array([-1, 1]) / np.sqrt(np.pi), atol=1e-5)
+    np.testing.assert_allclose(post["x"][1].cdf(centre + z), stats.norm.cdf(z) ** 2, atol=5e-5)
+    assert post.log_evidence == pytest.approx(np.log(1 / 2), abs=1e-6)
+    assert (np.diff(post.sample(500, random_seed=0)["posterior"]["x"].values) > 0).all()
+
+
+def test_two_probabilities_in_order():
+    with pm.Model() as model:
+        low, high = pm.Beta("low", 2, 3), pm.Beta("high", 4, 5)
+        pm.Potential("order", pm.math.switch(low < high, 0, -np.inf))
+    post, x = bp.exact(model), np.linspace(0, 1, 2001)
+    truth = Brute(lambda x: stats.beta.logpdf(x, 4, 5) + stats.beta.logcdf(x, 2, 3), x)
+    truth.assert_axis(post["high"], 0)
+    assert post.log_evidence == pytest.approx(truth.log_evidence, abs=1e-6)
+
+
+def test_a_bound_that_is_itself_unknown():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Uniform("x", 0, pm.Gamma("top", 2, 1)), 1, observed=2.0)
+    truth = Brute(lambda x: stats.expon.logpdf(x) + stats.norm.logpdf(2, x), np.linspace(0, 10, 2001))
+    truth.assert_axis(bp.exact(model)["x"], 0)
+
+
+def test_gaps_in_the_support():
+    with pm.Model() as model:
+        parts = [pm.Uniform.dist(0, 1), pm.Uniform.dist(5, 5.1), pm.Uniform.dist(100, 130)]
+        pm.Mixture("x", [0.2, 0.5, 0.3], parts, default_transform=None, initval=0.5)
+    x = bp.exact(model)["x"]
+    np.testing.assert_allclose(x.cdf([0.5, 3, 5.05, 115]), [0.1, 0.2, 0.45, 0.85], atol=1e-4)
+    assert x.mean() == pytest.approx(0.1 + 2.525 + 34.5, abs=1e-4 * x.std())
+
+
+def test_effects_that_sum_to_zero_on_a_large_scale():
+    with pm.Model() as model:
+        pm.Logistic("y", pm.ZeroSumNormal("x", 1000, shape=2), 30, observed=[800.0, -700])
+
+    def density(x):
+        return stats.norm.logpdf(x, 0, 1000 / 2**0.5) + stats.logistic.logpdf([[800], [700]], x, 30).sum(
+            axis=0
+        )
+
+    Brute(density, np.linspace(0, 1500, 3001)).assert_axis(bp.exact(model)["x"][0], 0)

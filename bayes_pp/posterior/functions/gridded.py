@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_pp.conjugacy.elements import Moments
 from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full, take
@@ -29,6 +30,8 @@ MOST_CASES = 300  # states of the discrete variables that a function reads
 LEAST_CASE = 1e-9  # the probability of a state that is worth a distribution of its own
 MOST_CASE_TOLERANCE = 1e-2
 ROUNDING = 1e-14  # a function that varies by no more than this share of its size is constant
+MOST_WORK = 1e8  # nodes × the cost of one element; its lines take dozens of times as much
+MOST_NUMBERS_TESTED = 2_000_000  # nodes × elements
 MOST_LEVEL_MASS = 1e-6  # that may lie where a function with kinks is level
 
 
@@ -38,6 +41,10 @@ class Gridded(Composed):
     def __init__(self, rule: Rule, tensor: Tensor) -> None:
         self.shape = tensor.shape
         self._expr = tensor.expr
+        if len(rule.nodes) * cost_of([take(tensor.expr, np.zeros(1))]) > MOST_WORK:
+            raise Declined("it takes too long to compute")
+        if is_rough(tensor.expr, [v.name for v in rule.surface.continuous]):
+            _require_no_level_part(rule, tensor)
         self._average = Average(rule, Given.of_function(tensor.expr, tensor.size), with_cdf=False)
         self.error = self._average.rule.error
         self._elements: dict[int, Marginal] = {}
@@ -105,8 +112,6 @@ def _in_state(rule: Rule, expr: Expr, state: State, tolerance: float) -> Margina
         raise Declined("it is undefined for some values of the variables")
     if np.ptp(values) <= ROUNDING * np.abs(values).min():
         return Tabulated.known(np.array(values[masses[masses > 0].argmax()]))
-    if is_rough(expr, [v.name for v in surface.continuous]) and _has_a_level_part(function, grid, masses):
-        raise Declined("it has a point mass that several continuous variables decide")
     return distribution_of(function, grid, masses_on, expr.bounds, tolerance)
 
 
@@ -118,10 +123,21 @@ def _masses_in_state(state: State, grid: Grid) -> np.ndarray:
     return np.bincount(nodes.point[chosen], nodes.weights[chosen], len(grid.indices))
 
 
-def _has_a_level_part(function: Callable[[np.ndarray], np.ndarray], grid: Grid, masses: np.ndarray) -> bool:
-    nudge = np.sqrt(1 + np.arange(len(grid.steps))) / 100  # along no axis or diagonal
-    here, beside = (function(grid.place(grid.t_of(grid.indices + x))[0]) for x in (0, nudge))
-    return bool(masses @ (here == beside) > MOST_LEVEL_MASS * masses.sum())
+def _require_no_level_part(rule: Rule, tensor: Tensor) -> None:
+    """A line cannot resolve a stretch on which the function is level, so some axis must have none."""
+    grid, surface = rule.grid, rule.surface
+    assert grid is not None
+    nodes = rule.nodes[:: 1 + len(rule.nodes) * tensor.size // MOST_NUMBERS_TESTED]
+
+    def values(nudge: np.ndarray) -> np.ndarray:
+        points = grid.place(grid.t_of(grid.indices[nodes.point] + nudge))[0]
+        return Evaluator({**nodes.state, **surface.values(points)})(tensor.expr)
+
+    here = values(np.zeros(surface.dimension))
+    level = np.array([nodes.weights @ (values(nudge / 100) == here) for nudge in np.eye(surface.dimension)])
+    varies = np.ptp(here, axis=0) > 0
+    if (varies & (level.min(axis=0) > MOST_LEVEL_MASS)).any():
+        raise Declined("it switches between the values of several continuous variables")
 
 
 def _as_free_coordinate(

@@ -18,6 +18,7 @@ from .spline import Spline
 
 TOLERANCE = 5e-5  # in probability
 FIRST_PIECES = 16  # to a step of the grid
+ENOUGH_PER_LINE = 50_000  # pieces at first, however fine the grid
 MOST_PIECES_IN_ALL = 12_000_000
 MOST_PIECES_SORTED = 400_000  # to choose the knots
 FIRST_KNOTS = 201
@@ -61,7 +62,9 @@ def distribution_of(
     influence = _influence(function, grid, masses_on(grid))
     axis = int(influence.argmax())
     only_axis = np.count_nonzero(influence) == 1
-    per_step, knots = FIRST_PIECES, FIRST_KNOTS
+    cells = np.ptp(grid.indices[:, axis]) + 1
+    per_step = 2 * int(np.clip(ENOUGH_PER_LINE / cells / 2, 1, FIRST_PIECES / 2))
+    knots = FIRST_KNOTS
     while knots <= MOST_KNOTS:
         masses, starts = _lines(grid, masses_on(grid), axis)
         if only_axis:

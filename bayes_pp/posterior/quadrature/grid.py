@@ -13,6 +13,7 @@ from scipy import ndimage
 from bayes_pp.posterior.errors import TooMuchWork
 from bayes_pp.posterior.modes.newton import Modes
 
+from .jumps import jumps_along
 from .surface import Nodes, Surface, log_sum
 from .warp import Warp
 
@@ -21,6 +22,8 @@ FIRST_STEP = 0.5  # in standard deviations at a mode
 # ripple cannot hide between the odd and the even points.
 OFF_CENTRE = 0.381966
 SHEAR_FROM = 0.75  # the correlation from which the lattice is sheared
+JUMP_REACH = 12.0  # in t beyond the modes, about 80 standard deviations: how far jumps are sought
+JUMP_PLACES = 200
 
 # How far below its peak, in logs, the density is followed: at least, and in steps of how much more.
 LEAST_DEPTH = 21.0
@@ -34,7 +37,7 @@ MOST_NODES = 20_000_000
 MOST_WORK = 4e9
 LEAST_POINTS_PER_AXIS = 30  # that are allowed however costly each one is
 RECALL_FROM_COST = 100  # a cheaper density is evaluated again rather than looked up
-LINE_STRIDE = 4  # a single line grows by this many points at a time, to save on calls
+LINE_STRIDE = 16  # a single line grows by this many points at a time, to save on calls
 
 SPLINE_ORDER = 5
 ENVELOPE_MARGIN = 0.15  # the most by which a resolved log-density rises within a cell above its corners
@@ -63,6 +66,8 @@ class Grid:
         sds = 1 / np.linalg.norm(np.linalg.pinv(modes.roots, rcond=0) @ self.shear, axis=1)
         sds = np.where(surface.logarithmic, np.minimum(sds, 1.0), sds)
         self.warps = [Warp.about(centres[:, k], sds[:, k]) for k in range(surface.dimension)]
+        if surface.rough:
+            self._close_in_on_jumps(centres)
         narrowest = [warp.narrowest(centres[:, k], sds[:, k]) for k, warp in enumerate(self.warps)]
         self.steps = np.minimum(FIRST_STEP, narrowest)
         self.depth = LEAST_DEPTH
@@ -80,6 +85,15 @@ class Grid:
 
     def _unsheared(self, points: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.shear, (points - self.origin).T).T
+
+    def _close_in_on_jumps(self, centres: np.ndarray) -> None:
+        for axis, warp in enumerate(self.warps):
+            if np.count_nonzero(self.shear[axis]) > 1:  # the lattice does not run along such a jump
+                continue
+            t = warp(centres[:, axis])
+            z = warp.inverse(np.linspace(t.min() - JUMP_REACH, t.max() + JUMP_REACH, JUMP_PLACES))
+            jumps = jumps_along(self.surface, axis, self.origin[axis] + z)
+            self.warps[axis] = warp.closing_in_on(jumps - self.origin[axis])
 
     def place(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coordinates at values of t, and the log of the volume that a unit of t takes there."""

@@ -7,14 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from bayes_pp.display.names import named
+from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce, Whole
+from bayes_pp.expr.rows import full
 from bayes_pp.graph.charts import in_coordinates
-from bayes_pp.graph.factors import Graph, Variable, log_density, user_name
+from bayes_pp.graph.factors import Graph, Term, Variable, log_density, user_name
 
 WIDEST_LOG_STEP = 10.0  # a plateau in a logarithm would otherwise send Newton's method beyond floating point
 MOST_NUMBERS_PER_COLUMN = 200
+# A chart is tried this far out along each coordinate, and twice as far. An exponential has settled by then.
+FAR_COORDINATE = 30.0
+SETTLED = 1e-9
+MOST_COORDINATES_TRIED = 100
 ROUGH_OPERATIONS = {"abs", "lt", "le", "eq", "sign", "floor", "trunc", "rint", "mod"}
 ROUGH_OPERATIONS |= {"maximum", "minimum", "max"}
 
@@ -92,13 +98,29 @@ class Surface:
             v for v, axis in zip(self.continuous, self.axes, strict=True) for _ in range(axis.size)
         ]
         self.dimension = len(self.owners)
-        self.logarithmic = np.array([v.name in self.charts for v in self.owners], dtype=bool)
+        self.logarithmic = np.concatenate(
+            [np.zeros(0, bool), *map(self._logarithmic, self.continuous, self.axes)]
+        )
         self.widest = np.where(self.logarithmic, WIDEST_LOG_STEP, np.inf)
 
         self.constant = sum(float(t.weighted.bounds[0]) for t in free.terms if isinstance(t.expr, Const))
         self.terms = [term for term in free.terms if not isinstance(term.expr, Const)]
+        self.terms += [_unless_minus_infinity(term) for term in self.terms if _may_rule_out(term.expr)]
         self.cost = cost_of(term.expr for term in self.terms)
         self.rough = any(is_rough(term.expr, [v.name for v in self.axes]) for term in self.terms)
+
+    def _logarithmic(self, variable: Variable, coordinates: Variable) -> np.ndarray:
+        """Along which of its coordinates a variable closes in on a bound exponentially fast."""
+        if variable.space == "real":
+            return full(np.isfinite(variable.lower) | np.isfinite(variable.upper), variable.size)
+        if variable.space != "manifold" or coordinates.size > MOST_COORDINATES_TRIED:
+            return np.ones(coordinates.size, dtype=bool)
+        value = self.charts[variable.name].value
+        if value.variables != {coordinates.name}:
+            return np.ones(coordinates.size, dtype=bool)
+        points = FAR_COORDINATE * np.array([-2, -1, 0, 1, 2])[:, None, None] * np.eye(coordinates.size)
+        changes = np.abs(np.diff(Evaluator({coordinates.name: points})(value), axis=0)).max(axis=-1)
+        return (changes[0] < SETTLED * changes[1]) | (changes[3] < SETTLED * changes[2])
 
     @property
     def names(self) -> str:
@@ -165,6 +187,20 @@ class Surface:
         point, state = np.nonzero(shares > -depth)
         values = self.values(points[point]) | {name: x[state] for name, x in self.listed.items()}
         return Nodes(values, log_weights[point] + shares[point, state], point)
+
+
+def _may_rule_out(expr: Expr) -> bool:
+    """Whether it holds a requirement of its own, as a mixture of uniforms does; −inf is then no underflow."""
+    inner = [] if is_op(expr, "require") else expr.walk()
+    return any(
+        is_op(node, "require") or (isinstance(node, Const) and node.bounds[0] == -np.inf) for node in inner
+    )
+
+
+def _unless_minus_infinity(term: Term) -> Term:
+    # Not through the algebra, which may take the test for proved.
+    possible = Apply("not", (Apply("eq", (term.expr, Const(-np.inf))),))
+    return Term(np.ones(len(term.weight)), Apply("require", (possible,)), term.origin)
 
 
 def split(columns: np.ndarray, variables: Sequence[Variable]) -> dict[str, np.ndarray]:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
 STRAIGHT_SDS = 3.0  # steps are nearly even within this many standard deviations of a mode
 MOST_CENTRES = 16  # more modes than these are served as well, and more cheaply, by short even steps
+JUMP_SCALE = 1e-5  # of the steps at a jump, relative to those that the modes alone call for
+TABLE_STEPS = np.linspace(-80, 80, 1601)  # in the argument of sinh; they pass the end of every ridge
+T_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,12 @@ class Warp:
                 return cls(np.array([centre]), np.array([np.abs(modes - centre).mean() + np.median(scales)]))
         return cls(modes[kept], scales[kept])
 
+    def closing_in_on(self, jumps: np.ndarray) -> Warp:
+        """Steps also shrink geometrically towards each jump, so that hardly any mass lies in its cell."""
+        scales = JUMP_SCALE * np.exp(self.log_stretch(jumps))
+        distinct = np.diff(jumps, prepend=-np.inf) > scales
+        return Warp(np.append(self.centres, jumps[distinct]), np.append(self.scales, scales[distinct]))
+
     def __call__(self, z: np.ndarray) -> np.ndarray:
         return STRAIGHT_SDS * np.arcsinh((z[..., None] - self.centres) / self.scales).sum(axis=-1)
 
@@ -46,10 +56,14 @@ class Warp:
         if len(self.centres) == 1:
             return self.centres[0] + self.scales[0] * np.sinh(t / STRAIGHT_SDS)
         distinct, which = np.unique(t, return_inverse=True)
-        # Some term of the sum is above the average of them all, and some term is below it.
-        average = distinct[:, None] / STRAIGHT_SDS / len(self.centres)
-        low = (self.centres + self.scales * np.sinh(average - 1)).min(axis=1)
-        high = (self.centres + self.scales * np.sinh(average + 1)).max(axis=1)
-        resolution = {"xatol": np.finfo(float).eps * self.scales.min()}
-        root = find_root(lambda z, t: self(z) - t, (low, high), args=(distinct,), tolerances=resolution)
-        return root.x[which]
+        z, known = self._table
+        cell = np.searchsorted(known, distinct).clip(2, len(z) - 2)
+        resolution = {"xatol": np.finfo(float).eps * self.scales.min(), "fatol": T_TOLERANCE}
+        bracket = z[cell - 2], z[cell + 1]
+        return find_root(lambda z, t: self(z) - t, bracket, args=(distinct,), tolerances=resolution).x[which]
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        """Sorted values of z and t, from which each root gets a tight bracket."""
+        z = np.unique(self.centres + self.scales * np.sinh(TABLE_STEPS)[:, None])
+        return z, self(z)
