@@ -1,9 +1,27 @@
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import stats
 
 from bayes_pp import lab
 from bayes_pp.lab.course.catalogue import EXERCISES
+
+YEAR = np.arange(2011, 2019)
+DEGREES = np.array([13.0, 13.5, 13.4, 14.0, 14.1, 14.6, 14.7, 15.2])
+
+
+def lake(first_year=0, intercept_sd=10):
+    with pm.Model() as model:
+        line = pm.Normal("intercept", 0, intercept_sd) + pm.Normal("slope", 0, 10) * (YEAR - first_year)
+        pm.Normal("y", line, pm.HalfNormal("noise", 1), observed=DEGREES)
+    return model
+
+
+def value_of(source):
+    names = {"np": np, "pm": pm, "stats": stats, "year": YEAR, "degrees": DEGREES}
+    exec(source if "\n" in source else f"answer = {source}", names)
+    return names["answer"]
+
 
 WRONG = {
     "1.1": stats.beta(5, 15),
@@ -22,13 +40,15 @@ WRONG = {
     "7.2": [4, 5, 5, 6],
     "8.1": lambda observed, rng: {"theta": rng.gamma(2, 1, size=100)},
     "8.2": 1,
+    "9.1": 2500,
+    "9.2": lake(first_year=1000),
 }
 
 
 @pytest.mark.parametrize("number", EXERCISES)
 def test_the_solution_is_accepted_and_a_wrong_answer_gets_a_reason(number):
     exercise = lab.exercise(number)
-    assert exercise.check(eval(exercise.solution().answer, {"np": np, "stats": stats}))
+    assert exercise.check(value_of(exercise.solution().answer))
     feedback = exercise.check(WRONG[number])
     assert not feedback and "could not be used" not in feedback.reason
 
@@ -48,6 +68,8 @@ def test_the_solution_is_accepted_and_a_wrong_answer_gets_a_reason(number):
         ("4.2", 50),
         ("5.1", [[0.33, 0.66, 0], [0, 0.33, 0.66], [0.66, 0, 0.33]]),
         ("7.2", [0, 0, 10, 10]),
+        ("9.2", lake(first_year=2011)),
+        ("9.2", lake(intercept_sd=1000)),
     ],
 )
 def test_other_right_answers_are_accepted(number, answer):

@@ -138,6 +138,24 @@ EXERCISES = {
         judges.power_on_the_log_scale,
         WorkedAnswer("The prior gives the power 1, and the Jacobian of the logarithm adds another.", "2"),
     ),
+    "9.1": Exercise(
+        "a positive number",
+        judges.sd_of_a_precision,
+        WorkedAnswer(
+            "The variance is 1 / 0.0004 = 2500, and the standard deviation is its square root.", "50"
+        ),
+    ),
+    "9.2": Exercise(
+        "a PyMC model with a variable called `slope`",
+        judges.mended_lake,
+        WorkedAnswer(
+            "Count the years from their mean, so that the intercept is the temperature in the middle of the "
+            "data. A far wider prior for the intercept would work too.",
+            "with pm.Model() as answer:\n"
+            '    line = pm.Normal("intercept", 0, 10) + pm.Normal("slope", 0, 10) * (year - year.mean())\n'
+            '    pm.Normal("y", line, pm.HalfNormal("noise", 1), observed=degrees)',
+        ),
+    ),
 }
 
 

@@ -31,7 +31,7 @@ class Feedback(Displayed):
 
 @dataclass(frozen=True, repr=False)
 class WorkedAnswer(Displayed):
-    """`answer` is Python, as it would be passed to `check`."""
+    """`answer` is Python: what to pass to `check`, or statements that define it under the name "answer"."""
 
     explanation: str
     answer: str

@@ -14,6 +14,7 @@ from bayes_pp.checks.calibration.calibrate import calibrate
 from bayes_pp.checks.calibration.geweke import geweke
 from bayes_pp.checks.claims.check import check
 from bayes_pp.checks.compare.compare import compare
+from bayes_pp.checks.review.review import review
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.document import Displayed, Folded
 from bayes_pp.empirical.fit import empirical_bayes
@@ -29,6 +30,8 @@ from .exercise import Feedback, as_number, rounds_to
 
 SEED = 1  # so that the same answer always gets the same feedback
 ROUNDED_ROW = 0.011  # three thirds written as 0.33 fall short of 1 by this
+LAKE_SLOPE = 0.299  # degrees a year, by least squares
+LAKE_ERROR = 0.023  # its standard error
 LONG_RUN: dict[str, Any] = {"chains": 4, "draws": 10_000, "random_seed": SEED}
 
 
@@ -201,3 +204,23 @@ def power_on_the_log_scale(answer: Any) -> Feedback:
 
     result = geweke(_one_line(), step, random_seed=SEED, progressbar=False)
     return _sampling(result, "The prior gives the power 1. What does walking on the logarithm add?")
+
+
+def sd_of_a_precision(answer: Any) -> Feedback:
+    sd = as_number(answer)
+    found = f"A standard deviation of {sd:g} is a precision of {sd**-2:.2g}."
+    if sd > 0 and rounds_to(sd, 0.0004**-0.5):
+        return Feedback(True, found)
+    return Feedback(False, f"{found} A precision is one over the variance.")
+
+
+def mended_lake(model: pm.Model) -> Feedback:
+    result = review(model)
+    if not result.ok:
+        return Feedback(False, "The review still finds a mistake.", [_full_check(result)])
+    slope = exact(model)["slope"].mean()
+    if abs(slope - LAKE_SLOPE) > LAKE_ERROR:
+        return Feedback(
+            False, f"The review finds nothing, but the slope of {slope:.3f} does not follow the data."
+        )
+    return Feedback(True, f"The lake warms by {slope:.2f} degrees a year, and the review finds no mistake.")
