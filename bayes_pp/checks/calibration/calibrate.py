@@ -52,10 +52,8 @@ class Calibration(SimulationReport):
 
     title = "Calibration"
     legend = (
-        "A test quantity is a parameter, or a function of parameters and data. Its `p_value` allows for the "
-        f"number of tests, and one below {ALPHA} shows a fault. `bias` is how far off the draws are and "
-        "`width` how wide, both in posterior standard deviations, so 0 and 1 are right. `draws` is the "
-        "number of independent draws among which the true value was ranked."
+        "`bias` is how far off the draws are and `width` how wide, both in posterior standard deviations, so "
+        "0 and 1 are right. `draws` is the number of independent draws among which the true value was ranked."
     )
     ranks: pd.DataFrame
     _experiment: Experiment

@@ -18,7 +18,7 @@ from bayes_pp.checks.verdict import Verdict
 
 from .drift import Chain, Drift, measure_drift
 from .quantities import BadSetup, CustomQuantities, Quantities
-from .ranks import ALPHA, TOLERANCE
+from .ranks import TOLERANCE
 from .replicates import attempt
 from .report import FEWEST_JUDGED, ROWS_SHOWN, TOO_FEW, SimulationReport, collect, empty_table, judge
 from .samplers import sampler_name
@@ -40,10 +40,8 @@ class Geweke(SimulationReport):
 
     title = "Geweke test"
     legend = (
-        "A test quantity is a parameter, or a function of parameters and data. Its `p_value` allows for the "
-        f"number of tests, and one below {ALPHA} shows a fault. `z` is its drift in standard errors, and "
-        "`detectable` the smallest drift that would have been seen, in prior standard deviations. `memory` "
-        "is the correlation between a chain's first and last state."
+        "`z` is its drift in standard errors, and `detectable` the smallest drift that would have been seen, "
+        "in prior standard deviations. `memory` is the correlation between a chain's first and last state."
     )
     drift: pd.DataFrame
     drift_error: pd.DataFrame

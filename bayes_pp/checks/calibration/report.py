@@ -21,6 +21,10 @@ TOO_FEW = "Too few replicates ran."
 ROWS_SHOWN = 6
 ERRORS_SHOWN = 3
 SMALLEST_P_SHOWN = 1e-15
+COMMON_LEGEND = (
+    "A test quantity is a parameter, or a function of parameters and data. Its `p_value` allows for the "
+    f"number of tests, and one below {ALPHA} shows a fault."
+)
 FORMATS = {
     "p_value": lambda p: f"<{SMALLEST_P_SHOWN}" if p < SMALLEST_P_SHOWN else text.number(p, 2),
     "bias": "{:+.2f}".format,
@@ -127,7 +131,7 @@ class SimulationReport(Displayed):
     def _worst_rows(self) -> Sequence[Part]:
         if self.table.empty:
             return []
-        legend = self.legend
+        legend = f"{COMMON_LEGEND} {self.legend}"
         if len(self.table) > ROWS_SHOWN:
             legend = f"These are the worst {ROWS_SHOWN} of the {len(self.table):,} rows of `.table`. {legend}"
         rows = self.table.head(ROWS_SHOWN).drop(columns="kind").reset_index()

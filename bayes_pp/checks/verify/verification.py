@@ -15,6 +15,7 @@ from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.progress import StatusLine
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
+from bayes_pp.posterior.errors import ImproperPosterior
 from bayes_pp.posterior.exact import Posterior
 from bayes_pp.posterior.modes.survey import survey_modes
 from bayes_pp.posterior.propriety.findings import improper_findings
@@ -48,12 +49,15 @@ class Verification(ABC):
         self.graph: Graph | None = None
         self.exact: Posterior | None = None
         self.findings: list[Finding] = []
-        self.improper = False
         self.misreading = ""
         self.notes = [
             f"`{name}` is shown as Bambi samples it: for predictors at their means, and not at zero."
             for name in centred_intercepts(model)
         ]
+
+    @property
+    def improper(self) -> bool:
+        return any(finding.code == "improper" and finding.severity == "error" for finding in self.findings)
 
     def run(self, status: StatusLine) -> None:
         settings = self.settings
@@ -68,7 +72,8 @@ class Verification(ABC):
         self.graph = graph = reference.graph
         self._prepare(reference)
         self.findings = improper_findings(graph, spikes=False)
-        self.improper = any(finding.severity == "error" for finding in self.findings)
+        if not self.improper and isinstance(reference.refusal, ImproperPosterior):
+            self.findings += _seen_by_quadrature(reference.refusal, graph)
         if self.improper:
             return
 
@@ -131,6 +136,14 @@ class Verification(ABC):
 
     @abstractmethod
     def _results(self, interrupted: bool) -> dict[str, SamplerResult]: ...
+
+
+def _seen_by_quadrature(refusal: ImproperPosterior, graph: Graph) -> list[Finding]:
+    """Tails that seem endless count only where a flat prior or a Potential could have made them so."""
+    if all(factor.proper and factor.role != "potential" for factor in graph.factors.values()):
+        return []
+    named = tuple(name for name in graph.variables if f"`{name}`" in str(refusal))
+    return [Finding("improper", "error", named, str(refusal))]
 
 
 def _without_blame(result: SamplerResult) -> SamplerResult:

@@ -69,6 +69,12 @@ def test_the_saved_report_says_when_and_on_what_it_was_made(report, tmp_path):
     ]
 
 
+def test_the_shortest_run_is_saved_too(tmp_path):
+    tiny = bp.verify(bp.coin_toss(7, 10), samplers=["gibbs"], draws=1, tune=0, chains=1, time_limit=1e-4)
+    tiny.save(tmp_path / "report.nc")
+    assert repr(bp.load_report(tmp_path / "report.nc")) == repr(tiny) and "<img" in tiny.to_html()
+
+
 def test_the_seed_of_an_unseeded_report_repeats_it():
     first = bp.verify(bp.coin_toss(7, 10), samplers=["gibbs"], time_limit=None)
     again = bp.verify(bp.coin_toss(7, 10), samplers=["gibbs"], time_limit=None, random_seed=first.about.seed)

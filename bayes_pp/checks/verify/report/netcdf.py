@@ -41,9 +41,10 @@ def encode(report: "Report") -> memoryview:
         "results": {name: _wording(result) for name, result in report.results.items()},
         "findings": [asdict(finding) for finding in report.findings],
         "about": report.about and asdict(report.about),
-        "curves": [[name, int(place), curve.tolist()] for (name, place), curve in report.curves.items()],
+        "curves": [[name, place, curve.tolist()] for (name, place), curve in report.curves.items()],
     }
-    groups["/"] = xr.Dataset(attrs={"bayes_pp_report_format": FORMAT, "report": json.dumps(wording)})
+    as_json = json.dumps(wording, default=np.generic.item)
+    groups["/"] = xr.Dataset(attrs={"bayes_pp_report_format": FORMAT, "report": as_json})
     return xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
 
 

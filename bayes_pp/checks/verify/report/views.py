@@ -26,6 +26,10 @@ LEGEND = (
     "ESS is the number of independent draws that a run is worth. R-hat is near 1 when its chains match each "
     "other. The error of a mean is in posterior standard deviations. Each is shown at its worst."
 )
+SAMPLED_EXACT = (
+    "For Deterministics and other computed numbers, the exact column comes from independent draws of the "
+    "exact posterior, so its last digit is uncertain."
+)
 GLOSSARY = (
     "The posterior is what the model and the data together say about the unknowns. A sampler describes it by "
     "random draws, in several separate runs called chains.",
@@ -186,7 +190,14 @@ def _estimates(report: "Report") -> Sequence[Part]:
     computed = computed_estimates(report)
     if not computed.empty:
         parts += [Paragraph("The same for numbers computed from the draws:"), Table(computed)]
+    if report.method and (not computed.empty or _shows_deterministics(report, len(elements))):
+        parts.append(Paragraph(SAMPLED_EXACT, small=True))
     return parts
+
+
+def _shows_deterministics(report: "Report", shown: int) -> bool:
+    variables = report.elements.head(shown).index.get_level_values("variable")
+    return report.about is not None and not variables.isin(report.about.model["variable"]).all()
 
 
 def _plots(report: "Report") -> Sequence[Part]:
