@@ -2,7 +2,16 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
+from pytensor.tensor.signal import convolve1d
+
+
+def scanned(step, a, b, **taps):
+    """Goes through the rows of `a`, from the first of `b`. The step gets a row, its own past, and `b`."""
+    start = {"initial": b[:2], **taps} if taps else b[0]
+    return pytensor.scan(step, sequences=[a], outputs_info=[start], non_sequences=[b], return_updates=False)
+
 
 # Each maps 3 × 3 matrices to one; `k` is a latent integer in 0..2.
 MOVES = [
@@ -42,6 +51,19 @@ MOVES = [
     lambda a, b, k, r: a + b[: k + 1].sum(),
     lambda a, b, k, r: a * (k // 2) + k % 2,
     lambda a, b, k, r: pt.einsum("ij,kj->ik", a, b) / 3,
+    lambda a, b, k, r: pt.tanh(a).cumprod(axis=int(r.integers(2))),
+    lambda a, b, k, r: pt.tile(a, (15, 1)).cumsum(axis=0)[-3:] / 15,
+    lambda a, b, k, r: pt.logaddexp(a, b[k]),
+    lambda a, b, k, r: pt.log(pt.exp(pt.tanh(a)).sum(axis=0) + 2 * pt.exp(pt.tanh(b))),
+    lambda a, b, k, r: pt.linalg.solve(a @ a.T + np.eye(3), b, assume_a="pos"),
+    lambda a, b, k, r: pt.linalg.solve_triangular(pt.tanh(a) + 2 * np.eye(3), b, lower=bool(r.integers(2))),
+    lambda a, b, k, r: convolve1d(a, b[0], mode="full")[:, 1:4],
+    lambda a, b, k, r: scanned(lambda row, last, b: row + pt.tanh(b) @ last / 3, a, b),
+    lambda a, b, k, r: scanned(lambda row, last, b: pt.sin(row * last[::-1]) + b[1], a, b),
+    lambda a, b, k, r: scanned(lambda row, last, b: pt.switch(row > last + 0.123, row, last / 2), a, b),
+    lambda a, b, k, r: scanned(
+        lambda row, old, last, b: row - old * pt.tanh(last.sum()), a, b, taps=[-2, -1]
+    ),
 ]
 
 

@@ -216,7 +216,7 @@ def _exp(x: Expr) -> Expr | None:
 
 def _where(condition: Expr, a: Expr, b: Expr) -> Expr | None:
     low, high = condition.bounds
-    if low > 0 or high < 0 or a == b:
+    if low > 0 or high < 0 or a == b or not condition.size:
         return a
     if low == high == 0:
         return b

@@ -78,7 +78,7 @@ def _pick_anew(node: Expr, index: Expr, done: dict[int, Expr]) -> Expr:
             return take(node.source, _pick(node.index, index, done))
         case Reduce() if isinstance(index, Const) and index.size <= node.size:
             entries, starts = segments(node.starts, index.values)
-            return reduce(node.op, take(node.body, entries), starts)
+            return reduce(node.op, take(node.body, entries) if len(entries) else ZERO, starts)
     return At(node, index)
 
 

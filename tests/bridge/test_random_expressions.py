@@ -6,24 +6,40 @@ import pytest
 from random_graphs import generated
 
 from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.expr.derivatives import gradient
 from bayes_pp.expr.evaluate import Evaluator
+from bayes_pp.expr.nodes import Const
 from bayes_pp.graph.points import random_point
 
+SEEDS = [*range(40), *[pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 400)]]
+STEP = 1e-6
 
-@pytest.mark.parametrize("seed", range(60))
-def test_a_generated_graph_has_the_values_that_pytensor_gives_it(seed):
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_generated_graph_has_the_values_and_slopes_that_pytensor_gives_it(seed):
     rng = np.random.default_rng(seed)
     model = generated(rng)
     graph = read_model(model)
     mode = pytensor.compile.mode.Mode(linker="py", optimizer=None)
-    theirs = pytensor.function(model.free_RVs, model["result"], mode=mode, on_unused_input="ignore")
+    function = pytensor.function(model.free_RVs, model["result"], mode=mode, on_unused_input="ignore")
+
+    def theirs(state):
+        arrays = [
+            state[rv.name].reshape(graph.variables[rv.name].shape).astype(rv.dtype) for rv in model.free_RVs
+        ]
+        return function(*arrays).ravel()
+
+    result = graph.outputs["result"].expr
+    weights = rng.normal(size=9)
+    slopes = gradient(result, Const(weights), 9, [graph.variables[name].unknown for name in "xgp"])
     for _ in range(3):
         state = {name: random_point(v, rng, 1.0) for name, v in graph.variables.items()}
-        expected = theirs(
-            *[
-                state[rv.name].reshape(graph.variables[rv.name].shape).astype(rv.dtype)
-                for rv in model.free_RVs
-            ]
+        value = Evaluator(state)
+        np.testing.assert_allclose(value.rows(result, 9), theirs(state), rtol=1e-6, atol=1e-8)
+        direction = {name: rng.normal(size=state[name].size) for name in slopes}
+        up, down = (
+            theirs(state | {name: state[name] + h * direction[name] for name in slopes})
+            for h in (STEP, -STEP)
         )
-        ours = Evaluator(state).rows(graph.outputs["result"].expr, 9)
-        np.testing.assert_allclose(ours, expected.ravel(), rtol=1e-6, atol=1e-8)
+        ours = sum(value.rows(slopes[name], d.size) @ d for name, d in direction.items())
+        assert ours == pytest.approx(weights @ (up - down) / (2 * STEP), rel=1e-4, abs=1e-5)

@@ -138,20 +138,20 @@ def _extreme(bound: Tensor, shape: Shape, side: int) -> np.ndarray:
 
 
 def transform_chart(
-    unknown: Unknown, rv: Any, shape: Shape, transform: Any, translate: Translator
+    unknown: Unknown, rv: Any, shape: Shape, pymc_transform: Any, translate: Translator
 ) -> Callable[[], Chart]:
-    """Coordinates on a manifold, as PyMC's own transform defines them."""
+    """Coordinates on a manifold, as PyMC defines them. They are read when they are first needed."""
 
     @cache
-    def chart() -> Chart:
+    def read() -> Chart:
         inputs = rv.owner.inputs
         x = translate.stand_in(rv, Tensor(elements(unknown), shape))
-        forward = transform.forward(x, *inputs)
+        forward = pymc_transform.forward(x, *inputs)
         inverse = translate(forward)
         free = free_coordinates(unknown.name, inverse.shape)
         u = translate.stand_in(forward, Tensor(free.elements, free.shape))
-        jacobian = translate(transform.log_jac_det(u, *inputs))
+        jacobian = translate(pymc_transform.log_jac_det(u, *inputs))
         terms = terms_of(jacobian.expr, jacobian.size, unknown.name)
-        return Chart(free, translate(transform.backward(u, *inputs)).expr, tuple(terms), inverse.expr)
+        return Chart(free, translate(pymc_transform.backward(u, *inputs)).expr, tuple(terms), inverse.expr)
 
-    return chart
+    return read
