@@ -7,7 +7,7 @@ from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.graph.factors import Graph
 
 from .conditionals.base import Conditional
-from .conditionals.conjugate import Conjugate, Contribution, totals  # noqa: F401
+from .conditionals.conjugate import Conjugate
 from .conditionals.finite import Finite
 from .conditionals.gaussian import Gaussian
 from .conditionals.tables import MOST_CELLS

@@ -133,16 +133,17 @@ def _of_matrix(statistic: Statistic, call: Whole) -> Form | None:
 
 
 def _sum(forms: Iterable[Form | None]) -> Form | None:
-    rests, parts = [], dict[object, Part]()
+    rests = []
+    parts: dict[object, Part] = {}
     for form in forms:
         if form is None:
             return None
         rests.append(form.rest)
         for part in form.parts:
             key = (part.statistic, part.name, part.index) if part.rows is None else part
-            parts[key] = (
-                replace(part, coefficient=parts[key].coefficient + part.coefficient) if key in parts else part
-            )
+            if key in parts:
+                part = replace(part, coefficient=parts[key].coefficient + part.coefficient)
+            parts[key] = part
     return Form(add(*rests), [part for part in parts.values() if not is_number(part.coefficient, 0)])
 
 
@@ -180,12 +181,13 @@ def _picked(source: Expr, index: np.ndarray, block: frozenset[str]) -> Form | No
         return None
     parts = []
     for part in form.parts:
-        entries, owners = (index, None) if part.rows is None else join(index, part.rows, source.size)[::-1]
-        parts.append(
-            Part(
-                part.statistic, part.name, take(part.index, entries), take(part.coefficient, entries), owners
-            )
-        )
+        if part.rows is None:
+            owners = None
+            entries = index
+        else:
+            owners, entries = join(index, part.rows, source.size)
+        picked = take(part.coefficient, entries)
+        parts.append(Part(part.statistic, part.name, take(part.index, entries), picked, owners))
     return Form(take(form.rest, index), parts)
 
 
@@ -207,10 +209,12 @@ def _by_cases(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
     if not isinstance(expr, Apply):
         return None
     if expr.op == "where" and block.isdisjoint(expr.args[0].variables):
-        switch, cases = apply("not", apply("eq", expr.args[0], 0)), expr.args[1:]
-        switch = expr.args[0] if expr.args[0].boolean else switch
+        condition = expr.args[0]
+        switch = condition if condition.boolean else apply("not", apply("eq", condition, 0))
+        cases = expr.args[1:]
     elif expr.op in ("log", "log1p") and (found := switch_in(expr, block)) is not None:
-        switch, cases = found, (_rows.replace(expr, found, ONE), _rows.replace(expr, found, ZERO))
+        switch = found
+        cases = (_rows.replace(expr, switch, ONE), _rows.replace(expr, switch, ZERO))
         if expr in cases:
             return None
     else:

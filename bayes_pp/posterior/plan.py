@@ -166,15 +166,3 @@ def _why_left(order: Order, variables: Sequence[Variable]) -> str:
     )
     verb = "summed" if largest.discrete else "integrated"
     return f"`{user_name(largest.name)}` cannot be {verb} out by formula: {reason}"
-
-
-def components(graph: Graph) -> list[frozenset[str]]:
-    return graph.components()
-
-
-def without(graph: Graph, names: Collection[str]) -> Graph:
-    return graph.without(names)
-
-
-def restricted(graph: Graph, names: Collection[str]) -> Graph:
-    return graph.restricted(names)

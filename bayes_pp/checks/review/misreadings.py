@@ -8,8 +8,8 @@ import numpy as np
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.tensors import tensor
 from bayes_pp.graph.factors import Factor
+from bayes_pp.graph.priors import frozen_prior
 
-from .priors import frozen_prior
 from .result import figure
 
 LEAST_TAIL = 0.001  # of a prior that covers a value

@@ -1,6 +1,6 @@
 """What the priors say: which are fixed and which are learnt, and where a fixed one puts its variable."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -8,13 +8,10 @@ import pymc as pm
 from bayes_pp.bridge.priors import prior_draws
 from bayes_pp.conjugacy.normal.quadratic import affine_form
 from bayes_pp.expr.algebra import factors, is_number, is_op
-from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.nodes import Expr
-from bayes_pp.graph.factors import Factor, Graph, Variable
-from bayes_pp.graph.laws import LAWS
-from bayes_pp.posterior.propriety.ridges import LOCATIONS
-
-from .structure import is_missing_data
+from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.priors import LOCATIONS, frozen_prior, is_missing_data
 
 LEVELS = np.array([0.0005, 0.025, 0.1, 0.5, 0.9, 0.975, 0.9995])
 PRIOR_DRAWS = 10_000  # five fall beyond the outer levels
@@ -50,21 +47,6 @@ class Quantiles(NamedTuple):
             return self.median + REACH * (outer - self.median)
         ratio = (outer - bound) / (self.median - bound)
         return np.where(ratio > AVOIDS_BOUND, bound + (self.median - bound) * ratio**REACH, bound)
-
-
-def frozen_prior(factor: Factor, state: State) -> Any:
-    """SciPy's form of a prior on independent elements, given its parents; None if it has none."""
-    law = LAWS.get(factor.law)
-    if (
-        law is None
-        or law.scipy is None
-        or law.event_ndim
-        or factor.value is None
-        or is_missing_data(factor.name)
-    ):
-        return None
-    value = Evaluator(state)
-    return law.scipy(*[value(t.broadcast_to(factor.value.shape).expr) for t in factor.parameters.values()])
 
 
 def prior_quantiles(model: pm.Model, graph: Graph, name: str, state: State) -> Quantiles | None:

@@ -8,6 +8,7 @@ from bayes_pp.bridge.mistakes import PlainGraphs
 from bayes_pp.display.names import named
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
+from bayes_pp.graph.priors import is_missing_data
 
 
 def plain_graphs(model: pm.Model, graph: Graph) -> PlainGraphs:
@@ -65,8 +66,3 @@ def unused_findings(graph: Graph) -> Iterator[Finding]:
             "If it belongs in a formula, it was left out there, or only zeros multiply it. If it is an "
             "outcome, it lacks `observed=`. Otherwise remove it.",
         )
-
-
-def is_missing_data(name: str) -> bool:
-    """Whether PyMC made the variable for the gaps in some observations."""
-    return name.endswith("_unobserved")

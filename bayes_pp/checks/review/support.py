@@ -9,14 +9,15 @@ from bayes_pp.display.names import named
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
-from bayes_pp.expr.nodes import Expr, Ref, Whole
+from bayes_pp.expr.nodes import Expr, Ref
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Factor, Graph, Term, Variable, log_density
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.laws import LAWS
 from bayes_pp.graph.points import random_point
+from bayes_pp.graph.priors import frozen_prior
+from bayes_pp.posterior.propriety.paths import is_opaque
 
-from .priors import frozen_prior
 from .result import figure
 
 WORK = 3e6  # numbers computed for all the draws from the prior
@@ -40,7 +41,7 @@ ADVICE = (
 
 
 def support_findings(graph: Graph) -> Iterator[Finding]:
-    exprs = [term.expr for term in graph.terms if not _is_opaque(term.expr)]
+    exprs = [term.expr for term in graph.terms if not is_opaque(term.expr)]
     exprs += [t.expr for factor in graph.factors.values() for t in factor.parameters.values()]
     count = int(np.clip(WORK / cost_of(exprs), FEWEST_DRAWS, MOST_DRAWS))
     state = _simulate(graph, count)
@@ -69,7 +70,7 @@ def _bounded_parameters(factor: Factor) -> Iterator[tuple[str, Tensor, str]]:
     for name, tensor in factor.parameters.items():
         domain = LAWS[factor.law].domains[name]
         small_matrix = domain == "definite" and tensor.shape[-1] <= LARGEST_MATRIX
-        if (domain in RANGES or small_matrix) and tensor.expr.variables and not _is_opaque(tensor.expr):
+        if (domain in RANGES or small_matrix) and tensor.expr.variables and not is_opaque(tensor.expr):
             yield name, tensor, domain
 
 
@@ -114,7 +115,7 @@ def _not_in_range(tensor: Tensor, values: np.ndarray, domain: str) -> str:
 def _undefined(graph: Graph, factor: Factor, value: Evaluator, allowed: np.ndarray) -> Finding | None:
     """For any other density: a logarithm or a root of a negative number that leaves it undefined."""
     for term in graph.terms:
-        if term.origin != factor.name or not term.expr.variables or _is_opaque(term.expr):
+        if term.origin != factor.name or not term.expr.variables or is_opaque(term.expr):
             continue
         undefined = np.isnan(value(term.expr)).any(axis=-1)
         for argument in _must_not_be_negative(term.expr) if undefined.any() else ():
@@ -144,15 +145,10 @@ def _share(failed: np.ndarray) -> str:
     return f"{failed.mean():.0%}" if failed.mean() >= 0.01 else "under 1%"
 
 
-def _is_opaque(expr: Expr) -> bool:
-    """Whether it runs code that we cannot read, which may be slow or fail far from the posterior."""
-    return any(isinstance(node, Whole) and not node.function.smooth for node in expr.walk())
-
-
 def _is_deliberate(graph: Graph, term: Term) -> bool:
     """Whether it is a constraint in a Potential, or one that a prior puts on its own variable."""
     own = term.origin in term.expr.variables or graph.factors[term.origin].role == "potential"
-    return own and is_op(term.expr, "require") and not _is_opaque(term.expr)
+    return own and is_op(term.expr, "require") and not is_opaque(term.expr)
 
 
 def _simulate(graph: Graph, count: int) -> dict[str, np.ndarray]:
@@ -176,7 +172,7 @@ def _draw(
     assert factor.value is not None
     lower, upper = factor.value.expr.bounds
     frozen = (
-        None if any(_is_opaque(t.expr) for t in factor.parameters.values()) else frozen_prior(factor, state)
+        None if any(is_opaque(t.expr) for t in factor.parameters.values()) else frozen_prior(factor, state)
     )
     if frozen is None or variable.space not in ("real", "integer"):
         if variable.space == "real" and (lower, upper) != variable.elements.bounds:

@@ -23,7 +23,7 @@ from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.charts import user_name
 from bayes_pp.graph.factors import Graph, Term, Variable
 from bayes_pp.graph.laws import LOG_ROOT_TWO_PI
-from bayes_pp.native.cholesky import Factorisation, Pattern
+from bayes_pp.native.cholesky import Pattern
 
 from .base import Conditional, Integral, describe_factor, describe_support, spans_of
 
@@ -104,13 +104,6 @@ class Gaussian(Conditional):
         entries = take(self.precision, self.pattern.position(row, column))
         precision = group_sum(entries, wider.position(row, column), len(row), wider.length)
         return replace(self, pattern=wider, precision=precision)
-
-    def factorised(self, state: State) -> tuple[Factorisation, np.ndarray]:
-        """The precision's factors, and the shift."""
-        value = Evaluator(state)
-        with np.errstate(all="ignore"):
-            factorisation = Factorisation(self.pattern, value.rows(self.precision, self.pattern.length))
-        return factorisation, value.rows(self.shift, self.pattern.size)
 
     def solve(self, state: State) -> Solved:
         value = Evaluator(state)

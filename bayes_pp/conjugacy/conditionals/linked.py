@@ -20,7 +20,7 @@ from bayes_pp.expr.rows import whole
 from bayes_pp.graph.factors import Graph, Variable, terms_of
 
 from .base import Conditional, Integral
-from .tables import MOST_CELLS, Tables, bound_terms, tabulate
+from .tables import MOST_CELLS, Tables, bound_terms, state_counts, tabulate
 
 ENTRIES_PER_NUMBER = 8  # tables come one at a time, so a batch may hold more entries than other arrays
 
@@ -41,7 +41,7 @@ class Linked(Conditional):
         try:
             tables = [group for term in terms for group in tabulate(term, variables, most_cells)]
             scopes = [scope for group in tables for scope in group.scope.tolist()]
-            order, entries = plan(scopes, dict(enumerate(_states(variables).tolist())), limit=most_cells)
+            order, entries = plan(scopes, dict(enumerate(state_counts(variables).tolist())), limit=most_cells)
         except TooLarge as error:
             raise Declined(str(error)) from error
         return cls(tuple(variables), tables, order, entries)
@@ -61,7 +61,7 @@ class Linked(Conditional):
     @cached_property
     def states(self) -> np.ndarray:
         """How many values each element has."""
-        return _states(self.variables)
+        return state_counts(self.variables)
 
     def draw(self, state: State, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         drawn = self._eliminate_at(state).draw(count, rng)
@@ -132,7 +132,3 @@ class SumOut(Function):
             for rows in batches(math.prod(batch), self.law.cost / ENTRIES_PER_NUMBER)
         ]
         return np.concatenate(sums).reshape(*batch, 1)
-
-
-def _states(variables: Sequence[Variable]) -> np.ndarray:
-    return np.repeat([int(v.states) for v in variables], [v.size for v in variables])

@@ -1,6 +1,7 @@
 """Terms as tables over the states of finite variables, whose entries may still depend on other variables."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,9 @@ from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter
 from bayes_pp.expr.rows import full, group_rows, reduce, segments, starts_of, take
 from bayes_pp.graph.factors import Term, Variable, terms_of
 
-MOST_CELLS = 20_000_000
+from .base import spans_of
+
+MOST_CELLS = 20_000_000  # 160 MB for each column that a table is computed from
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,84 +34,92 @@ class Tables:
 
 def bound_terms(variable: Variable) -> list[Term]:
     """Rules out those of a variable's states that some of its elements cannot take."""
-    x = variable.elements
-    tests = [apply("le", variable.lower, x)] * (variable.lower.size > 1) + [
-        apply("le", x, variable.upper)
-    ] * (variable.upper.size > 1)
+    tests = []
+    if variable.lower.size > 1:
+        tests.append(apply("le", variable.lower, variable.elements))
+    if variable.upper.size > 1:
+        tests.append(apply("le", variable.elements, variable.upper))
     # Not through `apply`, which could take the test for proved by the variable's own range.
-    return [
-        term for test in tests for term in terms_of(Apply("require", (test,)), variable.size, variable.name)
-    ]
+    requirements = [Apply("require", (test,)) for test in tests]
+    return [term for expr in requirements for term in terms_of(expr, variable.size, variable.name)]
+
+
+def state_counts(variables: Sequence[Variable]) -> np.ndarray:
+    """How many values each element has, end to end."""
+    return np.repeat([int(v.states) for v in variables], [v.size for v in variables])
 
 
 def scopes(term: Term, variables: Sequence[Variable]) -> tuple[np.ndarray, np.ndarray]:
     """The elements that each row reads, as (starts, elements)."""
-    offsets = starts_of(np.array([v.size for v in variables]))
-    pairs = [links(term.expr, term.rows, v.name, v.size) for v in variables]
-    row = np.concatenate([row for row, _ in pairs])
-    element = np.concatenate([element + offset for (_, element), offset in zip(pairs, offsets, strict=False)])
-    idle = np.flatnonzero(np.bincount(row, minlength=term.rows) == 0)  # any table can hold what is constant
-    row, element = np.concatenate([row, idle]), np.concatenate([element, np.zeros_like(idle)])
+    spans = spans_of(tuple(variables))
+    rows = []
+    elements = []
+    for variable in variables:
+        row, element = links(term.expr, term.rows, variable.name, variable.size)
+        rows.append(row)
+        elements.append(spans[variable.name].start + element)
+    # A row that reads nothing is constant, and the first element's table can hold it as well as any.
+    constant = np.flatnonzero(np.bincount(np.concatenate(rows), minlength=term.rows) == 0)
+    row = np.concatenate([*rows, constant])
+    element = np.concatenate([*elements, np.zeros_like(constant)])
     return starts_of(np.bincount(row, minlength=term.rows)), element[np.argsort(row, kind="stable")]
 
 
 def tabulate(term: Term, variables: Sequence[Variable], most_cells: int = MOST_CELLS) -> list[Tables]:
     """Raises Declined or TooLarge if the term cannot be written as tables of modest size."""
-    sizes = np.array([v.size for v in variables])
-    states = np.repeat([int(v.states) for v in variables], sizes)
-    first = {v.name: (offset, v.lower.min()) for v, offset in zip(variables, starts_of(sizes), strict=False)}
+    states = state_counts(variables)
     starts, element = scopes(term, variables)
-    widths, result = np.diff(starts), []
+    widths = np.diff(starts)
+    result = []
     for width in np.unique(widths):
         rows = np.flatnonzero(widths == width)
         scope = element[starts[rows, None] + np.arange(width)]
-        if len(rows) * np.prod(states[scope].astype(float), axis=1).mean() > most_cells:
+        if np.prod(states[scope].astype(float), axis=1).sum() > most_cells:
             raise TooLarge(f"the table for {term.origin} would have over {most_cells:,} entries")
         kind, examples = group_rows(list(states[scope].T), len(rows))
         for k, example in enumerate(examples):
             shape = tuple(int(n) for n in states[scope[example]])
-            values = _values(term, rows[kind == k], scope[kind == k], shape, first, most_cells)
-            result.append(Tables(scope[kind == k], shape, values, term.origin))
+            cells = _Cells(variables, scope[kind == k], shape, most_cells)
+            row_of_cell = np.repeat(rows[kind == k], cells.per_table)
+            values = _at_cells(term.expr, row_of_cell, np.arange(len(row_of_cell)), cells)
+            result.append(Tables(cells.scope, shape, term.weight[row_of_cell] * values, term.origin))
     return result
 
 
-def _values(
-    term: Term,
-    rows: np.ndarray,
-    scope: np.ndarray,
-    shape: tuple[int, ...],
-    first: dict[str, tuple[int, float]],
-    most: int,
-) -> Expr:
-    cells = int(np.prod(shape))
-    grid = np.indices(shape).reshape(len(shape), cells)
+class _Cells:
+    """The cells of some tables of one shape, numbered end to end."""
 
-    def state(name: str, index: np.ndarray, cell: np.ndarray) -> np.ndarray:
-        table, within = np.divmod(cell, cells)
-        axis = (scope[table] == (first[name][0] + index)[:, None]).argmax(axis=1) if len(shape) > 1 else 0
-        return first[name][1] + grid[axis, within]
+    def __init__(
+        self, variables: Sequence[Variable], scope: np.ndarray, shape: tuple[int, ...], most: int
+    ) -> None:
+        self.scope = scope
+        self.per_table = math.prod(shape)
+        self.names = frozenset(v.name for v in variables)
+        self._most = most
+        self._spans = spans_of(tuple(variables))
+        self._least = {v.name: v.lower.min() for v in variables}
+        self._grid = np.indices(shape).reshape(len(shape), self.per_table)
 
-    every = np.repeat(rows, cells)
-    return term.weight[every] * _fixed(term.expr, every, np.arange(len(every)), frozenset(first), state, most)
+    def value(self, name: str, element: np.ndarray, cell: np.ndarray) -> np.ndarray:
+        """The value that each cell gives to an element of a variable."""
+        table, within = np.divmod(cell, self.per_table)
+        if len(self._grid) == 1:
+            return self._least[name] + self._grid[0, within]
+        axis = (self.scope[table] == (self._spans[name].start + element)[:, None]).argmax(axis=1)
+        return self._least[name] + self._grid[axis, within]
+
+    def limit(self, count: int) -> None:
+        if count > self._most:
+            raise TooLarge(f"its table would take over {self._most:,} entries to compute")
 
 
-def _fixed(
-    expr: Expr,
-    rows: np.ndarray,
-    cell: np.ndarray,
-    names: frozenset[str],
-    state: Callable[[str, np.ndarray, np.ndarray], np.ndarray],
-    most: int,
-) -> Expr:
+def _at_cells(expr: Expr, rows: np.ndarray, cell: np.ndarray, cells: _Cells) -> Expr:
     """The given rows of an expression, each with the tabulated variables in the state of its cell."""
+    names = cells.names
     done: dict[Expr, Expr] = {}
 
     def within(body: Expr, entries: np.ndarray, counts: np.ndarray | int) -> Expr:
-        return _fixed(body, entries, np.repeat(cell, counts), names, state, most)
-
-    def limit(count: int) -> None:
-        if count > most:
-            raise TooLarge(f"its table would take over {most:,} entries to compute")
+        return _at_cells(body, entries, np.repeat(cell, counts), cells)
 
     def fix(node: Expr) -> Expr:
         if node not in done:
@@ -126,15 +137,15 @@ def _fixed(
                 return take(node.source, fix(node.index))
             case Ref() | At() if isinstance(index := fix(node.index), Const):
                 at = full(index.values, len(rows)).astype(np.int64)
-                return (
-                    Const(state(node.name, at, cell)) if isinstance(node, Ref) else within(node.source, at, 1)
-                )
+                if isinstance(node, Ref):
+                    return Const(cells.value(node.name, at, cell))
+                return within(node.source, at, 1)
             case Reduce():
-                limit(node.counts[own].sum())
+                cells.limit(node.counts[own].sum())
                 entries, starts = segments(node.starts, own)
                 return reduce(node.op, within(node.body, entries, np.diff(starts)), starts)
             case Scatter():
-                limit(len(own) * node.rows)
+                cells.limit(len(own) * node.rows)
                 entries = np.tile(np.arange(node.rows), len(own))
                 lands = apply("eq", within(node.target, entries, node.rows), np.repeat(own, node.rows))
                 body = gate(lands, within(node.body, entries, node.rows))

@@ -65,7 +65,9 @@ def greedy_order(
     """
     n = len(sizes)
     neighbours = [[0][:0] for _ in range(n)]  # typed empty lists; removed variables are dropped lazily
-    degree, version, removed = [0] * n, [0] * n, [False] * n
+    degree = [0] * n
+    version = [0] * n  # of each score, so that the heap's outdated ones are passed over
+    removed = [False] * n
     edges = {-1}
 
     def link(a: int, b: int) -> None:
@@ -90,7 +92,8 @@ def greedy_order(
                 continue
             scored_at[v] = len(order)
             version[v] += 1
-            fill, entries = 0.0, math.inf
+            fill = 0.0
+            entries = math.inf
             if degree[v] <= MAX_NEIGHBOURS:
                 around = [a for a in neighbours[v] if not removed[a]]
                 neighbours[v] = around

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,20 +10,19 @@ from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.display.names import named
 from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import State
-from bayes_pp.expr.nodes import Whole
 from bayes_pp.graph.factors import Graph, Term, Variable
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.labels import element_names
 from bayes_pp.graph.points import random_point
+from bayes_pp.graph.priors import is_custom
+from bayes_pp.posterior.modes.possible import NoStart, repaired
 
-from .paths import STRETCHES, Path, diverges, diverges_with_descendants, is_custom, toward_end
+from .paths import STRETCHES, Path, diverges, diverges_with_descendants, is_opaque, toward_end
 from .ridges import find_ridge
 from .scales import DECADES, ScaleMarginal
 from .spikes import spike_findings
 
-# Near zero first: there no link function is saturated, whatever the units of the covariates.
-START_SPREADS = (1e-9, 1e-2, 1.0, 3.0)
-TRIES_PER_SPREAD = 5
+NEAR_ZERO = 1e-9
 WORK_PER_VARIABLE = 1e7  # numbers computed at each stage, over the elements that are moved one by one
 LEAST_ELEMENTS = 16
 MOST_ELEMENTS = 300
@@ -31,19 +31,16 @@ MOST_PAIRS = 45
 type Test = Callable[[Graph, State, list[Variable]], Iterator[Finding]]
 
 
-def improper_findings(graph: Graph, states: Iterable[State] = (), spikes: bool = True) -> list[Finding]:
+def improper_findings(graph: Graph, spikes: bool = True) -> list[Finding]:
     """Where the posterior of a model's graph has infinite mass.
 
-    Args:
-        states: states of the model, as {free variable: flat array}, such as a few posterior draws. They are
-            needed only if no possible state is found by trial.
-        spikes: whether to add warnings for the spikes that tied or exactly fitted data cause.
+    With `spikes`, there are also warnings for the spikes that tied or exactly fitted data cause.
     """
     suspects = [v for v in graph.variables.values() if _is_suspect(graph, v)]
     if not (suspects or spikes):
         return []
     with np.errstate(all="ignore"):
-        state = _possible_state(graph, states)
+        state = _possible_state(graph)
         if state is None:
             return []
         findings: list[Finding] = []
@@ -69,29 +66,25 @@ def _is_flat(graph: Graph, variable: Variable) -> bool:
 
 def _may_inflate(graph: Graph, term: Term) -> bool:
     """Whether a Potential's term has no known upper bound. Code that we cannot read is a likelihood."""
-    opaque = any(isinstance(node, Whole) and not node.function.smooth for node in term.expr.walk())
-    return graph.factors[term.origin].role == "potential" and term.weighted.bounds[1] == np.inf and not opaque
+    in_potential = graph.factors[term.origin].role == "potential"
+    return in_potential and term.weighted.bounds[1] == np.inf and not is_opaque(term.expr)
 
 
-def _possible_state(graph: Graph, states: Iterable[State]) -> State | None:
+def _possible_state(graph: Graph) -> State | None:
+    """Unbounded variables start near zero, where no link function is saturated, whatever the units.
+
+    The others are scattered, since a state with special values would stand for no volume.
+    """
     rng = np.random.default_rng(0)
+    state = {
+        name: random_point(v, rng, NEAR_ZERO if v.ranges_over(-np.inf, np.inf) else 1.0)
+        for name, v in graph.variables.items()
+    }
     initial = {name: v.initial for name, v in graph.variables.items() if v.initial is not None}
-
-    def point(variable: Variable, spread: float) -> np.ndarray:
-        unbounded = variable.ranges_over(-np.inf, np.inf)
-        return random_point(variable, rng, spread if unbounded else max(spread, 1.0))
-
-    def trials() -> Iterator[State]:
-        for spread, _ in itertools.product(START_SPREADS, range(TRIES_PER_SPREAD)):
-            state = {name: point(v, spread) for name, v in graph.variables.items()}
-            yield state
-            yield state | {
-                name: np.sort(state[name]) for name, v in graph.variables.items() if v.space == "real"
-            }
-            yield state | initial
-        yield from states
-
-    return next((state for state in trials() if np.isfinite(graph.log_density(state))), None)
+    for fixed in ({}, initial):
+        with suppress(NoStart):
+            return repaired(graph, state, fixed, rng)
+    return None
 
 
 def _error(names: Iterable[str], cause: str, advice: str = "") -> Finding:

@@ -1,7 +1,7 @@
 """Follow a path through the states of a model, and judge whether the mass along it dies away."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from bayes_pp.conjugacy.conditional import conditional
 from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.evaluate import Evaluator, State
+from bayes_pp.expr.nodes import Expr, Whole
 from bayes_pp.graph.charts import in_coordinates
-from bayes_pp.graph.factors import Factor, Graph, Term, Variable, pointwise_log_density
+from bayes_pp.graph.factors import Graph, Term, Variable, pointwise_log_density
 from bayes_pp.graph.laws import LAWS
+from bayes_pp.graph.priors import frozen_prior, is_custom
 
 # From about 1e4 to 1e64. Powers of two, so that a product of which one factor grows as another shrinks is
 # exactly unchanged. Several lie below 1e16, where a probability can still be told from 1.
@@ -113,9 +115,9 @@ def _holds(rise: np.ndarray, error: np.ndarray) -> bool:
     return bool(holds[after_last_fall:].sum() >= STAGES_OF_PROOF)
 
 
-def is_custom(factor: Factor) -> bool:
-    """Whether the user wrote its density, which then need not integrate to one."""
-    return "custom" in factor.law.lower()
+def is_opaque(expr: Expr) -> bool:
+    """Whether it runs code that we cannot read, which may be slow or fail far from the posterior."""
+    return any(isinstance(node, Whole) and not node.function.smooth for node in expr.walk())
 
 
 def _from_prior(graph: Graph, name: str, staged: State, stages: int) -> np.ndarray | None:
@@ -125,24 +127,20 @@ def _from_prior(graph: Graph, name: str, staged: State, stages: int) -> np.ndarr
     if variable.discrete or is_custom(factor) or (factor.law in LAWS and not factor.normalised):
         return None
     states = [{k: x[stage] if x.ndim > 1 else x for k, x in staged.items()} for stage in range(stages)]
-    law = LAWS.get(factor.law)
-    if law is not None and law.scipy is not None and not law.event_ndim:
-        return np.stack([_by_scipy(variable, factor, state) for state in states])
+    priors = [frozen_prior(factor, state) for state in states]
+    if priors[0] is not None:
+        return np.stack([_by_scipy(prior, variable.size) for prior in priors])
     try:
         return _by_conditional(graph, variable, states)
     except Declined:
         return None
 
 
-def _by_scipy(variable: Variable, factor: Factor, state: State) -> np.ndarray:
-    value = Evaluator(state)
-    parameters = [value(t.broadcast_to(variable.shape).expr) for t in factor.parameters.values()]
-    frozen = LAWS[factor.law].scipy
-    assert frozen is not None
+def _by_scipy(prior: Any, size: int) -> np.ndarray:
     try:
-        return frozen(*parameters).rvs(variable.size, random_state=0)
+        return prior.rvs(size, random_state=0)
     except ValueError:  # SciPy refuses a parameter that has underflowed or overflowed
-        return np.full(variable.size, np.nan)
+        return np.full(size, np.nan)
 
 
 def _by_conditional(graph: Graph, variable: Variable, states: list[dict[str, np.ndarray]]) -> np.ndarray:

@@ -6,18 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.conjugacy.conditionals.base import spans_of
-from bayes_pp.expr.algebra import ZERO, add, lift
-from bayes_pp.expr.cost import batches, cost_of
-from bayes_pp.expr.derivatives import gradient
+from bayes_pp.expr.algebra import ZERO, lift
 from bayes_pp.expr.evaluate import Evaluator, State
-from bayes_pp.expr.nodes import Const, Expr
-from bayes_pp.expr.operations import NoDerivative
+from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import substitution
 from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.priors import LOCATIONS
+from bayes_pp.posterior.modes.target import Differentiable
 
 from .paths import Path, diverges
 
-LOCATIONS = ("mu", "location")  # the parameters that shift a law over the whole line
 MOST_COEFFICIENTS = 1_000  # their curvature is a dense matrix
 FIRST_WIDTH = 1e-4
 WIDTH_ROUNDS = 8
@@ -46,30 +44,17 @@ class _Slice:
         self.spans = spans_of(tuple(variables))
         self.start = np.concatenate([state[v.name] for v in variables])
         self.graph = graph.substituted(_others(graph, state, set(self.spans)))
-        unknowns = [v.unknown for v in variables]
-        by_term = [
-            gradient(t.expr, Const(t.weight), t.rows, unknowns) for t in self.graph.touching(self.spans)
-        ]
-        self._gradient = {name: add(*[part[name] for part in by_term]) for name in self.spans}
-        self._cost = cost_of(self._gradient.values())
+        self._density = Differentiable(self.graph.touching(self.spans), variables)
 
     def state(self, points: np.ndarray) -> dict[str, np.ndarray]:
         return {name: points[..., span] for name, span in self.spans.items()}
-
-    def slopes(self, points: np.ndarray) -> np.ndarray:
-        result = np.empty(points.shape)
-        for rows in batches(len(points), self._cost):
-            value = Evaluator(self.state(points[rows]))
-            for name, span in self.spans.items():
-                result[rows, span] = value(self._gradient[name])
-        return result
 
     def curvature(self, x: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and in row i its fall over one width of element i; both in units of the widths.
 
         However long the widths are, each row is orthogonal to every direction that changes nothing.
         """
-        slopes = self.slopes(np.vstack([x, x + np.diag(widths)])) * widths
+        slopes = self._density(np.vstack([x, x + np.diag(widths)]))[1] * widths
         return slopes[0], slopes[0] - slopes[1:]
 
     def diverges(self, x: np.ndarray, direction: np.ndarray) -> bool:
@@ -83,10 +68,7 @@ def find_ridge(graph: Graph, state: State, variables: Sequence[Variable], maximi
     """Look for a direction without curvature: at the state, or else where Newton's method leads from it."""
     if not 1 < sum(v.size for v in variables) <= MOST_COEFFICIENTS:
         return None
-    try:
-        surface = _Slice(graph, state, variables)
-    except NoDerivative:
-        return None
+    surface = _Slice(graph, state, variables)
     widths = _widths(surface)
     ridge = _ridge_at(surface, surface.start, widths)
     if ridge is None and maximise:
