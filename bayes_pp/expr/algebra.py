@@ -119,6 +119,8 @@ def power(base: Expr, exponent: float) -> Expr:
     inner, k = split_power(base)
     if k != 1 and (inner.bounds[0] >= 0 or (whole_number and k.is_integer())):
         return power(inner, k * exponent)
+    if k * exponent == 1 and k % 2 == 0:
+        return apply("abs", inner)
     if is_op(base, "exp"):
         return exp(exponent * base.children[0])
     if exponent == -1 and is_number(summands(base)[0], 1) and is_op(odds := base - 1, "exp"):

@@ -1,6 +1,8 @@
 """Put the model's dimensions and coordinates on elements and draws, and match labelled input to them."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -12,6 +14,7 @@ from arviz_base import make_attrs
 from .factors import Graph
 
 MOST_LABELS_SHOWN = 5
+SAMPLE_DIMS = ("chain", "draw")
 
 
 class Labelled(Protocol):
@@ -25,24 +28,39 @@ class Labelled(Protocol):
 
 
 def draws_tree(
-    graph: Graph, draws: Mapping[str, np.ndarray], attrs: Mapping[str, Any] | None = None
+    graph: Graph,
+    draws: Mapping[str, np.ndarray],
+    attrs: Mapping[str, Any] | None = None,
+    statistics: Mapping[str, np.ndarray] | None = None,
 ) -> xr.DataTree:
     """Arrays shaped (chain, draw, ...), with the model's data, in the groups that `pm.sample` gives."""
-    groups = {
-        "posterior": _dataset(graph, draws, ("chain", "draw")).assign_attrs(attrs or {}),
-        "observed_data": _dataset(graph, _copies(graph.observed_data), ()),
-        "constant_data": _dataset(graph, _copies(graph.constant_data), ()),
-    }
-    return xr.DataTree(
-        children={name: xr.DataTree(group) for name, group in groups.items() if group.variables}
-    )
+    usual = _library_attrs() | {"created_at": datetime.now(UTC).isoformat()}
+
+    def group(
+        arrays: Mapping[str, np.ndarray], leading: tuple[str, ...], own: Mapping[str, Any]
+    ) -> xr.DataTree:
+        return xr.DataTree(_dataset(graph, arrays, leading, {**usual, "sample_dims": list(leading), **own}))
+
+    groups = {"posterior": group(draws, SAMPLE_DIMS, attrs or {})}
+    if statistics:
+        groups["sample_stats"] = group(statistics, SAMPLE_DIMS, {})
+    for name, data in (("observed_data", graph.observed_data), ("constant_data", graph.constant_data)):
+        if data:
+            groups[name] = group({key: np.array(values) for key, values in data.items()}, (), {})
+    tree = xr.DataTree()
+    tree.children = groups  # the constructor would copy each group
+    return tree
 
 
-def _copies(data: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: np.array(values) for name, values in data.items()}
+@cache
+def _library_attrs() -> dict[str, Any]:
+    """Looking up the versions takes longer than a small run."""
+    return dict(make_attrs(inference_library=import_module("bayes_pp")))
 
 
-def _dataset(graph: Graph, arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
+def _dataset(
+    graph: Graph, arrays: Mapping[str, np.ndarray], leading: tuple[str, ...], attrs: Mapping[str, Any]
+) -> xr.Dataset:
     variables = {}
     coords: dict[Hashable, pd.Index] = {}
     for name, array in arrays.items():
@@ -51,7 +69,6 @@ def _dataset(graph: Graph, arrays: Mapping[str, np.ndarray], leading: tuple[str,
         variables[name] = xr.Variable([axis.name for axis in axes], array, fastpath=True)
         # A variable that has the name of an axis takes the place of its labels, as it does in PyMC.
         coords |= {axis.name: axis for axis in axes if axis.name not in arrays}
-    attrs = make_attrs(inference_library=import_module("bayes_pp"), sample_dims=leading)
     return xr.Dataset(variables, coords, attrs)
 
 

@@ -2,15 +2,14 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
 from bayes_pp.bridge.reading.read import read_model
-from bayes_pp.bridge.snapshot import Snapshot
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import draws_tree
 from bayes_pp.sampler.planning.plan import Plan
@@ -22,7 +21,6 @@ from .sampler import Sampler
 REMEMBERED_MODELS = 4
 
 _log = logging.getLogger("bayes_pp")
-_remembered: deque[tuple[Snapshot, bool, Sampler]] = deque(maxlen=REMEMBERED_MODELS)
 
 
 def gibbs(
@@ -57,7 +55,6 @@ def gibbs(
     began = time.perf_counter()
     run = sampler.sample(list(sampler.graph.outputs if names is None else names), options)
     attrs = {
-        "inference_library": "bayes_pp",
         "tuning_steps": run.tuned,
         "passes_per_sweep": run.passes,
         "sampling_time": time.perf_counter() - began,
@@ -78,13 +75,7 @@ def gibbs(
         for complaint in found:
             _log.warning(complaint)
         attrs["convergence_warnings"] = " ".join(found)
-    tree = draws_tree(sampler.graph, run.draws, attrs)
-    leading = ("chain", "draw")
-    statistics = {name: (leading, values) for name, values in run.statistics.items()}
-    tree["sample_stats"] = xr.Dataset(
-        statistics, {dim: tree["posterior"][dim] for dim in leading if dim in tree["posterior"].coords}
-    )
-    return tree
+    return draws_tree(sampler.graph, run.draws, attrs, run.statistics)
 
 
 def gibbs_plan(model: pm.Model | None = None, *, collapse: bool = True) -> Plan:
@@ -113,10 +104,9 @@ def remembered_graph(model: pm.Model) -> Graph:
 
 def _sampler_for(model: pm.Model | None, collapse: bool) -> Sampler:
     """The one that an earlier call made, if the model and its data are unchanged."""
-    model = pm.modelcontext(model) if model is None else model
-    for snapshot, collapsing, sampler in tuple(_remembered):
-        if collapsing == collapse and snapshot.matches(model):
-            return sampler
-    sampler = Sampler(read_model(model), collapse)
-    _remembered.appendleft((Snapshot(model), collapse, sampler))
-    return sampler
+    return _sampler_of(read_model(pm.modelcontext(model) if model is None else model), collapse)
+
+
+@lru_cache(maxsize=REMEMBERED_MODELS)
+def _sampler_of(graph: Graph, collapse: bool) -> Sampler:
+    return Sampler(graph, collapse)
