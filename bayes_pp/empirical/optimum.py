@@ -62,7 +62,9 @@ class Optimiser:
             for axis in self._axes_to_scan(best.points[0]):
                 scan = self.profile(best, axis, SCAN_OFFSETS)
                 if scan.log_densities.max() > best.log_densities[0] + SCAN_GAIN:
-                    best = self._refined(scan._replace(roots=round_roots(scan.points, 0.1)))
+                    best = self._refined(
+                        Modes(scan.points, scan.log_densities, round_roots(scan.points, 0.1))
+                    )
         return best
 
     def profile(self, best: Modes, axis: int, offsets: np.ndarray, tolerance: float = 1e-6) -> Modes:

@@ -68,7 +68,7 @@ def _domain(name: Hashable, listed: Sequence[Any] | None, in_table: Sequence[Any
 def _read(name: Hashable, table: Any, parents: list[Hashable], nodes: Mapping[Any, Any]) -> _WrittenTable:
     if table is None:
         return _WrittenTable(parents, None, None)
-    if hasattr(table, "dims"):
+    if hasattr(type(table), "dims"):  # a DataArray, told without importing xarray
         return _read_data_array(name, table, parents, nodes)
     if isinstance(table, pd.DataFrame) and name in table.columns and len(set(table) - set(nodes)) == 1:
         *keys, values = sorted(table.columns, key=lambda column: column not in nodes)
