@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.conjugacy.statistics import decompose
-from bayes_pp.expr.algebra import apply, is_op, log
+from bayes_pp.expr.algebra import add, apply, is_op, log, summands
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import substitution
 from bayes_pp.graph.factors import Graph, Term, Variable, new_variable, terms_of, user_name
@@ -19,6 +19,7 @@ from .quadrature.rules import MOST_DIMENSIONS
 from .splitting import Substitution, in_single_elements
 
 SUFFIX = "\0wall"
+MOST_WALLS = 4  # each one that crosses another leaves a kink
 
 
 class _Wall(NamedTuple):
@@ -42,22 +43,20 @@ class _Wall(NamedTuple):
 
 def without_walls(graph: Graph, names: Collection[str]) -> Substitution | None:
     """The same posterior and evidence in variables that no inequality links; None if none did."""
-    walls = [
-        term for term in graph.touching(names) if _slack(term) is not None and term.rows < MOST_DIMENSIONS
-    ]
+    walls = [term for term in graph.touching(names) if _is_wall(term)]
     linked = frozenset().union(*[term.expr.variables for term in walls])
     movable = [v for v in graph.variables.values() if v.name in linked and v.space == "real"]
     if not movable or any(v.size > MOST_DIMENSIONS for v in movable):
         return None
     graph, values = in_single_elements(graph, [v for v in movable if v.size > 1])
     origins = set(map(user_name, linked))
-    moved = False
-    while (found := _next_wall(graph, origins)) is not None:
+    moves = 0
+    while moves < MOST_WALLS and (found := _next_wall(graph, origins)) is not None:
         graph, value = _from_the_wall(graph, *found)
         write = substitution(value)
         values = {**value, **{name: write(expr) for name, expr in values.items()}}
-        moved = True
-    return Substitution(graph, values) if moved else None
+        moves += 1
+    return Substitution(graph, values) if moves else None
 
 
 def _slack(term: Term) -> Expr | None:
@@ -70,14 +69,22 @@ def _slack(term: Term) -> Expr | None:
     if not (is_op(comparison, "lt") or is_op(comparison, "le")):
         return None
     small, large = comparison.children
-    return small - large if negated else large - small
+    slack = small - large if negated else large - small
+    # Rows that differ only in their data, as in a ≤ y, are all implied by the tightest.
+    data, *others = summands(slack)
+    return add(data.values.min(), *others) if isinstance(data, Const) and add(*others).size == 1 else slack
+
+
+def _is_wall(term: Term) -> bool:
+    """An ordering of the most elements that a grid can take has one row fewer than that."""
+    return (slack := _slack(term)) is not None and slack.size < MOST_DIMENSIONS
 
 
 def _next_wall(graph: Graph, origins: Collection[str]) -> tuple[Expr, _Wall] | None:
     """The slack of some requirement, and the best way to read it as a limit on one variable."""
     for term in graph.terms:
         ours = all(user_name(name) in origins for name in term.expr.variables)
-        if not ours or term.rows > 1 or (slack := _slack(term)) is None:
+        if not ours or (slack := _slack(term)) is None or slack.size > 1:
             continue
         read = [v for v in graph.variables.values() if v.name in slack.variables and not v.discrete]
         walls = [wall for v in reversed(read) if (wall := _as_wall(slack, v))] if len(read) > 1 else []
@@ -87,7 +94,7 @@ def _next_wall(graph: Graph, origins: Collection[str]) -> tuple[Expr, _Wall] | N
 
 
 def _as_wall(slack: Expr, variable: Variable) -> _Wall | None:
-    if variable.size > 1 or variable.space != "real" or variable.name.endswith(SUFFIX):
+    if variable.size > 1 or variable.space != "real":
         return None
     form = decompose(slack, 1, frozenset([variable.name]))
     if form is None or not form.affine or len(form.parts) != 1:

@@ -168,10 +168,10 @@ class Joint:
     def _outer_function(self, tensor: Tensor) -> Marginal:
         if (outer := Outer.of(tensor.expr)) is None:
             raise Declined("it has a jump or a kink that several variables decide")
-        read = [self._variables[name] for name in tensor.expr.variables]
-        if all(v.discrete for v in read) and any(v.states == np.inf for v in read):
-            raise Declined("it may need values of a count beyond those that were summed")
         inner = self._function(Tensor(outer.inner, tensor.shape if outer.inner.size > 1 else ()))
+        read = [self._variables[name] for name in tensor.expr.variables]
+        if isinstance(inner, Tabulated) and any(v.discrete and v.states == np.inf for v in read):
+            raise Declined("it may need values of a count beyond those that were summed")
         return transformed(inner.select(np.arange(tensor.size).reshape(tensor.shape) % inner.size), outer)
 
     def _function_of_pieces(self, tensor: Tensor) -> Marginal:

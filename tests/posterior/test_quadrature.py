@@ -328,3 +328,18 @@ def test_effects_that_sum_to_zero_on_a_large_scale():
         )
 
     Brute(density, np.linspace(0, 1500, 3001)).assert_axis(bp.exact(model)["x"][0], 0)
+
+
+def test_a_change_point_in_continuous_time():
+    rng, years = np.random.default_rng(0), np.arange(40)
+    y = np.append(rng.poisson(3, 20), rng.poisson(1.5, 20))
+    with pm.Model() as model:
+        when, rate = pm.Uniform("when", 0, 39), pm.Exponential("rate", 1, shape=2)
+        pm.Poisson("y", pm.math.switch(when > years, rate[0], rate[1]), observed=y)
+    k, early = years[1:], y.cumsum()[:-1]
+    late = y.sum() - early
+    logs = special.gammaln([1 + early, 1 + late]).sum(axis=0)
+    chances = special.softmax(logs - (1 + early) * np.log(1 + k) - (1 + late) * np.log(41 - k))
+    np.testing.assert_allclose(
+        bp.exact(model)["when"].cdf(k - 0.5), chances.cumsum() - chances / 2, atol=5e-5
+    )

@@ -18,7 +18,7 @@ from .spline import Spline
 
 TOLERANCE = 5e-5  # in probability
 FIRST_PIECES = 16  # to a step of the grid
-ENOUGH_PER_LINE = 50_000  # pieces at first, however fine the grid
+ENOUGH_PER_LINE = 20_000  # pieces at first, however fine the grid
 MOST_PIECES_IN_ALL = 12_000_000
 MOST_PIECES_SORTED = 400_000  # to choose the knots
 FIRST_KNOTS = 201

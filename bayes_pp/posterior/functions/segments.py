@@ -10,7 +10,7 @@ from scipy.optimize.elementwise import find_minimum
 
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.posterior.marginals.base import Marginal
-from bayes_pp.posterior.marginals.roots import floats_at, ranks_of
+from bayes_pp.posterior.marginals.roots import changes
 
 from .outer import Outer
 
@@ -117,24 +117,11 @@ class _Ranges:
 
 
 def _breaks(outer: Outer, ranges: _Ranges) -> tuple[np.ndarray, np.ndarray]:
-    """The elements and first floats of new branches. A cell whose ends differ is halved to the last bit."""
-    points = ranks_of(ranges.points())
-    element = np.repeat(ranges.element, points.shape[1] - 1)
-    low, high = points[:, :-1].ravel(), points[:, 1:].ravel()
-    most = min(MOST_PER_ELEMENT * len(ranges.element), MOST_IN_ALL)
-    while True:
-        before, after = outer.branches(floats_at(np.stack([low, high])), element)
-        differ = (before != after).any(axis=-1)
-        element, low, high = element[differ], low[differ], high[differ]
-        if len(element) > most:
-            raise Declined("it has too many jumps")
-        wide = high > low + 1
-        if not wide.any():
-            return element, floats_at(high)
-        middle = low[wide] // 2 + high[wide] // 2 + (low[wide] % 2) * (high[wide] % 2)
-        element = np.concatenate([element[~wide], element[wide], element[wide]])
-        low = np.concatenate([low[~wide], low[wide], middle])
-        high = np.concatenate([high[~wide], middle, high[wide]])
+    """The elements and the first floats of new branches, given one range for each element."""
+    found = changes(outer.branches, ranges.points(), min(MOST_PER_ELEMENT * len(ranges.element), MOST_IN_ALL))
+    if found is None:
+        raise Declined("it has too many jumps")
+    return found
 
 
 def _turning_points(outer: Outer, ranges: _Ranges) -> tuple[np.ndarray, np.ndarray]:

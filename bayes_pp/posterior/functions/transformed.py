@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from bayes_pp.conjugacy.elements import Moments
+from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.rows import segments as entries_of
 from bayes_pp.posterior.marginals.base import Marginal
 from bayes_pp.posterior.marginals.composed import quantiles_between
@@ -31,6 +32,8 @@ def transformed(inner: Marginal, outer: Outer) -> Marginal:
         return Tabulated.of_atoms(inner.shape, values, inner.chances, inner.error)
     segments = Segments.of(inner, outer)
     if not segments.level.all():
+        if inner.discrete:
+            raise Declined("it takes too many values")
         return Transformed(inner, outer, segments)
     place = segments.element, np.arange(len(segments.element)) - segments.starts[segments.element]
     values = np.repeat(segments.first[segments.starts[:-1], None], place[1].max() + 1, axis=1)

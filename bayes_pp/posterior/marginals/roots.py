@@ -125,28 +125,51 @@ def least_float(holds: Indexed, low: np.ndarray, high: np.ndarray) -> np.ndarray
 
     It bisects the floats in their order, and so lands on a jump exactly.
     """
-    below = ranks_of(low) - 1
-    above = ranks_of(high) + 1
+    below = _ranks_of(low) - 1
+    above = _ranks_of(high) + 1
     sections = int(np.clip(VALUES_PER_CALL // max(len(low), 1), 2, MOST_SECTIONS))
     while (unsolved := np.flatnonzero(above > below + 1)).size:
         first, last = below[unsolved, None], above[unsolved, None]
         # Their difference can overflow 64 bits. The sum wraps round to the right value.
         step = np.maximum(last // sections - first // sections, 1)
         inner = np.minimum(first + step * np.arange(1, sections), last - 1)
-        reached = holds(floats_at(inner).ravel(), np.repeat(unsolved, sections - 1)).reshape(inner.shape)
+        reached = holds(_floats_at(inner).ravel(), np.repeat(unsolved, sections - 1)).reshape(inner.shape)
         count = np.where(reached.any(axis=1), reached.argmax(axis=1), sections - 1)
         ends = np.hstack([first, inner, last])
         below[unsolved] = ends[np.arange(len(ends)), count]
         above[unsolved] = ends[np.arange(len(ends)), count + 1]
-    return floats_at(above)
+    return _floats_at(above)
 
 
-def ranks_of(x: np.ndarray) -> np.ndarray:
+def changes(branches: Indexed, points: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Every float at which a step function changes between some points, with the row of those points.
+
+    The function has its values along a last axis. A cell whose ends differ is halved down to the last bit.
+    The result is None if there are over `most` changes.
+    """
+    ranks = _ranks_of(points)
+    row = np.repeat(np.arange(len(points)), points.shape[1] - 1)
+    low, high = ranks[:, :-1].ravel(), ranks[:, 1:].ravel()
+    while True:
+        differ = (branches(_floats_at(low), row) != branches(_floats_at(high), row)).any(axis=-1)
+        row, low, high = row[differ], low[differ], high[differ]
+        if len(row) > most:
+            return None
+        wide = high > low + 1
+        if not wide.any():
+            return row, _floats_at(high)
+        middle = low[wide] // 2 + high[wide] // 2 + (low[wide] % 2) * (high[wide] % 2)  # the sum may overflow
+        row = np.concatenate([row[~wide], row[wide], row[wide]])
+        low = np.concatenate([low[~wide], low[wide], middle])
+        high = np.concatenate([high[~wide], middle, high[wide]])
+
+
+def _ranks_of(x: np.ndarray) -> np.ndarray:
     """Whole numbers that count the floats in their order."""
     magnitude = np.abs(np.asarray(x, dtype=float)).view(np.int64)
     return np.where(x < 0, -magnitude, magnitude)
 
 
-def floats_at(ranks: np.ndarray) -> np.ndarray:
+def _floats_at(ranks: np.ndarray) -> np.ndarray:
     magnitude = np.abs(ranks).view(float)
     return np.where(ranks < 0, -magnitude, magnitude)

@@ -93,7 +93,14 @@ class Grid:
             t = warp(centres[:, axis])
             z = warp.inverse(np.linspace(t.min() - JUMP_REACH, t.max() + JUMP_REACH, JUMP_PLACES))
             jumps = jumps_along(self.surface, axis, self.origin[axis] + z)
+            if len(self.warps) == 1:
+                jumps = self._that_matter(jumps)
             self.warps[axis] = warp.closing_in_on(jumps - self.origin[axis])
+
+    def _that_matter(self, jumps: np.ndarray) -> np.ndarray:
+        """On a line, those with some density on either side."""
+        sides = np.stack([np.nextafter(jumps, -np.inf), jumps])
+        return jumps[(self.surface(sides[..., None]) > self.modes.log_densities[0] - LEAST_DEPTH).any(axis=0)]
 
     def place(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coordinates at values of t, and the log of the volume that a unit of t takes there."""

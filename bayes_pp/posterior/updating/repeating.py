@@ -80,7 +80,21 @@ def combined(earlier: Graph, batches: Sequence[Batch]) -> Graph:
         terms=_pooled([*earlier.terms, *[term for term in new.terms if term.origin in likelihoods]]),
         factors=factors,
         outputs={name: _output(name, batches, earlier) for name in earlier.outputs},
+        observed_data={
+            name: _joined([x, new.observed_data[name]], factors[name]) if name in likelihoods else x
+            for name, x in earlier.observed_data.items()
+        },
+        constant_data={
+            name: x
+            for name, x in earlier.constant_data.items()
+            if np.array_equal(x, new.constant_data[name])  # the others belong to one batch each
+        },
     )
+
+
+def _joined(parts: Sequence[np.ndarray], factor: Factor) -> np.ndarray:
+    assert factor.value is not None
+    return np.concatenate([np.ravel(part) for part in parts]).reshape(factor.value.shape)
 
 
 def _output(name: str, batches: Sequence[Batch], earlier: Graph) -> Tensor:
