@@ -24,6 +24,7 @@ INTERRUPTED = 130  # as a shell reports Ctrl-C
 GRAVEST_FIRST = (INTERRUPTED, WRONG, ERROR, INCONCLUSIVE, OK)
 STATUS = {"ok": OK, "disagrees": WRONG, "invalid": WRONG, "failed": ERROR, "inconclusive": INCONCLUSIVE}
 EPILOG = "Exit status: 0 ok, 1 a wrong sampler, claim or model, 2 an error, 3 inconclusive, 130 interrupted."
+PASSED_TO_REVIEW = ("fit", "time_limit", "random_seed")
 PASSED_TO_VERIFY = (
     "tolerance",
     "samplers",
@@ -68,15 +69,20 @@ def _parser() -> argparse.ArgumentParser:
         return own
 
     verify = command("verify", _verify, "judge a fit or the samplers on a file's model, and check its claims")
+    review = command("review", _review, "look for mistakes in a file's model itself")
     derive = command(
         "derive", _derive, "print the posterior and conditionals of a file's model, step by step"
     )
     demo = command("demo", _demo, "verify a coin, the spam network and Efron and Morris's 18 batters")
-    for own in (verify, derive):
+    for own in (verify, review, derive):
         own.add_argument("file", type=Path, metavar="FILE.py", help="a Python file that defines `model`")
-    for own in (verify, demo):
+    for own in (verify, review, demo):
         own.add_argument("--html", type=Path, metavar="PATH", help="save as one self-contained page")
+    for own in (verify, review):
+        own.add_argument("--seed", "--random-seed", dest="random_seed", type=int, metavar="N")
+        own.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each sampler (default 60)")
     _add_verify_options(verify)
+    review.add_argument("--fit", type=Path, metavar="DRAWS.nc", help="use these draws, and sample nothing")
     derive.add_argument("--latex", action="store_true", help="print LaTeX for pasting")
     return parser
 
@@ -91,16 +97,14 @@ def _add_verify_options(verify: argparse.ArgumentParser) -> None:
     add("--tune", type=int, metavar="N", help="for each chain (default: as in pm.sample)")
     add("--chains", type=int, metavar="N", help="default 4")
     add("--cores", type=int, metavar="N", help="threads for Gibbs and nutpie")
-    add("--time-limit", type=float, metavar="SECONDS", help="for each sampler (default 60)")
     add("--nuts-sampler", choices=["pymc", "nutpie"], help="default: as in pm.sample")
     add("--target-accept", type=float, metavar="P", help="for NUTS (default 0.8)")
-    add("--seed", "--random-seed", dest="random_seed", type=int, metavar="N")
 
 
 def _verify(options: argparse.Namespace) -> int:
     fits = options.fit or []
     _check_destinations([options.html, options.netcdf], sources=[options.file, *fits])
-    arguments = {name: value for name in PASSED_TO_VERIFY if (value := getattr(options, name)) is not None}
+    arguments = _given(options, PASSED_TO_VERIFY)
     if fits:
         arguments["fit"] = _named_fits(fits)
     statuses = []
@@ -127,6 +131,22 @@ def _verify(options: argparse.Namespace) -> int:
         if options.html:
             _save_page(options.html, {options.file.name: [*cards, _card(report)]})
     return min([*statuses, _status(report)], key=GRAVEST_FIRST.index)
+
+
+@interruptible()
+def _review(options: argparse.Namespace) -> int:
+    from bayes_pp.checks.review.review import review
+
+    fits = [options.fit] if options.fit else []
+    _check_destinations([options.html], sources=[options.file, *fits])
+    _require_files(fits)
+    result = review(_load(options.file)["model"], **_given(options, PASSED_TO_REVIEW))
+    print(result, flush=True)
+    if options.html:
+        _save_page(options.html, {options.file.name: [result.document().as_html()]})
+    if any(finding.severity != "note" for finding in result.findings):
+        return WRONG
+    return OK if result.ok else INCONCLUSIVE
 
 
 @interruptible()
@@ -160,11 +180,20 @@ def _demo(options: argparse.Namespace) -> int:
     return min(map(_status, reports.values()), key=GRAVEST_FIRST.index)
 
 
-def _named_fits(paths: list[Path]) -> dict[str, Path]:
-    """One file is "the fit"; several go by their names."""
+def _given(options: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    """Those of the options that were set, so that the function's own defaults hold for the rest."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def _require_files(paths: Sequence[Path]) -> None:
     for path in paths:
         if not path.is_file():
             raise ValueError(f"there is no file {path}")
+
+
+def _named_fits(paths: list[Path]) -> dict[str, Path]:
+    """One file is "the fit"; several go by their names."""
+    _require_files(paths)
     return {"fit": paths[0]} if len(paths) == 1 else {str(path): path for path in paths}
 
 
@@ -189,8 +218,7 @@ def _card(report: "Report") -> str:
 
 def _load(path: Path) -> dict[str, Any]:
     """Run the file as an import would, so that its `if __name__ == "__main__"` block stays out."""
-    if not path.is_file():
-        raise ValueError(f"there is no file {path}")
+    _require_files([path])
     sys.path.insert(0, str(path.resolve().parent))  # for the modules beside it
     try:
         defined = runpy.run_path(str(path), run_name="__bayes_pp_model__")

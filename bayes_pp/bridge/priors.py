@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 
-from .simulate import _seeded as seeded
+from .simulate import seeded
 
 
 def prior_draws(rv: Any, count: int) -> np.ndarray | None:

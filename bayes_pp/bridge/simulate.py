@@ -31,7 +31,7 @@ class CannotSimulate(ValueError):
     """Forward sampling would not draw from the joint law that the model's density defines."""
 
 
-def _seeded(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., list[np.ndarray]]:
+def seeded(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., list[np.ndarray]]:
     """`f(rng, *inputs)`, whose randomness comes from `rng` and not from the model's own generators."""
     outputs = lowered(outputs)
     own = [v for v in graph_inputs(outputs) if isinstance(v.type, RandomType)]
@@ -46,7 +46,7 @@ class Simulator:
     def __init__(self, model: pm.Model) -> None:
         self._free = list(model.free_RVs)
         self._observed = list(model.observed_RVs)
-        self._joint = _seeded([], self._free + self._observed)
+        self._joint = seeded([], self._free + self._observed)
         self._given_parameters: Callable[..., list[np.ndarray]] | None = None
 
     def joint(self, rng: np.random.Generator) -> tuple[Point, Point]:
@@ -60,7 +60,7 @@ class Simulator:
         if self._given_parameters is None:
             inputs = [as_plain(rv).type() for rv in self._free]
             values = {rv: like(rv, tensor) for rv, tensor in zip(self._free, inputs, strict=True)}
-            self._given_parameters = _seeded(
+            self._given_parameters = seeded(
                 inputs, replace_rvs_by_values(self._observed, rvs_to_values=values)
             )
         arguments = [np.asarray(parameters[rv.name], dtype=rv.dtype) for rv in self._free]
@@ -124,7 +124,7 @@ def require_simulable(model: pm.Model) -> None:
 def _name_the_improper(model: pm.Model, rng: np.random.Generator) -> None:
     for rv in [rv for rv in model.named_vars.values() if rv in model.basic_RVs]:  # parents come first
         try:
-            _seeded([], [rv])(rng)
+            seeded([], [rv])(rng)
         except NotImplementedError as error:
             raise CannotSimulate(
                 f"{rv.name!r} cannot be simulated: it is improper, or has no random method ({error})."
@@ -135,7 +135,7 @@ def _refuse_constraint(rv: Any, transform: Any, rng: np.random.Generator) -> Non
     outside = outside_transform(rv, transform)
     if outside is None:
         return
-    draw = _seeded([], [outside.any()])
+    draw = seeded([], [outside.any()])
     if any(draw(rng)[0] for _ in range(TRIAL_DRAWS)):
         raise CannotSimulate(
             f"The transform of {rv.name!r} constrains it, and PyMC's simulator ignores transforms, so it "

@@ -102,6 +102,17 @@ def test_an_interrupt(run):
     assert run("raise KeyboardInterrupt") == (130, "", "bayes-pp: interrupted\n")
 
 
+def test_review(run, tmp_path):
+    status, out, _ = run(COIN, command="review")
+    assert status == 0 and "No mistake was found" in out
+    source = (
+        "import pymc as pm\nwith pm.Model() as model:\n    pm.Normal('spare')\n"
+        "    pm.Normal('y', pm.Normal('a'), observed=[0.3, -0.1])"
+    )
+    status, out, _ = run(source, "--html", tmp_path / "r.html", command="review")
+    assert status == 1 and "unused" in out and "spare" in (tmp_path / "r.html").read_text()
+
+
 def test_derive(run):
     status, out, _ = run(COIN, command="derive")
     assert status == 0 and "Beta(alpha=8, beta=4)" in out

@@ -9,8 +9,12 @@ import xarray as xr
 
 from bayes_pp.bridge.agreement import MOST_STATES, reading_mismatch
 from bayes_pp.bridge.bambi import as_pymc, centred_intercepts
+from bayes_pp.bridge.interrupts import stop_if_interrupted
 from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.compare.model_reference import ModelReference
+from bayes_pp.checks.errors import one_line
+from bayes_pp.checks.review.result import gravest_first
+from bayes_pp.checks.review.review import MOST_DRAWS, posterior_findings, structural_findings
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.progress import StatusLine
 from bayes_pp.graph.factors import Graph
@@ -18,7 +22,6 @@ from bayes_pp.graph.finding import Finding
 from bayes_pp.posterior.errors import ImproperPosterior
 from bayes_pp.posterior.exact import Posterior
 from bayes_pp.posterior.modes.survey import survey_modes
-from bayes_pp.posterior.propriety.findings import improper_findings
 
 from .report.about import About
 from .report.report import Report
@@ -71,7 +74,7 @@ class Verification(ABC):
         )
         self.graph = graph = reference.graph
         self._prepare(reference)
-        self.findings = improper_findings(graph, spikes=False)
+        self.findings = structural_findings(self.model, graph)
         if not self.improper and isinstance(reference.refusal, ImproperPosterior):
             self.findings += _seen_by_quadrature(reference.refusal, graph)
         if self.improper:
@@ -86,9 +89,9 @@ class Verification(ABC):
 
         status.stage("checking our reading of the model")
         self.misreading = self._find_misreading(graph)
-        if not self.misreading:
+        if not self.misreading and all(finding.severity != "error" for finding in self.findings):
             status.stage("reviewing the model")
-            self.findings = improper_findings(graph) + survey_modes(graph).findings()
+            self._review_posterior(graph)
 
     def report(self, interrupted: bool) -> Report:
         results = self._results(interrupted)
@@ -101,11 +104,30 @@ class Verification(ABC):
             method=None if self.exact is None else self.exact.method,
             notes=list(dict.fromkeys(notes)),
             interrupted=interrupted,
-            findings=tuple(self.findings),
+            findings=tuple(gravest_first(self.findings)),
             misreading=self.misreading,
             about=About.now(self.settings.seed, self.graph),
             exact=self.exact,
         )
+
+    def _review_posterior(self, graph: Graph) -> None:
+        draws = self._best_draws() if self.exact is None else self._exact_draws(MOST_DRAWS)
+        if draws is None:
+            self.findings += survey_modes(graph).findings()
+            self.notes.append("No run was good enough to review the model's priors against its posterior.")
+            return
+        try:
+            self.findings += posterior_findings(self.model, graph, draws)
+        except Exception as error:  # it yields only warnings and notes, so the verdicts stand without it
+            stop_if_interrupted()
+            self.notes.append(
+                f"The model's priors were not reviewed, because of a bug in bayes_pp ({one_line(error)}). "
+                "`bp.review(model)` shows the whole error."
+            )
+
+    def _exact_draws(self, count: int) -> xr.DataTree:
+        assert self.exact is not None
+        return self.exact.sample(count, self.settings.seed, var_names=list(self.exact))
 
     def _why_unjudged(self) -> str:
         return NO_POSTERIOR if self.improper else INTERRUPTED
@@ -114,7 +136,7 @@ class Verification(ABC):
         """Both sides' draws are tried, since each can reach states that the other's density rules out."""
         sources = self._all_draws()
         if self.exact is not None:
-            sources.append(self.exact.sample(MOST_STATES, self.settings.seed))
+            sources.append(self._exact_draws(MOST_STATES))
         if not sources:
             return ""
         samples = [some_states(draws, graph, MOST_STATES) for draws in sources]

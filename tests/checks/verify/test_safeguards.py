@@ -67,7 +67,7 @@ def test_a_model_that_pymc_refuses_gets_an_error_with_both_shapes(check):
         check(model)
 
 
-@pytest.mark.parametrize("name", ["chain", "draw"])
+@pytest.mark.parametrize("name", [pytest.param("chain", marks=pytest.mark.slow), "draw"])
 def test_names_that_xarray_reserves(name, tmp_path):
     with pm.Model(coords={"km/h": [30, 50]}) as model:
         pm.Normal(name, pm.Normal("speed", dims="km/h").sum())
@@ -90,6 +90,34 @@ def test_many_statements():
     report = bp.verify(model, samplers=["gibbs"], random_seed=1)
     # Each y is N(mu, 2), so mu has precision 1 + 500 / 2.
     assert report.draws["gibbs"].posterior["mu"].std() == pytest.approx(251**-0.5, rel=0.05)
+
+
+def test_right_draws_of_a_doubtful_model_are_ok_and_the_model_needs_a_look(tmp_path):
+    y = np.random.default_rng(0).normal(300, 20, 10)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a", 0, 1), 20, observed=y)
+    precision = 1 + len(y) / 400
+    draws = stats.norm(y.sum() / 400 / precision, precision**-0.5).rvs((4, 1000), random_state=1)
+    report = verify(model, fit={"a": draws})
+    assert report.ok and "the model needs a look" in repr(report).splitlines()[0]
+    assert ("prior-conflict", ("a",)) in [(found.code, found.variables) for found in report.findings]
+    report.save(tmp_path / "report.nc")
+    assert bp.load_report(tmp_path / "report.nc").findings == report.findings
+
+
+def test_a_bug_in_the_review_is_told_and_keeps_the_verdicts(monkeypatch):
+    monkeypatch.setattr("bayes_pp.checks.verify.verification.posterior_findings", lambda *arguments: 1 / 0)
+    report = verify(bp.coin_toss(7, 10), fit={"theta": stats.beta(8, 4).rvs((4, 1000), random_state=1)})
+    assert report.verdicts == {"fit": "agrees"} and "ZeroDivisionError" in report.notes[0]
+
+
+def test_an_error_in_the_model_is_not_ok_though_the_sampler_is_right():
+    x = np.linspace(0, 1, 10)
+    with pm.Model() as model:
+        pm.Potential("y", -((2 * x[:, None] - pm.Normal("b") * x) ** 2) / 2)
+    report = verify(model, samplers=["gibbs"])
+    assert report.verdicts == {"gibbs": "agrees"} and report.outcome == "invalid"
+    assert report.findings[0].code == "broadcast"
 
 
 @pytest.fixture(scope="module")

@@ -59,6 +59,7 @@ def test_the_coin_quietly_and_without_side_effects(capfd, caplog, recwarn):
     assert global_state(model) == before
     assert capfd.readouterr() == ("", "") and not caplog.records and not recwarn.list
     assert report.ok and report.verdicts == {"gibbs": "agrees", "nuts": "agrees", "metropolis": "agrees"}
+    assert report.findings == ()
     assert "nutpie" in report.results["nuts"].description
     for name, draws in report.draws.items():
         assert bp.compare(draws, {"theta": stats.beta(8, 4)}).ok

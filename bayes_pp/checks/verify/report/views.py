@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
+from bayes_pp.checks.review.result import finding_parts
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.checks.verify.modes import MISSED_MODE
 from bayes_pp.display import html, text
@@ -164,7 +165,7 @@ def _tone(report: "Report") -> Tone:
 def _warnings(report: "Report") -> Sequence[Part]:
     if report.misreading:
         return [Paragraph(f"{report.misreading} Please report this as a bug in bayes_pp.")]
-    return [Paragraph(str(found), label=f"{found.severity} ({found.code})") for found in report.findings]
+    return finding_parts(report.findings)
 
 
 def _verdicts(report: "Report") -> Sequence[Part]:
