@@ -1,16 +1,17 @@
 """The net itself is right and finds planted faults, and the library passes it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import bayes_pp as bp
-from net.__main__ import script
+from net.__main__ import records, script
 from net.brute_force import Unreliable, brute_force
 from net.cases import Case, build
 from net.density import Density, Simulator
 from net.judging import draw_faults, posterior_faults
-from net.trials import FIRST_RUN, confirm_density
+from net.trials import FIRST_RUN, FUNCTIONS, confirm_density
 
 
 def model_of(*statements):
@@ -94,3 +95,15 @@ def test_a_script_builds_the_model_whose_compiled_density_the_brute_force_has():
     namespace = {}
     exec(script(case, ""), namespace)
     confirm_density(namespace["model"], case.family.density, case.data, case.prior_draws)
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(20_000, 20_200, 10), pytest.param(range(5000), marks=pytest.mark.slow)]
+)
+def test_every_answer_is_right_and_few_are_declined(seeds):
+    results = pd.DataFrame(records(seeds, FUNCTIONS, patience=2, share=0.5))
+    assert results[results["outcome"] == "wrong"][["seed", "function", "detail"]].to_dict("records") == []
+    judged = results[results["outcome"].isin(["answered", "declined"])]
+    answered = (judged["outcome"] == "answered").groupby(judged["function"]).mean()
+    assert set(answered.index) == set(FUNCTIONS)
+    assert answered.min() > 0.5

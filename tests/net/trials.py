@@ -191,7 +191,12 @@ class Trial:
         split = max([1 + case.seed % (structure.rows - 1), *[row + 2 for row in structure.missing.values()]])
         if split >= structure.rows:
             return None
-        later = {name: case.values[name][split:] for name in [*structure.columns, *structure.observed]}
+        words = re.findall(r"\w+", " ".join(structure.statements))
+        later = {
+            name: case.values[name][split:]
+            for name in [*structure.columns, *structure.observed]
+            if name in words
+        }
         later = {
             f"{name}_observed" if name in structure.missing else name: rows for name, rows in later.items()
         }
