@@ -21,8 +21,8 @@ from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import draws_tree
 
 from .advice import advice_on_trial
-from .judges import AgainstEachOther, AgainstExact, Judges
 from .report.result import SamplerResult
+from .strategies import AgainstEachOther, AgainstExact, Strategy
 from .trial import Trial
 from .verification import Settings, Verification
 
@@ -96,7 +96,7 @@ class SamplingVerification(Verification):
         super().__init__(model, settings)
         sampling.check(self.model)
         self._sampling = sampling
-        self._judges: Judges | None = None
+        self._strategy: Strategy | None = None
         self._trials = [self._new_trial(name) for name in (*sampling.names, *sampling.steps)]
 
     def _new_trial(self, name: str) -> Trial:
@@ -115,24 +115,24 @@ class SamplingVerification(Verification):
         graph = reference.graph
         job = self._job(graph, status)
         if self.exact is None:
-            judges: Judges = AgainstEachOther(self._trials, graph, self.settings, status)
+            strategy: Strategy = AgainstEachOther(self._trials, graph, self.settings, status)
         else:
-            judges = AgainstExact(self._trials, graph, self.settings, status, self.exact)
-        self._judges = judges
+            strategy = AgainstExact(self._trials, graph, self.settings, status, self.exact)
+        self._strategy = strategy
 
         for trial in self._trials:
             if trial.name == "gibbs" and self.exact is None:
                 trial.first_sweeps *= 2  # the others are held against it, and it cannot be continued
-            if trial.name == "metropolis" and not self._sampling.chosen and judges.settled():
+            if trial.name == "metropolis" and not self._sampling.chosen and strategy.settled():
                 self._cut_short(trial, graph)
             if not trial.most_sweeps:
                 continue
             status.stage(trial.name, "compiling")
             trial.build(partial(self._sampler, trial.name, job))
-            judges.hear(trial)
-            if trial.excuse:
-                self.notes.append(trial.excuse)
-        self.notes += judges.conclude()
+            strategy.run(trial)
+            if trial.inapplicable:
+                self.notes.append(trial.inapplicable)
+        self.notes += strategy.conclude()
 
     def _cut_short(self, trial: Trial, graph: Graph) -> None:
         """Limit Metropolis to BRIEF_WORK, or to nothing if that could not give it a verdict."""
@@ -176,50 +176,47 @@ class SamplingVerification(Verification):
         return [trial.draws for trial in self._trials if trial.draws is not None]
 
     def _best_draws(self) -> xr.DataTree | None:
-        usable = [
-            trial for trial in self._trials if not (trial.error or trial.unsettled or trial.missed_mode)
-        ]
-        ranked = [
-            trial
-            for verdict in (Verdict.AGREES, Verdict.INCONCLUSIVE)
-            for trial in usable
-            if trial.verdict == verdict
-        ]
-        return ranked[0].draws if ranked else None
+        usable = [trial for trial in self._trials if trial.credible and not trial.chains_differ]
+        for verdict in (Verdict.AGREES, Verdict.INCONCLUSIVE):
+            for trial in usable:
+                if trial.verdict == verdict:
+                    return trial.draws
+        return None
 
     def _results(self, interrupted: bool) -> dict[str, SamplerResult]:
-        if interrupted and self._judges:
-            self._judges.break_off()
-        return {trial.name: self._result(trial, interrupted) for trial in self._trials if not trial.excuse}
+        if interrupted and self._strategy:
+            self._strategy.break_off()
+        return {
+            trial.name: self._result(trial, interrupted) for trial in self._trials if not trial.inapplicable
+        }
 
     def _result(self, trial: Trial, interrupted: bool) -> SamplerResult:
-        cut_short = interrupted or self.improper
-        if trial.error:
-            reason = trial.error
-        elif (
-            trial.is_brief
-            and trial.verdict == Verdict.INCONCLUSIVE
-            and not (interrupted or trial.missed_mode)
-        ):
-            reason = TOO_BRIEF if trial.most_sweeps else NOT_WORTH_RUNNING
-        elif trial.comparison:
-            reason = " ".join([trial.comparison.reason, *trial.remarks])
-        else:
-            reason = self._why_unjudged() if cut_short else "The time ran out before the first draw."
+        unfinished = (interrupted or self.improper) and trial.verdict == Verdict.INCONCLUSIVE
         advice = ""
-        if self.graph and not (cut_short and trial.verdict == Verdict.INCONCLUSIVE):
+        if self.graph and not unfinished:
             advice = advice_on_trial(trial, self.graph, self._sampling.target_accept)
         return SamplerResult(
             description=trial.sampler.description if trial.sampler else "",
             custom=trial.custom,
             verdict=trial.verdict,
-            reason=reason,
+            reason=self._reason(trial, unfinished),
             advice=advice,
             divergences=trial.run.divergences if trial.run else None,
             seconds=trial.seconds,
             comparison=None if trial.error else trial.comparison,
             draws=trial.draws,
         )
+
+    def _reason(self, trial: Trial, unfinished: bool) -> str:
+        if trial.error:
+            return trial.error
+        if unfinished and not trial.comparison:
+            return self._why_unjudged()
+        if trial.is_brief and trial.verdict == Verdict.INCONCLUSIVE and not (unfinished or trial.missed_mode):
+            return TOO_BRIEF if trial.most_sweeps else NOT_WORTH_RUNNING
+        if trial.comparison:
+            return " ".join([trial.comparison.reason, *trial.remarks])
+        return "The time ran out before the first draw."
 
 
 def _brief_sweeps(graph: Graph) -> float:

@@ -36,7 +36,7 @@ class Trial:
         most_sweeps: how long a chain may be made, whatever time is left.
         confirmed: whether a fresh run has borne out a rejection.
         missed_mode: whether the latest run never reached a heavy mode.
-        excuse: why the sampler does not apply to the model.
+        inapplicable: why the sampler does not apply to the model.
         seconds: spent on compiling and sampling.
         remarks: sentences for the report, about how the verdict came about.
     """
@@ -56,7 +56,7 @@ class Trial:
     confirmed: bool = False
     missed_mode: bool = False
     error: str = ""
-    excuse: str = ""
+    inapplicable: str = ""
     seconds: float = 0.0
     remarks: list[str] = field(default_factory=list)
 
@@ -86,7 +86,16 @@ class Trial:
             return False  # drifting off is a common way for a wrong step to fail
         if self.missed_mode and self.name != "metropolis":
             return False  # only a random walk is slow enough to be still on its way to a mode
-        return self.comparison.table["r_hat"].max() > UNSETTLED_R_HAT
+        return self.chains_differ
+
+    @property
+    def credible(self) -> bool:
+        """Whether its draws can bear on another sampler's verdict."""
+        return not (self.error or self.unsettled or self.missed_mode)
+
+    @property
+    def chains_differ(self) -> bool:
+        return self.comparison is not None and self.comparison.table["r_hat"].max() > UNSETTLED_R_HAT
 
     @property
     def sweeps_needed(self) -> float:
@@ -103,13 +112,15 @@ class Trial:
 
     def settle(self, judge: Judge) -> None:
         """Sample until `judge` is conclusive, or cannot become so within the limits."""
-        self._pursue(judge, self.tune, self.first_sweeps)
+        self._sample_and_judge(judge, self.tune, self.first_sweeps)
 
     def repeat(self, judge: Judge) -> None:
         """Settle again on new chains with a new time limit; a longer run makes a real fault plainer."""
         assert self.run and self.comparison
         self.comparison = doubted(self.comparison, UNCONFIRMED)
-        self._pursue(judge, tune=max(2 * self.tune, self.run.sweeps // 2), sweeps=2 * self.run.sweeps)
+        self._sample_and_judge(
+            judge, tune=max(2 * self.tune, self.run.sweeps // 2), sweeps=2 * self.run.sweeps
+        )
 
     def keep_unjudged_draws(self) -> None:
         """After an interrupt, keep what the sampler had drawn, unless an earlier run was already judged."""
@@ -117,7 +128,7 @@ class Trial:
             self.run = run
             self.draws = self.label(run)
 
-    def _pursue(self, judge: Judge, tune: int, sweeps: int) -> None:
+    def _sample_and_judge(self, judge: Judge, tune: int, sweeps: int) -> None:
         sampler = self.sampler
         if not sampler or self.error:
             return
@@ -166,7 +177,7 @@ class Trial:
         except OutOfTime:
             pass
         except DoesNotApply as reason:
-            self.excuse = str(reason)
+            self.inapplicable = str(reason)
         except Exception as error:
             stop_if_interrupted()
             self.error = f"{one_line(error)}."

@@ -23,8 +23,12 @@ from .verification import Settings
 SPARE = 0.97  # on the tolerance of a run by itself, so that it still suffices beside another as good
 LENGTH_MARGIN = 1.2  # on the draws that such a run seems to need
 
+type PairVerdicts = dict[Trial, dict[Trial, Verdict]]
 
-class Judges(ABC):
+
+class Strategy(ABC):
+    """What the samplers of one report are held against, and what follows for each."""
+
     def __init__(self, trials: list[Trial], graph: Graph, settings: Settings, status: StatusLine) -> None:
         self._trials = trials
         self._graph = graph
@@ -34,12 +38,12 @@ class Judges(ABC):
         self._latest: dict[tuple[str, str], tuple[xr.DataTree, xr.DataTree | None, Comparison]] = {}
 
     @abstractmethod
-    def hear(self, trial: Trial) -> None:
+    def run(self, trial: Trial) -> None:
         """Run a sampler that has been built."""
 
     @abstractmethod
     def settled(self) -> bool:
-        """Whether the samplers heard so far decide the report's outcome."""
+        """Whether the samplers run so far decide the report's outcome."""
 
     @abstractmethod
     def conclude(self) -> list[str]:
@@ -83,7 +87,7 @@ class Judges(ABC):
         return self._against(other, trial.name, trial.draws)
 
 
-class AgainstExact(Judges):
+class AgainstExact(Strategy):
     def __init__(
         self, trials: list[Trial], graph: Graph, settings: Settings, status: StatusLine, exact: Posterior
     ) -> None:
@@ -91,7 +95,7 @@ class AgainstExact(Judges):
         self._method = exact.method
         self._reference = ExactReference(exact, settings.seed)
 
-    def hear(self, trial: Trial) -> None:
+    def run(self, trial: Trial) -> None:
         trial.settle(self._judge)
         if trial.verdict == Verdict.DISAGREES:
             self._confirm(trial, self._judge)
@@ -104,7 +108,7 @@ class AgainstExact(Judges):
         """Samplers that agree with each other, and not with the exact posterior, put that in doubt."""
         if any(trial.verdict == Verdict.AGREES for trial in self._trials if trial.name != "gibbs"):
             return []
-        rejected = [t for t in self._trials if t.verdict == Verdict.DISAGREES and not t.missed_mode]
+        rejected = [trial for trial in self._trials if trial.credible and trial.verdict == Verdict.DISAGREES]
         for first, second in combinations(rejected, 2):
             if self._between(second, first).verdict == Verdict.AGREES:
                 return [
@@ -119,18 +123,18 @@ class AgainstExact(Judges):
         return comparison if comparison.ok else with_missed_modes(comparison, draws, self._graph)
 
 
-class AgainstEachOther(Judges):
-    """The first run that is long enough by itself becomes the partner against which later ones are run."""
+class AgainstEachOther(Strategy):
+    """The first run that is long enough by itself becomes the baseline against which later ones are run."""
 
-    _partner: Trial | None = None
+    _baseline: Trial | None = None
     _concluded = False
 
-    def hear(self, trial: Trial) -> None:
-        trial.settle(partial(self._beside_partner, trial.name) if self._partner else self._alone)
+    def run(self, trial: Trial) -> None:
+        trial.settle(partial(self._against_baseline, trial.name) if self._baseline else self._alone)
         if trial.missed_mode and trial.verdict == Verdict.DISAGREES:
             self._confirm(trial, self._alone)
-        if not self._partner and trial.verdict == Verdict.AGREES:
-            self._partner = trial
+        if not self._baseline and trial.verdict == Verdict.AGREES:
+            self._baseline = trial
 
     def settled(self) -> bool:
         agreeing = sum(trial.verdict == Verdict.AGREES for trial in self._trials)
@@ -158,11 +162,13 @@ class AgainstEachOther(Judges):
             return
         for trial in self._trials:
             if trial.comparison and trial.verdict == Verdict.AGREES:
-                trial.comparison = _lonely(trial.comparison, "The samplers had not all been compared yet.")
+                trial.comparison = _uncompared(
+                    trial.comparison, "The samplers had not all been compared yet."
+                )
 
-    def _beside_partner(self, name: str, draws: xr.DataTree) -> Comparison:
-        assert self._partner
-        return with_missed_modes(self._against(self._partner, name, draws), draws, self._graph)
+    def _against_baseline(self, name: str, draws: xr.DataTree) -> Comparison:
+        assert self._baseline
+        return with_missed_modes(self._against(self._baseline, name, draws), draws, self._graph)
 
     def _alone(self, draws: xr.DataTree) -> Comparison:
         """Whether a run has mixed, and is long enough to agree with another as good as itself."""
@@ -176,17 +182,15 @@ class AgainstEachOther(Judges):
         result = replace(result, table=table, draws_needed=float(needed), reason=_reason_alone(result))
         return with_missed_modes(result, draws, self._graph)
 
-    def _pair_verdicts(self) -> dict[Trial, dict[Trial, Verdict]]:
+    def _pair_verdicts(self) -> PairVerdicts:
         """Each sampler's verdict against each other, among those that have warmed up and missed no mode."""
-        voters = [
-            trial for trial in self._trials if not (trial.error or trial.unsettled or trial.missed_mode)
-        ]
-        verdicts: dict[Trial, dict[Trial, Verdict]] = {trial: {} for trial in voters}
-        for earlier, later in combinations(voters, 2):
+        credible = [trial for trial in self._trials if trial.credible]
+        verdicts: PairVerdicts = {trial: {} for trial in credible}
+        for earlier, later in combinations(credible, 2):
             verdicts[earlier][later] = verdicts[later][earlier] = self._between(later, earlier).verdict
         return verdicts
 
-    def _after_fresh_runs(self, suspects: list[Trial]) -> dict[Trial, dict[Trial, Verdict]]:
+    def _after_fresh_runs(self, suspects: list[Trial]) -> PairVerdicts:
         """The verdicts once these have run again. A rejection needs a fresh run on one side at least."""
         earlier = {trial: trial.run for trial in self._trials}
         for trial in suspects:
@@ -199,7 +203,7 @@ class AgainstEachOther(Judges):
                 verdicts[first][second] = verdicts[second][first] = Verdict.INCONCLUSIVE
         return verdicts
 
-    def _final(self, trial: Trial, verdicts: dict[Trial, dict[Trial, Verdict]]) -> Comparison | None:
+    def _final(self, trial: Trial, verdicts: PairVerdicts) -> Comparison | None:
         """The comparison with another sampler that decides this one's verdict."""
         own = trial.comparison
         if trial.missed_mode:
@@ -212,8 +216,8 @@ class AgainstEachOther(Judges):
         if own is None or own.verdict != Verdict.AGREES:
             return own and doubted(own, UNCONFIRMED)
         if other:
-            return _lonely(own, f"The run of {other.name} was not good enough to settle a comparison.")
-        return _lonely(own, "There is no other settled run to compare it with.")
+            return _uncompared(own, f"The run of {other.name} was not good enough to settle a comparison.")
+        return _uncompared(own, "There is no other settled run to compare it with.")
 
     def _mirrored(self, found: Comparison, other: Trial, trial: Trial) -> Comparison:
         """This sampler's table, with the verdict that the other got against it."""
@@ -231,12 +235,12 @@ def _reason_alone(comparison: Comparison) -> str:
     return comparison.reason
 
 
-def _lonely(comparison: Comparison, reason: str) -> Comparison:
+def _uncompared(comparison: Comparison, reason: str) -> Comparison:
     """A run that is good in itself, but that nothing has confirmed."""
     return replace(comparison, verdict=Verdict.INCONCLUSIVE, cause="alone", reason=reason)
 
 
-def _decisive(trial: Trial, verdicts: dict[Trial, dict[Trial, Verdict]]) -> Trial | None:
+def _decisive(trial: Trial, verdicts: PairVerdicts) -> Trial | None:
     """The other sampler whose comparison with this one is its verdict."""
 
     def those(verdict: Verdict) -> list[Trial]:
