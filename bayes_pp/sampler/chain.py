@@ -111,15 +111,16 @@ class Chain:
             self._started = True
             tuning = self._schedule.window.stop > 0
             with np.errstate(all="ignore"):
-                for step in self.sweep.steps:
-                    step.start(self.memory, tuning)
+                for tuner in self.sweep.tuners:
+                    tuner.start(self.memory, tuning)
             if not tuning:
                 self._close(self._schedule.window)
 
     def _close(self, window: Window) -> None:
         with np.errstate(all="ignore"):
-            for step in self.sweep.steps if window.stop > window.start else []:
-                step.tune(self.memory, window)
+            if window.stop > window.start:
+                for tuner in self.sweep.tuners:
+                    tuner.tune(self.memory, window)
             if not window.last:
                 self._schedule.advance(self._half_life)
             elif self._repeats and self.done >= FEWEST_TO_JUDGE:

@@ -53,16 +53,17 @@ class Sweep:
         routines = [step.routine for step in self.steps]
         routines += [step.compile(context).routine for step in redrawn]
         routines += self._recording(plan, outputs)
+        self.tuners = [tuner for step in self.steps for tuner in step.tuners]
         while_tuning = [
             self.watched.record,
-            *[routine for step in self.steps for routine in step.while_tuning],
+            *[routine for tuner in self.tuners for routine in tuner.recorders],
         ]
         shared = {"routines": routines, "count": len(routines), "clock": self.clock}
         self.run = _run(**shared, moves=len(self.steps), while_tuning=[sequence(while_tuning)])
         self.keep = _in_order(**shared, first=len(self.steps))
         continuous = sum(not step.variables[0].discrete for step in plan.sweep)
         self.relabel = _in_order(**shared | {"count": len(self.steps)}, first=continuous)
-        helpers = [routine for step in self.steps for routine in step.helpers]
+        helpers = [routine for tuner in self.tuners for routine in tuner.helpers]
         external = [*self.traces.values(), *self.statistics.values()]
         self.layout = Layout([self.run, self.keep, self.relabel, *helpers], external)
 

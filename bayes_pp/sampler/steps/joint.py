@@ -20,7 +20,7 @@ from .history import History
 from .memo import Memo
 from .proposal import curvature_axes, fitted_axes, two_piece_normal
 from .slicing import FIRST_WIDTH, adaptation_rate, slice_move
-from .step import TUNING_ENDS, WINDOW_START, CompiledStep, Context, Window
+from .step import TUNING_ENDS, WINDOW_START, CompiledStep, Context, Tuner, Window
 from .target import TargetStep
 
 LONGEST_HISTORY = 2048  # sweeps
@@ -54,23 +54,10 @@ class JointProposals(TargetStep):
         mover = JointMover(context, target.names, density, current.value, cost, context.other_nanoseconds)
         routine = target.around(program, prepare, current.across(mover.routine))
         value = program.temporary(1, current.value)
-        return _Compiled(
-            routine, [mover.history.record], log_density=lambda: target.of_graph(value), mover=mover
-        )
+        return CompiledStep(routine, tuners=[mover], log_density=lambda: target.of_graph(value))
 
 
-@dataclass(kw_only=True)
-class _Compiled(CompiledStep):
-    mover: "JointMover"
-
-    def start(self, memory: Memory, tuning: bool) -> None:
-        self.mover.start(memory)
-
-    def tune(self, memory: Memory, window: Window) -> None:
-        self.mover.tune(memory, window)
-
-
-class JointMover:
+class JointMover(Tuner):
     """Moves the named variables, keeping `current` equal to what `density` gives at the state.
 
     The cheaper the density is beside the rest of the sweep, the more moves pay.
@@ -90,7 +77,8 @@ class JointMover:
         self._positions = program.positions(names)
         self._density = density
         d = len(self._positions)
-        self.history = History(program.values, self._positions, LONGEST_HISTORY)
+        self._history = History(program.values, self._positions, LONGEST_HISTORY)
+        self.recorders = [self._history.record]
         self._axes = Buffer(d * d)  # one in each row; axis k has no component before the k-th
         self._shape = Buffer(3 * d)  # the mode, then the scales below and above it along each axis
         self._widths = Buffer(d, fill=FIRST_WIDTH)
@@ -114,14 +102,14 @@ class JointMover:
             clock=context.clock,
         )
 
-    def start(self, memory: Memory) -> None:
+    def start(self, memory: Memory, tuning: bool) -> None:
         d = len(self._positions)
         memory[self._axes][:: d + 1] = 1
         memory[self._tally][SLICES_PER_SWEEP] = d
 
     def tune(self, memory: Memory, window: Window) -> None:
         d = len(self._positions)
-        draws = self.history.between(memory, window.stop // (4 if window.last else 2), window.stop)
+        draws = self._history.between(memory, window.stop // (4 if window.last else 2), window.stop)
         axes = memory[self._axes].reshape(d, d)
         tally = memory[self._tally]
         if len(draws) < FEWEST_DRAWS + d or (fitted := fitted_axes(draws, axes)) is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,30 +42,39 @@ class Context:
     clock: Buffer = field(default_factory=lambda: Buffer(6, dtype=np.int64))
 
 
+class Tuner(ABC):
+    """Adjusts a step. All that it learns is kept in the chain's memory, so one serves every chain.
+
+    Attributes:
+        recorders: routines to run after each sweep of tuning, such as to note the state.
+        helpers: the routines that its methods run, if the step's own routine does not reach them.
+    """
+
+    recorders: Sequence[Routine] = ()
+    helpers: Sequence[Routine] = ()
+
+    @abstractmethod
+    def start(self, memory: Memory, tuning: bool) -> None:
+        """Get ready at the starting point. It may move the chain only if there is to be tuning."""
+
+    @abstractmethod
+    def tune(self, memory: Memory, window: Window) -> None:
+        """Learn from a window of tuning."""
+
+
 @dataclass
 class CompiledStep:
     """`routine` takes the sweep's number, moves the state, and gives NaN if it could not.
 
-    All that tuning learns is kept in the chain's memory, so one compiled step serves every chain.
-
     Attributes:
-        while_tuning: routines to run after each sweep of tuning, such as to record the state.
-        helpers: the routines that `start` and `tune` run, if `routine` does not reach them.
         counters: places of whole numbers that only grow, by the name of the statistic that they count.
         log_density: gives an expression for the graph's log-density after the step, if that is at hand.
     """
 
     routine: Routine
-    while_tuning: list[Routine] = field(default_factory=list)
-    helpers: list[Routine] = field(default_factory=list)
+    tuners: list[Tuner] = field(default_factory=list)
     counters: dict[str, Place] = field(default_factory=dict)
     log_density: Callable[[], Expr] | None = None
-
-    def start(self, memory: Memory, tuning: bool) -> None:
-        """Get ready at the starting point. The step may leave that point only if there is to be tuning."""
-
-    def tune(self, memory: Memory, window: Window) -> None:
-        """Learn from a window of tuning."""
 
 
 @dataclass(frozen=True, eq=False)

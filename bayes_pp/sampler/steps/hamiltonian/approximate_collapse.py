@@ -9,10 +9,9 @@ approximation costs speed and nothing else. It needs no derivative of the factor
 from dataclasses import dataclass
 
 from bayes_pp.native.kernel import Floats, kernel, sequence
-from bayes_pp.native.memory import Memory
 from bayes_pp.sampler.steps.joint import JointMover
 from bayes_pp.sampler.steps.memo import Memo
-from bayes_pp.sampler.steps.step import CompiledStep, Context, Window
+from bayes_pp.sampler.steps.step import CompiledStep, Context
 from bayes_pp.sampler.steps.target import TargetStep
 
 from .approximation import Approximated, Approximation
@@ -49,41 +48,25 @@ class ApproximateCollapse(TargetStep):
         refresh = sequence([whitening.update, whitening.whiten, in_x])
         current = Memo(program, refresh, [*target.names, *target.given])
         trajectories = Trajectories(context, whitening, in_z, gradient, current, self.differentiated.walls)
-        step = _Compiled(trajectories.routine, helpers=trajectories.helpers, counters=trajectories.counters)
-        step.trajectories = trajectories
+        step = CompiledStep(trajectories.routine, counters=trajectories.counters, tuners=[trajectories])
+        if self.scales:
+            at_new_scales = sequence([whitening.update, whitening.colour, in_x])
+            mover = JointMover(
+                context, self.scales, at_new_scales, current.value, *self._nanoseconds(context)
+            )
+            step.tuners.insert(0, mover)
+            # The last proposal may have been refused, so the block is put back where the scales say.
+            step.routine = sequence([step.routine, mover.routine, whitening.update, whitening.colour])
+        step.routine = target.around(program, [], current.across(step.routine))
         value = program.temporary(1, current.value) - program.temporary(1, whitening.log_volume)
         step.log_density = lambda: target.of_graph(value)
-        if self.scales:
-            each_gradient = (
-                self.differentiated.tape.nanoseconds + 2 * self.approximation.nanoseconds_to_transform
-            )
-            step.mover = JointMover(
-                context,
-                self.scales,
-                density=sequence([whitening.update, whitening.colour, in_x]),
-                current=current.value,
-                own_nanoseconds=self.approximation.nanoseconds_to_factorise + each_gradient / 2,
-                other_nanoseconds=GRADIENTS_PER_SWEEP * each_gradient + context.other_nanoseconds,
-            )
-            step.while_tuning.append(step.mover.history.record)
-            step.routine = sequence([step.routine, step.mover.routine, whitening.update, whitening.colour])
-        step.routine = target.around(program, [], current.across(step.routine))
         return step
 
-
-class _Compiled(CompiledStep):
-    trajectories: Trajectories
-    mover: JointMover | None = None
-
-    def start(self, memory: Memory, tuning: bool) -> None:
-        self.trajectories.start(memory, tuning)
-        if self.mover:
-            self.mover.start(memory)
-
-    def tune(self, memory: Memory, window: Window) -> None:
-        if self.mover:
-            self.mover.tune(memory, window)
-        self.trajectories.tune(memory, window)
+    def _nanoseconds(self, context: Context) -> tuple[float, float]:
+        """For one proposal of the scales, and for the rest of the sweep."""
+        gradient = self.differentiated.tape.nanoseconds + 2 * self.approximation.nanoseconds_to_transform
+        proposal = self.approximation.nanoseconds_to_factorise + gradient / 2
+        return proposal, GRADIENTS_PER_SWEEP * gradient + context.other_nanoseconds
 
 
 @kernel

@@ -62,7 +62,6 @@ class LowRank(Whitening):
         self._positions = program.positions(names)
         n = len(self._positions)
         super().__init__(n)
-        self.compute_gradient: Routine | None = None  # its owner sets it, once `gradient` has been wired
         self._centre = Buffer(n)
         self._scale = Buffer(n, fill=1.0)
         self._directions = Buffer(min(n, LARGEST_DENSE) * n)
@@ -90,6 +89,11 @@ class LowRank(Whitening):
             )
             for task in (COLOUR, WHITEN, PULL_BACK)
         )
+
+    def follow(self, compute_gradient: Routine) -> None:
+        """Take the routine that fills `gradient` at the state."""
+        self._compute_gradient = compute_gradient
+        self.helpers = [compute_gradient]
 
     def fit_here(self, memory: Memory) -> None:
         point = memory[self._values][self._positions]
@@ -119,9 +123,8 @@ class LowRank(Whitening):
         self._use(memory, metric.centred_by(points.mean(axis=0), gradients.mean(axis=0)))
 
     def _gradient_at(self, memory: Memory, point: np.ndarray) -> np.ndarray:
-        assert self.compute_gradient is not None
         memory[self._values][self._positions] = point
-        memory.run(self.compute_gradient)
+        memory.run(self._compute_gradient)
         return memory[self.gradient].copy()
 
     def _use(self, memory: Memory, metric: Metric) -> None:

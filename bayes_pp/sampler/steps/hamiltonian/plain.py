@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from bayes_pp.native.kernel import sequence
-from bayes_pp.native.memory import Memory
 from bayes_pp.sampler.steps.memo import Memo
-from bayes_pp.sampler.steps.step import CompiledStep, Context, Window
+from bayes_pp.sampler.steps.step import CompiledStep, Context
 from bayes_pp.sampler.steps.target import TargetStep
 
 from .gradient import Differentiated
@@ -24,26 +23,14 @@ class Hamiltonian(TargetStep):
         target = self.target
         whitening = LowRank(program, target.names)
         prepare, density, gradient = self.differentiated.compile(program, whitening.gradient)
-        whitening.compute_gradient = sequence([*prepare, gradient])
+        whitening.follow(sequence([*prepare, gradient]))
         current = Memo(
             program, sequence([*prepare, whitening.whiten, density]), [*target.names, *target.given]
         )
         trajectories = Trajectories(context, whitening, density, gradient, current, self.differentiated.walls)
-        return _Compiled(
+        return CompiledStep(
             target.around(program, [], current.across(trajectories.routine)),
-            helpers=[*trajectories.helpers, whitening.compute_gradient],
+            tuners=[trajectories],
             counters=trajectories.counters,
             log_density=lambda: target.of_graph(program.temporary(1, current.value)),
-            trajectories=trajectories,
         )
-
-
-@dataclass(kw_only=True)
-class _Compiled(CompiledStep):
-    trajectories: Trajectories
-
-    def start(self, memory: Memory, tuning: bool) -> None:
-        self.trajectories.start(memory, tuning)
-
-    def tune(self, memory: Memory, window: Window) -> None:
-        self.trajectories.tune(memory, window)

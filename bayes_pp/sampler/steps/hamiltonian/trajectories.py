@@ -15,7 +15,7 @@ from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import accumulate, call
 from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.sampler.steps.memo import Memo
-from bayes_pp.sampler.steps.step import TUNING_ENDS, WINDOW_START, Context, Window
+from bayes_pp.sampler.steps.step import TUNING_ENDS, WINDOW_START, Context, Tuner, Window
 
 from .whitening import Whitening
 
@@ -45,7 +45,7 @@ STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE, SUM_OF_LOG_STEPS = range(5)
 ACCEPTED, TRIED, ACCEPTED_BEFORE, TRIED_BEFORE, DIVERGENCES, DIVERGENCES_BEFORE, GRADIENTS = range(7)
 
 
-class Trajectories:
+class Trajectories(Tuner):
     """`routine` makes one move, and keeps `current.value` equal to what `density` gives at the state.
 
     `gradient` fills `whitening.gradient`. `refresh` brings the whitening, z and `current` up to date.
@@ -69,7 +69,7 @@ class Trajectories:
         self._settings = Buffer(5)
         self._tally = Buffer(7, dtype=np.int64)
         self._moments = Buffer(3 * whitening.size)  # sums of z, of z² and of squared moves, in this window
-        self.helpers = [self._refresh]
+        self.helpers = [self._refresh, *whitening.helpers]
         self.counters = {"diverging": self._tally.at(DIVERGENCES), "n_steps": self._tally.at(GRADIENTS)}
         self.routine = _trajectory(
             rng=context.program.rng,

@@ -17,6 +17,7 @@ class Whitening(ABC):
         whiten: sets `z` from x.
         pull_back: sets `force`, the log-density's gradient in z, from its `gradient` in x.
         record: notes the present point as number j of those that `fit` may learn from.
+        helpers: the routines that the fitting runs, if no step reaches them.
     """
 
     z: Buffer
@@ -29,6 +30,7 @@ class Whitening(ABC):
 
     def __init__(self, size: int) -> None:
         self.size = size
+        self.helpers: list[Routine] = []
         self.z = Buffer(size)
         self.gradient = Buffer(size)
         self.force = Buffer(size)
