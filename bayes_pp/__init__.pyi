@@ -10,10 +10,13 @@ from .checks.calibration.geweke import geweke as geweke
 from .checks.claims.check import assert_posterior as assert_posterior
 from .checks.claims.check import check as check
 from .checks.compare.compare import compare as compare
+from .checks.review.result import Review as Review
+from .checks.review.review import review as review
 from .checks.verify.report.report import load_report as load_report
 from .checks.verify.verify import verify as verify
 from .derivation.derive import derive as derive
 from .empirical.fit import empirical_bayes as empirical_bayes
+from .graph.finding import Finding as Finding
 from .networks.bif.reader import read_bif as read_bif
 from .networks.network import Network as Network
 from .posterior.errors import NoExactPosterior as NoExactPosterior

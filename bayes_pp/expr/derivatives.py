@@ -7,7 +7,7 @@ import numpy as np
 
 from .algebra import add, apply, exp, gate
 from .nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter, Unknown, Whole
-from .rows import group_sum, take
+from .rows import group_sum, reduce, take
 
 # These ignore an argument in some rows, where that argument and its derivative may be undefined.
 SELECTING = ("where", "gate", "maximum", "minimum")
@@ -103,6 +103,8 @@ def _to_body(node: Reduce, value: Expr, masked: bool) -> Cotangent:
         return Cotangent(node.body, spread, rows, masked)
     result = take(node, node.owners) if node.size == 1 else At(node, Const(node.owners))
     if node.op == "max":
-        return Cotangent(node.body, spread * apply("eq", node.body, result), rows, masked=True)
+        tied = apply("eq", node.body, result)
+        shared = take(value / reduce("add", tied, node.starts), node.owners)
+        return Cotangent(node.body, shared * tied, rows, masked=True)
     share = gate(apply("lt", -np.inf, node.body), exp(node.body - result))
     return Cotangent(node.body, gate(spread, share), rows, masked=True)

@@ -11,7 +11,6 @@ from bayes_pp.native.memory import Layout, Memory
 from bayes_pp.native.program import Program
 from bayes_pp.native.routine import Buffer
 from bayes_pp.sampler.steps.hamiltonian.gradient import Differentiated
-from bayes_pp.sampler.steps.target import total
 
 
 def effects(rng, n):
@@ -49,7 +48,7 @@ def test_value_and_gradient_equal_pymcs(statements, n):
     variables = list(graph.variables.values())
     program = Program(variables)
     result = Buffer(program.values.size)
-    prepare, density, gradient = Differentiated(total(graph.terms), variables).compile(program, result)
+    prepare, density, gradient = Differentiated(graph.terms, variables).compile(program, result)
     both = sequence([*prepare, gradient, density])
     memory = Memory(Layout([both]))
     point = {variable.name: rng.normal(size=variable.shape) for variable in variables}

@@ -11,6 +11,8 @@ from scipy import stats
 
 import bayes_pp as bp
 from bayes_pp.native import compiler
+from bayes_pp.sampler.planning import gradients, situation
+from bayes_pp.sampler.steps.hamiltonian.approximation import Approximation
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 
@@ -175,11 +177,11 @@ def test_crossed_effects_too_dense_for_one_block_still_mix(monkeypatch):
     with pm.Model() as model:
         mean = pm.Normal("mu") + pm.Normal("a", shape=15)[g] + pm.Normal("b", shape=15)[h]
         pm.Normal("y", mean, observed=y)
-    monkeypatch.setattr(
-        "bayes_pp.sampler.planning.situation.too_dense", lambda _, law: len(law.variables) == 3
-    )
+    monkeypatch.setattr(situation, "too_dense", lambda _, law: law.normal)
+    monkeypatch.setattr(gradients, "LARGEST_LEARNT", 10)
+    monkeypatch.setattr(Approximation, "nanoseconds_to_transform", property(lambda a: 1e9 * (a.size > 16)))
     posterior = bp.gibbs(model, random_seed=1).posterior
-    assert "a, mu: joint" in posterior.attrs["plan"]
+    assert posterior.attrs["plan"].count("normal approximation") == 2
     design = np.column_stack([np.ones(600), np.eye(15)[g], np.eye(15)[h]])
     expected = np.linalg.solve(design.T @ design + np.eye(31), design.T @ y)
     assert_mean(

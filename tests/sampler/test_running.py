@@ -13,7 +13,7 @@ import bayes_pp as bp
 from bayes_pp.native import random
 from bayes_pp.native.kernel import Callee, Floats, RandomState, kernel
 from bayes_pp.native.pointers import call
-from bayes_pp.sampler.planning import planner
+from bayes_pp.sampler.planning import gradients, planner
 from bayes_pp.sampler.steps.step import CompiledStep
 from bayes_pp.sampler.steps.target import TargetStep
 from bayes_pp.sampler.tuning import Schedule, half_life
@@ -140,3 +140,19 @@ def test_a_new_step_is_one_class_and_one_rule(monkeypatch):
     posterior = bp.gibbs(model, 4000, random_seed=1).posterior
     assert "random-walk Metropolis" in posterior.attrs["plan"]
     assert_mean(posterior["x"], stats.gumbel_r(2, 3).mean())
+
+
+@pytest.mark.parametrize("guided", [True, False])
+def test_no_chain_starts_by_falling_into_the_neck_of_a_funnel(guided, monkeypatch):
+    if not guided:
+        monkeypatch.setattr(gradients, "_structured_steps", lambda *_: None)
+    y = np.linspace(-3, 3, 20)
+    with pm.Model() as model:
+        effect = pm.StudentT("effect", nu=4, sigma=pm.HalfNormal("s", 2), shape=20)
+        pm.Normal("y", effect, 0.5, observed=y)
+    s = np.linspace(0.3, 5, 300)[:, None, None]
+    noise, weights = np.polynomial.hermite_e.hermegauss(60)
+    evidence = (stats.t.pdf(y[:, None] + 0.5 * noise, 4, scale=s) @ weights).prod(axis=1)
+    posterior = bp.gibbs(model, random_seed=1).posterior
+    assert ("normal approximation" in posterior.attrs["plan"]) == guided
+    assert_mean(posterior["s"], np.average(s.ravel(), weights=evidence * stats.norm.pdf(s.ravel(), 0, 2)))

@@ -21,6 +21,7 @@ FINITE_FLOOR = -1e300  # stands for a largest summand of −∞, which cannot be
 CHEAP_OPERATION = 0.15
 COSTLY_OPERATION = 0.75
 GAMMA_FUNCTION = 3.0
+ITERATED_FUNCTION = 150.0
 SUMMED_ROW = 0.5
 SHORTEST_LOOP = 8  # rows; a shorter one costs no less
 
@@ -137,6 +138,8 @@ def _own_nanoseconds(node: Expr) -> float:
     match node:
         case Apply(op="log_rising" | "lgamma" | "digamma"):
             return GAMMA_FUNCTION * max(node.size, SHORTEST_LOOP)
+        case Apply(op="gammainc" | "gammaincc" | "betainc" | "ive"):
+            return ITERATED_FUNCTION * node.size
         case Apply():
             each = COSTLY_OPERATION if OPERATIONS[node.op].costly else CHEAP_OPERATION
             return each * max(node.size, SHORTEST_LOOP)

@@ -17,7 +17,7 @@ from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import call
 from bayes_pp.native.routine import Buffer
-from bayes_pp.sampler.steps.step import TUNING_ENDS, CompiledStep, Context, Window
+from bayes_pp.sampler.steps.step import TUNING_ENDS, CompiledStep, Context, Tuner, Window
 from bayes_pp.sampler.steps.target import TargetStep, total
 
 # For each element, up to a limit: the excursions that a sweep tries, and the moves that one may take.
@@ -63,11 +63,11 @@ class Excursions(TargetStep):
             clock=context.clock,
         )
         routine = sequence([*prepare_density, *prepare_violation, move])
-        return _Compiled(routine, values=program.values, positions=positions, settings=settings)
+        return CompiledStep(routine, tuners=[_Strides(program.values, positions, settings)])
 
 
-@dataclass(kw_only=True)
-class _Compiled(CompiledStep):
+@dataclass
+class _Strides(Tuner):
     values: Buffer
     positions: np.ndarray
     settings: Buffer

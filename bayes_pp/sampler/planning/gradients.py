@@ -1,6 +1,7 @@
 """The rule for linked variables of which too many have no known conditional for proposals alone."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -61,23 +62,32 @@ def _steps(situation: Situation, group: Sequence[Variable]) -> list[Step]:
     graph = situation.graph
     why = situation.why_no_law(group)
     target = Target.of(graph, group)
-    differentiated = Differentiated(target.log_density, target.moving)
-    plain = Hamiltonian(target.variables, why, target, differentiated)
+    differentiated = Differentiated(target.terms, target.moving)
+    budget = max(differentiated.tape.nanoseconds, LEAST_GRADIENT_NANOSECONDS)
+    with suppress(TooLarge):
+        if (steps := _structured_steps(situation, target, budget, why)) is not None:
+            return steps
+    return [Hamiltonian(target.variables, why, target, differentiated)]
+
+
+def _structured_steps(situation: Situation, target: Target, budget: float, why: str) -> list[Step] | None:
+    """None if nothing beats plain Hamiltonian steps, whose gradient takes `budget` nanoseconds."""
+    graph = situation.graph
+    group = target.variables
     structure = _structure(graph, target)
     if target.size <= LARGEST_LEARNT and not _hierarchical(structure):
-        return [plain]
+        return None
     outside = [v for v, moving in zip(group, target.moving, strict=True) if moving not in structure.block]
     if not _few_beside(size_of(outside), size_of(structure.block)):
         large = [variable for variable in outside if variable.size > MOST_NEIGHBOURS]
         if not large or any(variable.chart or most_links(graph, variable) > 1 for variable in large):
-            return [plain]
+            return None
         # Local scales that each touch a few rows mix well one by one, by the later rules.
         rest = [variable for variable in group if variable not in large]
         return _steps(situation, rest) if _needs_gradients(situation, rest) else []
-    budget = max(differentiated.tape.nanoseconds, LEAST_GRADIENT_NANOSECONDS)
     if step := _approximate_collapse(target, structure, budget, why):
         return [step]
-    return _effect_by_effect(graph, target, structure, budget, why) or [plain]
+    return _effect_by_effect(graph, target, structure, budget, why) or None
 
 
 def _structure(graph: Graph, target: Target) -> Structure:
@@ -93,7 +103,12 @@ def _hierarchical(structure: Structure) -> bool:
         scaled_effect = any(part.name in effects and part.coefficient.variables for part in form.parts)
         if scaled_effect and (len(form.parts) == 1 or len(scales) > 1):  # else it is a scale of the noise
             return True
-    return bool(effects and structure.weights({user_name(name) for name in effects}))
+    priors = {user_name(name) for name in effects}
+    heavy_tailed = [
+        form for curved in structure.curved if curved.term.origin in priors for form in curved.forms
+    ]
+    scaled = any(part.coefficient.variables for form in heavy_tailed for part in form.parts)
+    return scaled or bool(structure.weights(priors))
 
 
 def _approximate_collapse(target: Target, structure: Structure, budget: float, why: str) -> Step | None:
@@ -111,7 +126,7 @@ def _approximate_collapse(target: Target, structure: Structure, budget: float, w
         return None
     if refactorised and approximation.nanoseconds_to_factorise > GRADIENTS_PER_FACTORISATION * budget:
         return None
-    in_block = Differentiated(target.log_density, structure.block)
+    in_block = Differentiated(target.terms, structure.block)
     return ApproximateCollapse(target.variables, why, target, approximation, in_block)
 
 

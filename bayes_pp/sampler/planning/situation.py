@@ -16,7 +16,7 @@ CELLS_PER_SWEEP = 2_000_000  # in the tables of an enumeration
 # A collapsed block may have this many neighbouring elements, which must then move together.
 MOST_NEIGHBOURS = 12
 # A joint normal draw may take this many multiplications in any case, or this many for each row of data.
-CHEAP_FACTORISATION = 5e6
+CHEAP_FACTORISATION = 2e7
 MULTIPLICATIONS_PER_ROW = 200
 
 # A rule yields steps one at a time, and sees each one taken before it goes on.
@@ -51,7 +51,12 @@ class Situation:
         reasons: dict[str, str] = {}
         laws = []
         for law in candidates(graph, reasons, CELLS_PER_SWEEP):
-            laws += _conditionals(graph, _parts(law), reasons) if too_dense(graph, law) else [law]
+            if too_dense(graph, law):
+                reasons |= dict.fromkeys(
+                    law.names, "its joint normal draw would take too large a factorisation"
+                )
+            else:
+                laws.append(law)
         return cls(graph, laws, reasons)
 
     def take(self, step: Step) -> None:
@@ -80,19 +85,15 @@ def size_of(variables: Iterable[Variable]) -> int:
 
 
 def too_dense(graph: Graph, law: Conditional) -> bool:
-    """Whether a joint normal draw costs far more than the passes over the data that separate ones need."""
-    if not law.normal or len(law.variables) == 1:
+    """Whether a joint normal draw costs far more than the passes over the data that gradients need."""
+    if not law.normal or law.independent:
+        return False
+    gaussian = law.as_gaussian()
+    if gaussian.scale is not None or not gaussian.precision.variables:  # it is factorised only once
         return False
     rows = sum(term.rows for term in graph.touching(law.names))
-    multiplications = len(law.as_gaussian().pattern.rest) ** 3 / 6
+    multiplications = len(gaussian.pattern.rest) ** 3 / 6
     return multiplications > max(CHEAP_FACTORISATION, MULTIPLICATIONS_PER_ROW * rows)
-
-
-def _parts(law: Conditional) -> list[list[str]]:
-    """Each large effect keeps the small ones in its block, or an intercept would hardly move."""
-    small = [v.name for v in law.variables if v.size <= MOST_NEIGHBOURS]
-    large = [name for name in law.names if name not in small]
-    return [[name, *small] for name in large] if large else [[name] for name in small]
 
 
 def _conditionals(graph: Graph, blocks: list[list[str]], reasons: dict[str, str]) -> Iterator[Conditional]:

@@ -47,7 +47,7 @@ class ApproximateCollapse(TargetStep):
         in_z = sequence([in_x, _read(value=whitening.log_volume)])
         refresh = sequence([whitening.update, whitening.whiten, in_x])
         current = Memo(program, refresh, [*target.names, *target.given])
-        trajectories = Trajectories(context, whitening, in_z, gradient, current, self.differentiated.walls)
+        trajectories = Trajectories(context, whitening, in_z, gradient, current, self.differentiated)
         step = CompiledStep(trajectories.routine, counters=trajectories.counters, tuners=[trajectories])
         if self.scales:
             at_new_scales = sequence([whitening.update, whitening.colour, in_x])

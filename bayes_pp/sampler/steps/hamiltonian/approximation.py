@@ -83,7 +83,7 @@ class Approximated(Whitening):
     """Make the `stores`, then call `follow`. Its `update` then suits the whitening to the other variables."""
 
     def __init__(self, approximation: Approximation, program: Program, given: list[str]) -> None:
-        super().__init__(approximation.size)
+        super().__init__(program, approximation.spans)
         self._approximation = approximation
         self._program = program
         self._given = given
@@ -98,7 +98,6 @@ class Approximated(Whitening):
             Store(self._coefficients.at(at), c, c.size) for c, at in approximation.coefficients.items()
         ]
 
-        self._positions = program.positions(approximation.spans)
         self._watched = {name: program.positions([name]) for name in [*approximation.spans, *given]}
         self._history = History(program.values, program.positions(self._watched), 2 * MOST_STATES)
         self.record = [self._history.record]
@@ -109,8 +108,8 @@ class Approximated(Whitening):
             else None
         )
         w = Buffer(n) if self._wide else self.z
-        self.colour = solver.colouring(w, program.values, self._positions)
-        self.whiten = solver.whitening(w, program.values, self._positions)
+        self.colour = solver.colouring(w, program.values, self.positions)
+        self.whiten = solver.whitening(w, program.values, self.positions)
         self.pull_back = solver.pulling_back(self.gradient, self.force)
         if self._wide:
             self.stores += self._wide.stores
@@ -145,7 +144,7 @@ class Approximated(Whitening):
         self.log_volume = self._memo.value
 
     def fit_here(self, memory: Memory) -> None:
-        values = memory[self._program.values]
+        values = memory[self.values]
         self._fit(memory, {name: values[None, positions] for name, positions in self._watched.items()})
 
     def fit(self, memory: Memory, start: int, stop: int) -> None:
@@ -176,7 +175,7 @@ class Approximated(Whitening):
         for share in RIDGES:
             ridge = np.zeros(len(constant))
             ridge[diagonal] = share * sizes
-            ridge[-self.size :] = share * sizes * memory[self._program.values][self._positions]
+            ridge[-self.size :] = share * sizes * memory[self.values][self.positions]
             if self._definite_with(memory, constant + ridge):
                 return
 

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from bayes_pp.expr.algebra import is_op
-from bayes_pp.expr.nodes import Expr
-from bayes_pp.graph.factors import Variable
+from bayes_pp.graph.factors import Term, Variable, user_name
 from bayes_pp.native.codegen.tape import Tape
 from bayes_pp.native.kernel import sequence
 from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Buffer, Routine
+from bayes_pp.sampler.steps.target import total
 
 
 class CompiledGradient(NamedTuple):
@@ -21,11 +23,21 @@ class CompiledGradient(NamedTuple):
 
 
 class Differentiated:
-    """Raises NoDerivative if the gradient in the moving variables cannot be written down."""
+    """The sum of some terms. Raises NoDerivative if its gradient in the moving variables cannot be had.
 
-    def __init__(self, log_density: Expr, moving: Sequence[Variable]) -> None:
+    Attributes:
+        walls: whether it has requirements, so that −∞ need not mean that a trajectory diverged.
+        scales: the places, among the moving elements, of those in the normaliser of another's prior.
+    """
+
+    def __init__(self, terms: Sequence[Term], moving: Sequence[Variable]) -> None:
+        log_density = total(terms)
         self.moving = moving
         self.walls = any(is_op(node, "require") for node in log_density.walk())
+        priors = {user_name(variable.name) for variable in moving}
+        normalisers = [t for t in terms if t.origin in priors.difference(map(user_name, t.expr.variables))]
+        is_scale = [any(variable.name in t.expr.variables for t in normalisers) for variable in moving]
+        self.scales = np.flatnonzero(np.repeat(is_scale, [variable.size for variable in moving]))
         self.tape = Tape(variable.name for variable in moving)
         self._value = self.tape.record(log_density)
         self._gradient = self.tape.gradient(log_density, [variable.unknown for variable in moving])

@@ -58,16 +58,15 @@ class Metric(NamedTuple):
 
 class LowRank(Whitening):
     def __init__(self, program: Program, names: list[str]) -> None:
-        self._values = program.values
-        self._positions = program.positions(names)
-        n = len(self._positions)
-        super().__init__(n)
+        super().__init__(program, names)
+        n = self.size
+        self.knows_curvature = n <= LARGEST_DENSE
         self._centre = Buffer(n)
         self._scale = Buffer(n, fill=1.0)
         self._directions = Buffer(min(n, LARGEST_DENSE) * n)
         self._sds = Buffer(min(n, LARGEST_DENSE))
         self._rank = Buffer(1, dtype=np.int64)
-        self._points = History(program.values, self._positions, LONGEST_HISTORY)
+        self._points = History(program.values, self.positions, LONGEST_HISTORY)
         self._gradients = History(self.gradient, np.arange(n), LONGEST_HISTORY)
         self.record = [self._points.record, self._gradients.record]
         work = Buffer(n + LARGEST_DENSE)
@@ -75,7 +74,7 @@ class LowRank(Whitening):
             _transform(
                 task=task,
                 values=program.values,
-                positions=self._positions,
+                positions=self.positions,
                 z=self.z,
                 gradient=self.gradient,
                 force=self.force,
@@ -95,9 +94,13 @@ class LowRank(Whitening):
         self._compute_gradient = compute_gradient
         self.helpers = [compute_gradient]
 
+    def log_volume_left_out(self, memory: Memory) -> float:
+        sds = memory[self._sds][: memory[self._rank][0]]
+        return float(np.log(memory[self._scale]).sum() + np.log(sds).sum())
+
     def fit_here(self, memory: Memory) -> None:
-        point = memory[self._values][self._positions]
-        if self.size > LARGEST_DENSE:
+        point = memory[self.values][self.positions]
+        if not self.knows_curvature:
             gradient = self._gradient_at(memory, point)
             self._use(memory, _diagonal(point, 1 / np.sqrt(1 + np.abs(gradient))))
             return
@@ -112,7 +115,7 @@ class LowRank(Whitening):
     def fit(self, memory: Memory, start: int, stop: int) -> None:
         points = self._points.between(memory, start, stop)
         gradients = self._gradients.between(memory, start, stop)
-        if self.size <= LARGEST_DENSE and len(points) < self.size / 2:
+        if self.knows_curvature and len(points) < self.size / 2:
             self.fit_here(memory)
             return
         scale = np.sqrt(points.std(axis=0) / gradients.std(axis=0))
@@ -123,7 +126,7 @@ class LowRank(Whitening):
         self._use(memory, metric.centred_by(points.mean(axis=0), gradients.mean(axis=0)))
 
     def _gradient_at(self, memory: Memory, point: np.ndarray) -> np.ndarray:
-        memory[self._values][self._positions] = point
+        memory[self.values][self.positions] = point
         memory.run(self._compute_gradient)
         return memory[self.gradient].copy()
 

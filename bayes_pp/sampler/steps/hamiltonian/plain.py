@@ -27,7 +27,7 @@ class Hamiltonian(TargetStep):
         current = Memo(
             program, sequence([*prepare, whitening.whiten, density]), [*target.names, *target.given]
         )
-        trajectories = Trajectories(context, whitening, density, gradient, current, self.differentiated.walls)
+        trajectories = Trajectories(context, whitening, density, gradient, current, self.differentiated)
         return CompiledStep(
             target.around(program, [], current.across(trajectories.routine)),
             tuners=[trajectories],

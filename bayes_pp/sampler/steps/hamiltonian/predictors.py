@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from bayes_pp.conjugacy.normal.quadratic import Product, affine_form, products
 from bayes_pp.conjugacy.statistics import Form
-from bayes_pp.expr.algebra import add, is_op
-from bayes_pp.expr.nodes import Apply, Expr, Reduce, Ref, Unknown
+from bayes_pp.expr.algebra import add, is_op, mul, split_power
+from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce, Ref, Unknown
 from bayes_pp.expr.rows import elements
 from bayes_pp.graph.factors import Term, Variable
 from bayes_pp.native.codegen.optimise import unrolled
@@ -84,17 +84,19 @@ def largest_block(
         multiplies = variable.name in structure.weights() | structure.coefficients()
         if variable.name in structure.weights(priors) or (multiplies and variable.size <= LARGEST_SCALE):
             continue
-        structure = _with_variable(structure, variable, terms) or structure
+        structure = _with_variable(structure, variable, terms, priors) or structure
     return structure
 
 
-def _with_variable(structure: Structure, variable: Variable, terms: Sequence[Term]) -> Structure | None:
+def _with_variable(
+    structure: Structure, variable: Variable, terms: Sequence[Term], priors: Collection[str]
+) -> Structure | None:
     block = (*structure.block, variable)
     names = frozenset(member.name for member in block)
     pieces = dict(structure.pieces)
     for term in terms:
         if variable.name in term.expr.variables and not is_op(term.expr, "require"):
-            piece = products(term, names) or _curved(term, names)
+            piece = products(term, names) or _curved(term, names, is_prior=term.origin in priors)
             if piece is None:
                 return None
             pieces[term] = piece
@@ -105,7 +107,7 @@ class _NotRowByRow(Exception):
     """The block enters a long reduction or a function of whole arrays, other than linearly."""
 
 
-def _curved(term: Term, block: frozenset[str]) -> Curved | None:
+def _curved(term: Term, block: frozenset[str], is_prior: bool) -> Curved | None:
     found: dict[Expr, tuple[Ref, Form]] = {}
     done: dict[Expr, Expr] = {}
 
@@ -130,6 +132,8 @@ def _curved(term: Term, block: frozenset[str]) -> Curved | None:
             return visit(formula)
         if not isinstance(node, Apply):
             raise _NotRowByRow
+        if is_prior and (standardised := _standardised(node, block)):
+            return Apply(standardised.op, tuple(map(visit, standardised.args)))
         if node.op != "add":
             return Apply(node.op, tuple(map(visit, node.args)))
         linear = [part for part in node.args if affine_form(part, term.rows, block)]
@@ -143,3 +147,15 @@ def _curved(term: Term, block: frozenset[str]) -> Curved | None:
         return None
     stand_ins = [reference.unknown for reference, _ in found.values()]
     return Curved(term, expr, stand_ins, list(found), [form for _, form in found.values()])
+
+
+def _standardised(node: Apply, block: frozenset[str]) -> Apply | None:
+    """x² / s² as (x / s)² and |x| / s as |x / s|, so that the stand-in of a prior follows its scale."""
+    inside = [factor for factor in node.args if not block.isdisjoint(factor.variables)]
+    scale = mul(*[factor for factor in node.args if factor not in inside])
+    if node.op != "mul" or len(inside) != 1 or not (scale.variables and scale.positive):
+        return None
+    base, exponent = split_power(inside[0])
+    if exponent == 2:
+        return Apply("power", (base * scale**0.5, Const(2.0)))
+    return Apply("abs", (base.children[0] * scale,)) if exponent == 1 and is_op(base, "abs") else None

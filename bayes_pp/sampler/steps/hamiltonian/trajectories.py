@@ -17,6 +17,8 @@ from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.sampler.steps.memo import Memo
 from bayes_pp.sampler.steps.step import TUNING_ENDS, WINDOW_START, Context, Tuner, Window
 
+from .gradient import Differentiated
+from .newton import Newton
 from .whitening import Whitening
 
 QUARTER_TURN = math.pi / 2  # the duration after which a standard normal point is independent of its start
@@ -28,10 +30,6 @@ TARGET_ACCEPTANCE = 0.8
 CAUTIOUS_ACCEPTANCE = 0.92  # once tuning has met a divergence late on
 TOLERATED_WALL_HITS = 0.25  # the share of trajectories that may end outside the support
 DIVERGENT_ERROR = 1000.0  # in the energy, as for PyMC and Stan
-# Newton's method starts the chain. In the typical set, the squared force is about the dimension.
-MOST_NEWTON_STEPS = 30
-FAR_FROM_TYPICAL = 3.0
-MOST_HALVINGS = 40
 FEWEST_POINTS = 5  # to fit the whitening to
 SETTLED_FROM = 80  # sweeps; before that, the path says little about the best duration
 # The least mobile coordinate's mean squared move, over that of independent draws.
@@ -48,8 +46,7 @@ ACCEPTED, TRIED, ACCEPTED_BEFORE, TRIED_BEFORE, DIVERGENCES, DIVERGENCES_BEFORE,
 class Trajectories(Tuner):
     """`routine` makes one move, and keeps `current.value` equal to what `density` gives at the state.
 
-    `gradient` fills `whitening.gradient`. `refresh` brings the whitening, z and `current` up to date.
-    `walls` says whether the density has requirements, so that −∞ need not mean a divergence.
+    `gradient` fills `whitening.gradient`. Recalling `current` also brings the whitening and z up to date.
     """
 
     def __init__(
@@ -59,29 +56,29 @@ class Trajectories(Tuner):
         density: Routine,
         gradient: Routine,
         current: Memo,
-        walls: bool,
+        differentiated: Differentiated,
     ) -> None:
         self._whitening = whitening
         self._current = current
-        self._refresh = current.recalling()
-        self._density_at_z = sequence([whitening.colour, density])
-        self._force_at_z = sequence([whitening.colour, gradient, whitening.pull_back])
+        density_at_z = sequence([whitening.colour, density])
+        force_at_z = sequence([whitening.colour, gradient, whitening.pull_back])
+        self._newton = Newton(whitening, current, density_at_z, force_at_z, differentiated.scales)
         self._settings = Buffer(5)
         self._tally = Buffer(7, dtype=np.int64)
         self._moments = Buffer(3 * whitening.size)  # sums of z, of z² and of squared moves, in this window
-        self.helpers = [self._refresh, *whitening.helpers]
+        self.helpers = [self._newton.refresh, *whitening.helpers]
         self.counters = {"diverging": self._tally.at(DIVERGENCES), "n_steps": self._tally.at(GRADIENTS)}
         self.routine = _trajectory(
             rng=context.program.rng,
-            density_at_z=self._density_at_z,
-            force_at_z=self._force_at_z,
+            density_at_z=density_at_z,
+            force_at_z=force_at_z,
             colour=whitening.colour,
             record=sequence(whitening.record),
             z=whitening.z,
             force=whitening.force,
             n=whitening.size,
             current=current.value,
-            walls=int(walls),
+            walls=int(differentiated.walls),
             settings=self._settings,
             tally=self._tally,
             moments=self._moments,
@@ -93,9 +90,9 @@ class Trajectories(Tuner):
     def start(self, memory: Memory, tuning: bool) -> None:
         settings = memory[self._settings]
         settings[[STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE]] = 0.25, USUAL_DURATION, 1, TARGET_ACCEPTANCE
-        self._fit_here(memory)
+        self._newton.fit_here(memory)
         if tuning:
-            self._approach(memory)
+            self._newton.approach(memory)
 
     def tune(self, memory: Memory, window: Window) -> None:
         settings = memory[self._settings]
@@ -113,9 +110,9 @@ class Trajectories(Tuner):
                 self._whitening.fit(memory, tally[ACCEPTED_BEFORE], tally[ACCEPTED])
                 self._current.forget(memory)
             else:
-                self._fit_here(memory)
+                self._newton.fit_here(memory)
             if not settled:
-                self._approach(memory)
+                self._newton.approach(memory)
         tally[[ACCEPTED_BEFORE, TRIED_BEFORE, DIVERGENCES_BEFORE]] = tally[[ACCEPTED, TRIED, DIVERGENCES]]
         settings[SUM_OF_LOG_STEPS] = 0
         memory[self._moments][:] = 0
@@ -128,42 +125,6 @@ class Trajectories(Tuner):
             settings = memory[self._settings]
             factor = min(math.sqrt(WANTED_MOBILITY / abs(mobility)), MOST_LENGTHENING)
             settings[DURATION] = np.clip(settings[DURATION] * factor, USUAL_DURATION, LONGEST_DURATION)
-
-    def _fit_here(self, memory: Memory) -> None:
-        self._whitening.fit_here(memory)
-        self._current.forget(memory)
-
-    def _approach(self, memory: Memory) -> None:
-        """Newton's method, until the typical set is near. In z, a Newton step is the force itself."""
-        z = memory[self._whitening.z]
-        force = memory[self._whitening.force]
-        for _ in range(MOST_NEWTON_STEPS):
-            log_density = memory.run(self._refresh)
-            memory.run(self._force_at_z)
-            if not FAR_FROM_TYPICAL * len(z) < force @ force < np.inf:
-                break
-            if not self._search_line(memory, z.copy(), force.copy(), log_density):
-                break
-            self._fit_here(memory)
-
-    def _search_line(self, memory: Memory, origin: np.ndarray, direction: np.ndarray, best: float) -> bool:
-        """Go to the best of the steps 1, 2, 4, ... or to the first of ½, ¼, ... that gains anything."""
-        z = memory[self._whitening.z]
-        found = 0.0
-        step = 1.0
-        for _ in range(MOST_HALVINGS):
-            z[:] = origin + step * direction
-            log_density = memory.run(self._density_at_z)
-            gained = best < log_density < np.inf
-            if gained:
-                best = log_density
-                found = step
-            if found and not (gained and step >= 1):
-                break
-            step *= 2 if gained else 0.5
-        z[:] = origin + found * direction
-        memory.run(self._density_at_z)
-        return found > 0
 
 
 @kernel

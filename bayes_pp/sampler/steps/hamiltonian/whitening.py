@@ -4,13 +4,15 @@ It is exact however poor the fit: a poor one only makes the Hamiltonian steps sh
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from bayes_pp.native.memory import Memory
+from bayes_pp.native.program import Program
 from bayes_pp.native.routine import Buffer, Routine
 
 
 class Whitening(ABC):
-    """The routines that pass between x, which lies in the state, and z.
+    """The routines that pass between x, which lies at `positions` of `values`, and z.
 
     Attributes:
         colour: sets x from `z`.
@@ -28,12 +30,20 @@ class Whitening(ABC):
     pull_back: Routine
     record: list[Routine]
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    knows_curvature = True  # whether `fit_here` is good enough for Newton's method
+
+    def __init__(self, program: Program, names: Iterable[str]) -> None:
+        self.values = program.values
+        self.positions = program.positions(names)
+        self.size = size = len(self.positions)
         self.helpers: list[Routine] = []
         self.z = Buffer(size)
         self.gradient = Buffer(size)
         self.force = Buffer(size)
+
+    def log_volume_left_out(self, memory: Memory) -> float:
+        """log |det A|, if the density that the step uses does not include it."""
+        return 0.0
 
     @abstractmethod
     def fit_here(self, memory: Memory) -> None:
