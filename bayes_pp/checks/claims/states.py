@@ -18,14 +18,11 @@ from bayes_pp.expr.rows import full
 from bayes_pp.graph.factors import Graph, Variable, log_density
 from bayes_pp.graph.points import random_point
 from bayes_pp.posterior.forward import can_go_forward, draw_forward
+from bayes_pp.posterior.modes.possible import NoStart, repaired
 
 MOST_COMBINATIONS = 256  # of the values of the discrete variables that a claim is given
 SPREADS = (1.0, 3.0, 0.3, 2.0)  # of random states, in free coordinates
 WARM_UP_SWEEPS = 4
-TRIES_FOR_A_VALUE = 30
-TRIES_FOR_A_STATE = 10
-TRIES_FOR_A_COMBINATION = 4  # which the model may rule out
-WIDENING = 1 / 6  # of the spread, with each failed try
 LARGEST_LOG10 = 30  # a vague prior's draw can be more extreme, and would make a useless state
 OFF_DIAGONAL = 0.3  # so that a random matrix is not diagonal
 
@@ -50,35 +47,40 @@ class States:
 
     def any(self) -> State | None:
         """A state that the model allows."""
-        rng = np.random.default_rng(0)
-        return self._random(rng, SPREADS[0]) or self._completed({}, rng)
+        return self._first(np.random.default_rng(0))
 
     def spread(self, given: Sequence[str], count: int) -> Iterator[TrialState]:
         """About `count` states, and then every other combination of the given variables if they have few."""
         rng = np.random.default_rng(1)
-        initial = {name: v.initial for name, v in self.graph.variables.items() if v.initial is not None}
-        chain = self._completed({}, rng, self._forwards(rng, fixed=initial), WARM_UP_SWEEPS)
+        chain = self._first(rng)
+        if chain is None:
+            return
+        for _ in range(WARM_UP_SWEEPS):
+            chain = self._swept(chain, {}, rng)
         seen = set()
         for trial in itertools.chain(self._around(chain, count, rng), self._regimes(given, count // 2, rng)):
             seen.add(_key(trial.state, given))
             yield trial
         for fixed in _combinations([self.graph.variables[name] for name in given]):
-            state: State | None = {**(chain or {}), **fixed}
-            if chain is None or not self._possible({**chain, **fixed}):
-                state = self._completed(fixed, rng, tries=TRIES_FOR_A_COMBINATION)
+            state = self._repaired(chain, fixed, rng)
             if state is not None and _key(state, given) not in seen:
                 yield TrialState(state, typical=False)
 
-    def _around(self, chain: State | None, count: int, rng: np.random.Generator) -> Iterator[TrialState]:
+    def _first(self, rng: np.random.Generator) -> State | None:
+        """From the model's own starting values, if they are possible."""
+        initial = {name: v.initial for name, v in self.graph.variables.items() if v.initial is not None}
+        return self._repaired({**self._scattered(rng, SPREADS[0]), **initial}, {}, rng)
+
+    def _around(self, chain: State, count: int, rng: np.random.Generator) -> Iterator[TrialState]:
         """In turn: the next state of a Gibbs chain, one near it, and one near the origin."""
         for k in range(count):
-            if k % 3 == 0 and chain is not None:
-                chain = self._completed({}, rng, chain) or chain
+            if k % 3 == 0:
+                chain = self._swept(chain, {}, rng)
                 yield TrialState(chain, typical=True)
                 continue
-            near = chain if k % 3 == 1 else None
-            if state := self._random(rng, SPREADS[k % len(SPREADS)], near) or self._completed({}, rng):
-                yield TrialState(state, typical=k % 3 == 0)
+            scattered = self._scattered(rng, SPREADS[k % len(SPREADS)], chain if k % 3 == 1 else None)
+            if state := self._repaired(scattered, {}, rng):
+                yield TrialState(state, typical=False)
 
     def _regimes(self, given: Sequence[str], count: int, rng: np.random.Generator) -> Iterator[TrialState]:
         """States from the prior, under each setting of the given variables' discrete parents in turn.
@@ -87,69 +89,33 @@ class States:
         """
         parents = [self.graph.variables[name] for name in self.graph.parents(*given)]
         for fixed in itertools.islice(itertools.cycle(list(_combinations(parents)) or [{}]), count):
-            start = self._forwards(rng, fixed, from_prior=True)
-            if state := self._completed(fixed, rng, start, tries=1):
-                yield TrialState(state, typical=False)
+            if start := self._repaired(self._from_prior(fixed, rng), fixed, rng):
+                yield TrialState(self._swept(start, fixed, rng), typical=False)
 
-    def _possible(self, state: State) -> bool:
-        return bool(np.isfinite(self.graph.log_density(state)))
+    def _scattered(self, rng: np.random.Generator, spread: float, near: State | None = None) -> State:
+        variables = self.graph.variables
+        return {name: _point(v, rng, spread, near[name] if near else 0.0) for name, v in variables.items()}
 
-    def _random(self, rng: np.random.Generator, spread: float, near: State | None = None) -> State | None:
-        state = self._forwards(rng, {}, spread, near)
-        return state if self._possible(state) else None
-
-    def _forwards(
-        self,
-        rng: np.random.Generator,
-        fixed: State,
-        spread: float = SPREADS[0],
-        near: State | None = None,
-        from_prior: bool = False,
-    ) -> State:
-        """Each variable in turn, drawn again while it contradicts those before it."""
-        state = dict(fixed)
+    def _from_prior(self, fixed: State, rng: np.random.Generator) -> State:
+        """Each variable in turn, where its prior is of a common family and the draw is of use."""
+        state = {**self._scattered(rng, SPREADS[0]), **fixed}
         for name, variable in self.graph.variables.items():
-            if name in fixed:
+            factor = self.graph.factors[name]
+            if name in fixed or not can_go_forward(factor):
                 continue
-            terms = [term for term in self.graph.touching([name]) if term.expr.variables <= {*state, name}]
-            values = _values_to_try(variable, rng, spread, near[name] if near else 0.0)
-            if from_prior:
-                values = itertools.chain(self._prior_draw(variable, state, rng), values)
-            for value in values:
-                state[name] = value
-                if np.isfinite(log_density(terms, state)):
-                    break
+            with suppress(ValueError):  # the parents make its parameters invalid
+                x = draw_forward(factor, state, 1, rng).reshape(-1)
+                state[name] = np.where(_usable(variable, x), x, state[name])
         return state
 
-    def _prior_draw(self, variable: Variable, state: State, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """One, if the prior is of a common family and the draw is of use; otherwise none."""
-        factor = self.graph.factors[variable.name]
-        if can_go_forward(factor):
-            with suppress(ValueError):  # the parents make its parameters invalid
-                x = draw_forward(factor, state, 1, rng).reshape(-1).astype(float)
-                if _usable(variable, x).all():
-                    yield x
-
-    def _completed(
-        self,
-        fixed: State,
-        rng: np.random.Generator,
-        start: State | None = None,
-        sweeps: int = 1,
-        tries: int = TRIES_FOR_A_STATE,
-    ) -> State | None:
-        """A possible state with the fixed values, some Gibbs sweeps on from `start` or from a random one."""
-        for _ in range(tries):
-            start = start or self._forwards(rng, fixed)
-            state = start
-            for _ in range(sweeps):
-                state = self._swept(state, fixed, rng)
-            if found := next(filter(self._possible, (state, start)), None):
-                return found
-            start = None
-        return None
+    def _repaired(self, state: State, fixed: State, rng: np.random.Generator) -> State | None:
+        try:
+            return repaired(self.graph, state, fixed, rng)
+        except NoStart:
+            return None
 
     def _swept(self, start: State, fixed: State, rng: np.random.Generator) -> State:
+        """One sweep on from a possible state, or that state if the sweep ends at an impossible one."""
         state = dict(start)
         done = set(fixed)
         for law in self._laws:
@@ -160,7 +126,7 @@ class States:
             if name not in done and variable.size == 1 and not variable.discrete:
                 for _ in range(JUMPS_A_SWEEP):
                     state[name] = self._jump(variable, state, rng)
-        return state
+        return state if np.isfinite(self.graph.log_density(state)) else start
 
     def _drawn(self, law: Conditional, state: State, rng: np.random.Generator) -> State:
         """A draw from a conditional, in which values that are of no use stay as they were."""
@@ -203,20 +169,6 @@ def _usable(variable: Variable, x: np.ndarray) -> np.ndarray:
 
 def _key(state: State, names: Sequence[str]) -> tuple[bytes, ...]:
     return tuple(state[name].tobytes() for name in names)
-
-
-def _values_to_try(
-    variable: Variable, rng: np.random.Generator, spread: float, centre: np.ndarray | float
-) -> Iterator[np.ndarray]:
-    """Ever more scattered values, some of them sorted in case they must be; last the model's own start."""
-    for attempt in range(TRIES_FOR_A_VALUE):
-        x = _point(variable, rng, spread * (1 + WIDENING * attempt), centre)
-        if attempt % 3 == 1 and variable.shape and variable.space == "real":
-            rising = np.sort(x.reshape(variable.shape))
-            x = (rising if attempt % 2 else rising[..., ::-1]).reshape(-1)
-        yield x
-    if variable.initial is not None:
-        yield variable.initial
 
 
 def _point(

@@ -67,11 +67,8 @@ class Reference:
             if name in self.distributions and name not in order.variables
         }
         one_known_number = not quantities and list(known) == names and self._size(names, mine) == 1
-        theirs = (
-            {}
-            if one_known_number
-            else self._joint_draws(mine, list(mine) if quantities else names, tolerance)
-        )
+        needed = list(mine) if quantities else names
+        theirs = {} if one_known_number else self._joint_draws(mine, needed, tolerance)
 
         with np.errstate(all="ignore"):
             sides = Sides(mine, order.applied(theirs), self.graph)
