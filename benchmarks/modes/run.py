@@ -4,7 +4,8 @@
 
 A run is right if every region with at least 2% of the mass gets its weight to within 0.05. It is silently
 wrong if it is not right and says nothing: for `gibbs` no doubt, error or warning, and for the peers an R-hat
-below 1.01. Every sampler has its default settings, with four chains on one core. Times are CPU seconds.
+below 1.01. Every sampler has its default settings, with four chains on one core. Times are medians, in
+CPU seconds.
 """
 
 import argparse
@@ -22,6 +23,8 @@ import pandas as pd
 import pymc as pm
 
 import bayes_pp as bp
+from bayes_pp.posterior.modes.survey import survey_modes
+from bayes_pp.sampler.gibbs import remembered_graph
 
 LEAST_WEIGHT = 0.02
 TOLERANCE = 0.05
@@ -29,9 +32,13 @@ LARGEST_RHAT = 1.01
 
 
 def gibbs(case, seed):
+    graph = remembered_graph(case.model)
+    began = time.process_time()
+    survey_modes(graph)  # only the first call on a model pays for it
+    search = time.process_time() - began
     posterior = bp.gibbs(case.model, cores=1, random_seed=seed, progressbar=False).posterior
     doubt = posterior.attrs.get("mode_doubt") or posterior.attrs.get("convergence_warnings")
-    return posterior, doubt, posterior.attrs["mode_search_time"]
+    return posterior, doubt, search
 
 
 def nuts(case, seed):
@@ -68,7 +75,7 @@ def measure(case, sampler, seed):
     try:
         posterior, doubt, search = SAMPLERS[sampler](case, seed)
     except Exception as error:
-        return {"error": 1.0, "doubt": repr(error)[:200], "seconds": time.process_time() - began}
+        return {"error": 1.0, "doubt": repr(error)[:200], "seconds": time.process_time() - began, "search": 0.0}
     seconds = time.process_time() - began
     return {"error": largest_error(case, posterior), "doubt": doubt, "seconds": seconds, "search": search}
 
@@ -77,15 +84,16 @@ def print_table(runs):
     runs = pd.DataFrame(runs)
     runs["right"] = runs["error"] <= TOLERANCE
     runs["silent"] = ~runs["right"] & ~runs["doubt"].astype(bool)
-    print("\n| kind | sampler | runs | right | silently wrong | median seconds | median search |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    for (kind, sampler), group in pd.concat([runs, runs.assign(kind="all")]).groupby(
-        ["kind", "sampler"], sort=False
-    ):
+    runs["first"] = runs["seed"] == runs["seed"].iloc[0]
+    print("\n| kind | sampler | runs | right | silently wrong | first call, s | its search, s | later calls, s |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    with_total = pd.concat([runs, runs.assign(kind="all")])
+    for (kind, sampler), group in with_total.groupby(["kind", "sampler"], sort=False):
+        first, later = group[group["first"]], group[~group["first"]]
         print(
-            f"| {kind} | {sampler} | {len(group)} | {group['right'].mean():.1%} "
-            f"| {group['silent'].mean():.1%} | {group['seconds'].median():.2f} "
-            f"| {group['search'].median():.2f} |"
+            f"| {kind} | {sampler} | {len(group)} | {group['right'].mean():.1%} | {group['silent'].mean():.1%}",
+            *[f"| {x.median():.2f}" for x in (first["seconds"], first["search"], later["seconds"])],
+            "|",
         )
 
 

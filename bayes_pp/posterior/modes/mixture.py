@@ -5,6 +5,7 @@ The method is that of Cappé, Douc, Guillin, Marin and Robert (2008), started fr
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,8 @@ MOST_ROUNDS = 8
 GOOD_EFFICIENCY = 0.6  # effective draws for each draw; a component that reaches it is left as it is
 LEAST_EFFICIENCY = 0.1  # of the weights that a refit uses, which are flattened until they reach it
 LEAST_WEIGHT = 1e-4  # a lighter component would not be visited once in a default run
+WORSE = 0.8  # a fall in efficiency to this share is more than noise
+SHRINKAGE = 4.0
 FLATTENINGS = 0.7 ** np.arange(30)  # powers of the weights, tried in turn
 
 # From points (n, d) to their symmetric copies (copy, n, d), of which the first is the points themselves.
@@ -102,38 +105,47 @@ class Fit:
 def fit_mixture(log_density: LogDensity, modes: Modes, copies: Copies, draws: int) -> Fit:
     """Each round takes so many draws from each component that is still worth improving."""
     rng = np.random.default_rng(0)
-    mixture = Mixture(modes.points, modes.roots, modes.log_masses)
-    efficiencies = np.zeros(len(mixture))
-    pending = np.arange(len(mixture))
-    for rounds_left in reversed(range(MOST_ROUNDS)):
-        proposal = mixture.with_copies(copies)
-        mixture = Mixture(mixture.centres.copy(), mixture.roots.copy(), mixture.log_weights.copy())
-        for k in pending:
-            standard = mixture.standard_draws(draws, rng)
-            points = mixture.centres[k] + standard @ mixture.roots[k].T
-            # The component's share of the density at each point, over its own density there.
-            ratios = possible(log_density(points)) + proposal.log_weights[k]
-            ratios -= special.logsumexp(proposal.log_parts(points), axis=1) + _log_normaliser(mixture)
-            if np.isinf(ratios).all():
-                mixture.roots[k] /= 4
-                mixture.log_weights[k] -= mixture.dimension * np.log(4)
+    trial = Mixture(modes.points.copy(), modes.roots.copy(), modes.log_masses)
+    best = Mixture(modes.points.copy(), modes.roots.copy(), trial.log_weights)  # the two share their weights
+    efficiencies = np.zeros(len(modes))
+    pending = np.ones(len(modes), dtype=bool)
+    for round_number in range(MOST_ROUNDS):
+        proposal = copy.deepcopy(trial).with_copies(copies)
+        for k in np.flatnonzero(pending):
+            standard = proposal.standard_draws(draws, rng)
+            ratios = _log_ratios(log_density, proposal, k, standard)
+            if np.isinf(ratios).all():  # every draw was impossible
+                trial.roots[k] /= SHRINKAGE
+                trial.log_weights[k] -= trial.dimension * np.log(SHRINKAGE)
                 continue
-            mixture.log_weights[k] = special.logsumexp(ratios) - np.log(draws)
-            efficiencies[k] = _efficiency(ratios)
-            if efficiencies[k] < GOOD_EFFICIENCY and rounds_left:
+            efficiency = _efficiency(ratios)
+            if efficiencies[k] > LEAST_EFFICIENCY and efficiency < WORSE * efficiencies[k]:
+                # The last refit followed noise.
+                trial.centres[k], trial.roots[k] = best.centres[k], best.roots[k]
+                pending[k] = False
+                continue
+            best.centres[k], best.roots[k] = trial.centres[k], trial.roots[k]
+            best.log_weights[k] = special.logsumexp(ratios) - np.log(draws)
+            efficiencies[k] = efficiency
+            if efficiency < GOOD_EFFICIENCY:
                 shift, stretch = _moments(standard, ratios)
-                mixture.centres[k] += mixture.roots[k] @ shift
-                mixture.roots[k] = mixture.roots[k] @ stretch
+                trial.centres[k] += trial.roots[k] @ shift
+                trial.roots[k] = trial.roots[k] @ stretch
         # A poor fit may have missed most of a mode's mass, so it is given up only when far lighter.
-        hope = mixture.weights / np.maximum(efficiencies, 1 / draws) ** 2
-        settled = (efficiencies >= GOOD_EFFICIENCY).all(where=hope > LEAST_WEIGHT)
-        if settled and rounds_left < MOST_ROUNDS - 1:
+        pending &= best.weights / np.maximum(efficiencies, 1 / draws) ** 2 > LEAST_WEIGHT
+        if round_number and (efficiencies[pending] >= GOOD_EFFICIENCY).all():
             break
-        pending = np.flatnonzero(hope > LEAST_WEIGHT)
-    order = np.argsort(-mixture.log_weights)
-    order = order[mixture.weights[order] > LEAST_WEIGHT]
-    kept = replace(mixture[order], log_weights=special.log_softmax(mixture.log_weights[order]))
+    order = np.argsort(-best.log_weights)
+    order = order[best.weights[order] > LEAST_WEIGHT]
+    kept = replace(best[order], log_weights=special.log_softmax(best.log_weights[order]))
     return Fit(kept, np.maximum(efficiencies[order], 1 / draws), draws)
+
+
+def _log_ratios(log_density: LogDensity, mixture: Mixture, k: int, standard: np.ndarray) -> np.ndarray:
+    """At draws from a component: its share of the density, over its own density. Their mean is its mass."""
+    points = mixture.centres[k] + standard @ mixture.roots[k].T
+    log_mixture = special.logsumexp(mixture.log_parts(points), axis=1) + _log_normaliser(mixture)
+    return possible(log_density(points)) + mixture.log_weights[k] - log_mixture
 
 
 def _log_normaliser(mixture: Mixture) -> float:

@@ -63,6 +63,7 @@ class Survey:
         symmetries: those whose copies of a mode lie apart.
         doubt: why the modes or their weights may be wrong, if there is a sign that they are.
         single: whether the structure or the search points to one mode, apart from symmetric copies.
+        complete: False if the doubt is about which modes there are, and not only about their weights.
         starts: where some variables should start, if only they could be searched.
         seconds: how long the survey took.
     """
@@ -72,6 +73,7 @@ class Survey:
     symmetries: tuple[Symmetry, ...] = ()
     doubt: str | None = None
     single: bool = False
+    complete: bool = True
     approximation: Approximation | None = None
     starts: tuple[State, ...] = ()
     seconds: float = 0.0

@@ -185,12 +185,15 @@ def _searched(graph: Graph, reduced: Reduced, problem: Problem) -> Survey:
     modes = _described(graph, [canonical(symmetries, state) for state in draws], fit, labels)
 
     mixture = fit.mixture.with_copies(reduced.copies(symmetries))
+    left_out = special.softmax(rivals.log_masses)[MOST_COMPONENTS:].sum()
+    complete = bool(search.finished and left_out < LARGEST_WEIGHT_ERROR)
     efficiency = float(fit.mixture.weights @ fit.efficiencies)
     return Survey(
         summary=f"The search found {counted(len(modes), 'mode')}.",
         modes=modes,
         symmetries=tuple(symmetries),
-        doubt=_doubt(search.finished, rivals, modes),
+        doubt=_doubt(complete, modes),
+        complete=complete,
         single=len(modes) == 1,
         approximation=Approximation(
             reduced, mixture, np.resize(labels, len(mixture)), len(labels), efficiency
@@ -271,9 +274,8 @@ def _telling_elements(
     return [(element_names(graph, name, np.array([k]))[0], name, k) for _, name, k in chosen]
 
 
-def _doubt(finished: bool, rivals: Modes, modes: Sequence[Mode]) -> str | None:
-    left_out = special.softmax(rivals.log_masses)[MOST_COMPONENTS:].sum()
-    if not finished or left_out > LARGEST_WEIGHT_ERROR:
+def _doubt(complete: bool, modes: Sequence[Mode]) -> str | None:
+    if not complete:
         return "The search for modes was still finding new ones when it stopped, so some may be missing."
     error = max(mode.error for mode in modes)
     if error > LARGEST_WEIGHT_ERROR:

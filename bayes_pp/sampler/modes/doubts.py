@@ -49,13 +49,13 @@ def _unchanged(values: np.ndarray) -> np.ndarray:
 
 def doubt(graph: Graph, survey: Survey, draws: Draws, jumping: bool) -> str | None:
     """Why the draws may not give the modes their true weights, if there is a sign of that."""
-    if survey.doubt is not None or survey.approximation is None:
+    if not survey.complete or survey.approximation is None:
         return survey.doubt
     weights = np.array([mode.weight for mode in survey.modes])
     if not jumping and 1 - weights[0] > LARGEST_SHARE_ERROR:
         return f"The posterior has {len(weights)} modes, and the chains may not pass between them."
     if not survey.approximation.reduced.order.rest.variables.keys() <= draws.keys():
-        return None
+        return survey.doubt
     chains, length = next(iter(draws.values())).shape[:2]
     if length < FEWEST_DRAWS:
         return None
