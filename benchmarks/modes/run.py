@@ -21,10 +21,11 @@ import numpy as np
 import nutpie
 import pandas as pd
 import pymc as pm
+import unseen  # noqa: F401
 
 import bayes_pp as bp
+from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.posterior.modes.survey import survey_modes
-from bayes_pp.sampler.gibbs import remembered_graph
 
 LEAST_WEIGHT = 0.02
 TOLERANCE = 0.05
@@ -32,7 +33,7 @@ LARGEST_RHAT = 1.01
 
 
 def gibbs(case, seed):
-    graph = remembered_graph(case.model)
+    graph = read_model(case.model)
     began = time.process_time()
     survey_modes(graph)  # only the first call on a model pays for it
     search = time.process_time() - began
@@ -75,7 +76,12 @@ def measure(case, sampler, seed):
     try:
         posterior, doubt, search = SAMPLERS[sampler](case, seed)
     except Exception as error:
-        return {"error": 1.0, "doubt": repr(error)[:200], "seconds": time.process_time() - began, "search": 0.0}
+        return {
+            "error": 1.0,
+            "doubt": repr(error)[:200],
+            "seconds": time.process_time() - began,
+            "search": 0.0,
+        }
     seconds = time.process_time() - began
     return {"error": largest_error(case, posterior), "doubt": doubt, "seconds": seconds, "search": search}
 
@@ -85,7 +91,9 @@ def print_table(runs):
     runs["right"] = runs["error"] <= TOLERANCE
     runs["silent"] = ~runs["right"] & ~runs["doubt"].astype(bool)
     runs["first"] = runs["seed"] == runs["seed"].iloc[0]
-    print("\n| kind | sampler | runs | right | silently wrong | first call, s | its search, s | later calls, s |")
+    print(
+        "\n| kind | sampler | runs | right | silently wrong | first call, s | its search, s | later calls, s |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     with_total = pd.concat([runs, runs.assign(kind="all")])
     for (kind, sampler), group in with_total.groupby(["kind", "sampler"], sort=False):

@@ -5,13 +5,17 @@ With the rows assigned to it, it pulls from anywhere.
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.nodes import Expr, Reduce, Unknown, Whole
 from bayes_pp.expr.rows import elements, reduce, rewrite
+from bayes_pp.graph.factors import log_density
 
 from .ascent import ascend
+from .newton import Modes, maximise
 from .search import Problem, longest_steps
 from .target import Differentiable
 
@@ -24,53 +28,96 @@ ITERATIONS = 30
 TEMPERATURES = (100.0, 10.0)
 CONCENTRATION = 0.3  # of a start's shares of rows; below 1, one component often takes nearly all or few
 PENALTY = 1e12  # on the log-density of the components that a row is not assigned to
+MOST_PRIOR_ROWS = 20  # with more rows, as in a likelihood, a single assignment has no mass to speak of
+MOST_COMPONENTS = 12
+TEMPERATURE = Unknown("\0temperature", 1, low=0.0)
 
 
-def assigned_starts(problem: Problem) -> np.ndarray:
-    space = problem.space
-    surface = space.surface
-    temperature = Unknown("\0temperature", 1, low=0.0)
-    mixtures: dict[Unknown, Reduce] = {}
+class Assignments:
+    """The density with a penalty on each component of each row, and a temperature, as further inputs."""
 
-    def guide(node: Expr) -> Expr:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._mixtures: dict[Unknown, Reduce] = {}
+        surface = problem.space.surface
+        names = frozenset(axis.name for axis in surface.axes)
+        done: dict[Expr, Expr] = {}
+        self._terms = [replace(t, expr=rewrite(t.expr, names, self._guided, done)) for t in surface.terms]
+
+    def starts(self) -> np.ndarray:
+        space = self._problem.space
+        if not self._mixtures:
+            return np.zeros((0, space.dimension))
+        points = self._assigned[0]
+        softened = points[: len(points) // 4 + 1]
+        unassigned = {unknown.name: np.zeros((len(softened), unknown.size)) for unknown in self._mixtures}
+        for temperature in TEMPERATURES:
+            softened = self._uphill(softened, unassigned, temperature)
+        starts = np.concatenate([points, softened])
+        return starts[np.isfinite(self._problem.log_density(starts))]
+
+    def components(self) -> Modes:
+        """The peak of the density with all rows in one component, for each component.
+
+        A wide one may have no peak in the whole density, if a narrow one towers over its centre.
+        """
+        space = self._problem.space
+        found = [Modes.none(space.dimension)]
+        if not 0 < sum(node.size for node in self._mixtures.values()) <= MOST_PRIOR_ROWS:
+            return found[0]
+        points, penalties = self._assigned
+        for k in range(min(self._most_components, MOST_COMPONENTS)):
+            given = {name: values[k] for name, values in penalties.items()} | {TEMPERATURE.name: np.ones(1)}
+
+            def density(x: np.ndarray, given: State = given) -> np.ndarray:
+                return log_density(self._terms, {**space.state(x), **given})
+
+            def gradient(x: np.ndarray, given: State = given) -> tuple[np.ndarray, np.ndarray]:
+                return self._density(x, {name: np.tile(v, (len(x), 1)) for name, v in given.items()})
+
+            root = np.diag(space.scale)[None] / 10
+            found.append(
+                maximise(density, points[[k]], root, space.widest, iterations=ITERATIONS, gradient=gradient)
+            )
+        return Modes.joined(found)
+
+    def _guided(self, node: Expr) -> Expr:
         if not (isinstance(node, Reduce) and node.op == "logsumexp"):
             return node
         if any(isinstance(part, Whole) for part in node.body.walk()):
             return node  # as at the end of a hidden Markov model, where it costs much and tells little
-        penalty = Unknown(f"\0penalty {len(mixtures)}", int(node.starts[-1]))
-        mixtures[penalty] = node
-        body = (node.body - elements(penalty)) / elements(temperature)
-        return elements(temperature) * reduce("logsumexp", body, node.starts)
+        penalty = Unknown(f"\0penalty {len(self._mixtures)}", int(node.starts[-1]))
+        self._mixtures[penalty] = node
+        body = (node.body - elements(penalty)) / elements(TEMPERATURE)
+        return elements(TEMPERATURE) * reduce("logsumexp", body, node.starts)
 
-    done: dict[Expr, Expr] = {}
-    names = frozenset(axis.name for axis in surface.axes)
-    terms = [replace(term, expr=rewrite(term.expr, names, guide, done)) for term in surface.terms]
-    if not mixtures:
-        return np.zeros((0, space.dimension))
-    guided = Differentiable(terms, surface.axes)
+    @cached_property
+    def _density(self) -> Differentiable:
+        return Differentiable(self._terms, self._problem.space.surface.axes)
 
-    def uphill(points: np.ndarray, penalties: dict[str, np.ndarray], heat: float) -> np.ndarray:
-        inputs = penalties | {temperature.name: np.full((len(points), 1), heat)}
+    @property
+    def _most_components(self) -> int:
+        return max(int(node.counts.max()) for node in self._mixtures.values())
+
+    @cached_property
+    def _assigned(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Where random assignments lead, and their penalties. The first put all rows in one component."""
+        rng = np.random.default_rng(0)
+        log_assignments = sum(np.log(node.counts).sum() for node in self._mixtures.values())
+        useful = STARTS_PER_ASSIGNMENT * np.exp(min(log_assignments, np.log(MOST_STARTS)))
+        affordable = WORK / (ITERATIONS * self._density.cost)
+        count = int(max(min(useful, affordable, MOST_STARTS), FEWEST_STARTS, self._most_components))
+        penalties = {unknown.name: _penalties(node, count, rng) for unknown, node in self._mixtures.items()}
+        return self._uphill(self._problem.space.draws(count, rng), penalties, 1.0), penalties
+
+    def _uphill(self, points: np.ndarray, penalties: State, temperature: float) -> np.ndarray:
+        space = self._problem.space
+        inputs = {**penalties, TEMPERATURE.name: np.full((len(points), 1), temperature)}
 
         def objective(x: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return guided(x, {name: values[rows] for name, values in inputs.items()})
+            return self._density(x, {name: values[rows] for name, values in inputs.items()})
 
         return ascend(objective, points, space.scale, longest_steps(space), ITERATIONS).points
-
-    rng = np.random.default_rng(0)
-    # The log of the number of assignments.
-    ways = np.sum([np.log(node.counts).sum() for node in mixtures.values()])
-    fewest = max(FEWEST_STARTS, *[node.counts.max() for node in mixtures.values()])
-    count = int(max(min(WORK / (ITERATIONS * guided.cost), MOST_STARTS), fewest))
-    if ways < np.log(count / STARTS_PER_ASSIGNMENT):
-        count = round(STARTS_PER_ASSIGNMENT * np.exp(ways))
-    penalties = {unknown.name: _penalties(node, count, rng) for unknown, node in mixtures.items()}
-    assigned = uphill(space.draws(count, rng), penalties, 1.0)
-    softened = assigned[: count // 4 + 1]
-    for heat in TEMPERATURES:
-        softened = uphill(softened, {name: 0 * values for name, values in penalties.items()}, heat)
-    starts = np.concatenate([assigned, softened])
-    return starts[np.isfinite(problem.log_density(starts))]
 
 
 def _penalties(mixture: Reduce, count: int, rng: np.random.Generator) -> np.ndarray:

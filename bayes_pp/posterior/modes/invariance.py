@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import State
+from bayes_pp.expr.incidence import widest_row
 from bayes_pp.graph.factors import Graph, Variable, pointwise_log_density
 from bayes_pp.graph.points import random_point
 
@@ -114,9 +115,21 @@ class _Finder:
         found = []
         for count in range(MOST_LABELS, 1, -1):
             while symmetry := self._first("labels", count, list(self._label_actions(left, count))):
-                found.append(symmetry)
+                if not self._are_independent(symmetry):
+                    found.append(symmetry)
                 left = [v for v in left if v.name not in symmetry.variables]
         return found
+
+    def _are_independent(self, symmetry: Symmetry) -> bool:
+        """Whether the things are merely alike, and no row reads two of them. They then label nothing."""
+        if not all(isinstance(action, AlongAxis) for action in symmetry.actions):
+            return False
+        return all(
+            widest_row(term.expr, term.rows, variable.name, variable.size) <= 1
+            for action in symmetry.actions
+            for variable in action.variables
+            for term in self.graph.touching([variable.name])
+        )
 
     def _label_actions(self, variables: Sequence[Variable], count: int) -> Iterator[Action]:
         alike = defaultdict(list)

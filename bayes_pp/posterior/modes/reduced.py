@@ -15,8 +15,8 @@ from bayes_pp.graph.factors import Graph
 
 from .compiled import Compiled
 from .mixture import Copies
-from .newton import Modes, possible
-from .search import Problem
+from .newton import Modes, maximise, possible
+from .search import FEW_DIMENSIONS, Problem
 from .space import SearchSpace
 from .symmetry import Symmetry, all_copies, canonical
 from .target import Differentiable, Target
@@ -25,8 +25,8 @@ MOST_CELLS = 200_000  # of a discrete variable that is summed out at every evalu
 COMPILED_FROM = 1e4  # numbers computed for one point; below this, compiling takes longer than it saves
 COMPILED_GAIN = 3  # how much more work compiled code is given
 MOST_COPIES = 24  # beyond this, a mode's symmetric copies are taken to be too far apart to overlap
-# A point is a spike if a log scale has run this far, or if its width is lost in the rounding of its place.
-FARTHEST_LOGARITHM = 60.0
+# A point is a spike if a log scale has run this far from its prior, or if its width is lost in the rounding of its place.
+FARTHEST_LOGARITHM = 25.0
 LEAST_RELATIVE_WIDTH = 1e-11
 LEAST_FALL = 0.01  # of the log-density, two standard deviations to one side of a mode
 MOST_RISE = 0.5  # and to any side
@@ -96,6 +96,13 @@ class Reduced:
             [points, *map(target.points, all_copies(left, target.values(points))[1:])]
         )
 
+    def moved(self, symmetry: Symmetry, points: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """The points under one permutation."""
+        left = symmetry.among(list(self.order.rest.variables))
+        if left is None:
+            return points
+        return self.target.points(left.apply(self.target.values(points), np.tile(order, (len(points), 1))))
+
     def canonical_points(self, symmetries: Sequence[Symmetry], state: State) -> np.ndarray:
         own = {name: np.asarray(state[name], float) for name in self.order.rest.variables}
         return self.target.points(canonical(self._left(symmetries), own))
@@ -121,10 +128,17 @@ class Reduced:
     def _is_regular(self, modes: Modes) -> np.ndarray:
         """Neither a spike, as on tied values or in a funnel's neck, nor a slope or an endless plateau."""
         surface = self.target.smooth
-        near = (np.abs(modes.points[:, surface.logarithmic]) < FARTHEST_LOGARITHM).all(axis=1)
+        strays = np.abs(modes.points - self.space.centre)[:, surface.logarithmic]
+        near = (strays < FARTHEST_LOGARITHM).all(axis=1)
         widths = np.linalg.norm(modes.roots, axis=2)
         resolved = (widths > LEAST_RELATIVE_WIDTH * np.abs(modes.points)).all(axis=1)
         sides = np.stack([modes.points[:, None] + sds * modes.roots.mT for sds in (-2, 2)])
         rises = possible(surface(sides)) - modes.log_densities[:, None]
         peaked = (rises.max(axis=0) < MOST_RISE) & (rises.min(axis=0) < -LEAST_FALL)
-        return near & resolved & peaked.all(axis=1)
+        regular = near & resolved & peaked.all(axis=1)
+        # The way up a spike is a curved ridge, along which Newton's method keeps gaining.
+        kept = modes[regular]
+        gradient = self._gradient if surface.dimension > FEW_DIMENSIONS else None
+        further = maximise(surface, kept.points, kept.roots, surface.widest, iterations=3, gradient=gradient)
+        regular[regular] = further.log_densities - kept.log_densities < MOST_RISE
+        return regular

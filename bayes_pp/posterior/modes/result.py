@@ -45,6 +45,7 @@ class Approximation:
     """A mixture over the coordinates of the reduced density. Component k belongs to mode `labels[k]`.
 
     The first `canonical` components are those that were found; the others are their symmetric copies.
+    It is not `countable` if there are too many copies to list, and some coincide, so that weights are wrong.
     """
 
     reduced: Reduced
@@ -52,6 +53,7 @@ class Approximation:
     labels: np.ndarray
     canonical: int
     efficiency: float
+    countable: bool
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one search for modes: go uphill from all over the prior, then look along lines through each find."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -23,13 +24,18 @@ MOST_ASCENTS = 500  # these miss a basin with 1% of the prior less than once in 
 ASCENT_ITERATIONS = 100
 ASCENT_EVALUATIONS = 150  # what a typical ascent costs, with a gradient counted as three
 NEWTON_EVALUATIONS = 30  # likewise for each dimension of a final fit
+NEWTON_ITERATIONS = 80
+FINISHING_ITERATIONS = 25  # after an ascent
 LONGEST_LOG_STEP = 2.0
+MOST_FAILED_FITS = 3
 MOST_ROUNDS = 8
 MOST_EXPLORED = 8  # modes in one round
 MOST_MERGED = 200  # with more starts than this, comparing them in each iteration costs more than it saves
 # In log mass below the heaviest mode: what changes no result, and what is worth another round of search.
 NEGLIGIBLE = 40.0
 NOTABLE = 7.0
+FAR_BELOW = 400.0  # in log-density: a start this far under a mode is not near the top of a rival
+MOST_PEAKS = 5000  # on a line; comparing them takes the square of their number
 LOG_WIDTH_RATIO = 5.0  # a mode is taken to be at most e⁵ times as wide as the highest, along each axis
 RUGGED_FROM = 12  # peaks along one line
 LEAST_DIP = 0.1  # in log-density, between two modes
@@ -172,19 +178,21 @@ def _starts_around(problem: Problem, point: np.ndarray) -> _Around:
     lines = [_line(problem, point, axis) for axis in range(dimension)]
     images = mirror_images(point) if few else -point[None]
     heights = possible(problem.log_density(np.concatenate([point[None], images])))
-    high = heights[1:] > heights[0] - 10 * NEGLIGIBLE
+    high = heights[1:] > heights[0] - FAR_BELOW
 
     starts = np.concatenate([images[high], *[line.peaks for line in lines]])
     values = np.concatenate([heights[1:][high], *[line.log_densities for line in lines]])
-    # On a line that is the whole space, a peak's height is known. Otherwise it may rise off the line.
-    if dimension == 1:
-        starts = starts[
-            np.argsort(-values)[: max(np.sum(values > heights[0] - 10 * NEGLIGIBLE), MOST_MERGED)]
-        ]
-    else:
-        starts = starts[np.argsort(-values)[: max(problem.ascents // MOST_EXPLORED, RUGGED_FROM)]]
+    most = max(problem.ascents // MOST_EXPLORED, RUGGED_FROM)
+    resolved = all(line.resolved for line in lines)
+    if dimension == 1:  # a peak cannot rise off the line, so its height is known
+        worthwhile = np.count_nonzero(values > heights[0] - FAR_BELOW)
+        most = int(np.clip(worthwhile, MOST_MERGED, MOST_PEAKS))
+        resolved = (
+            resolved and np.count_nonzero(values > values.max(initial=heights[0]) - NEGLIGIBLE) <= MOST_PEAKS
+        )
+    starts = starts[np.argsort(-values)[:most]]
     rugged = [axis for axis, line in enumerate(lines) if len(line.peaks) > RUGGED_FROM or not line.resolved]
-    return _Around(starts, all(line.resolved for line in lines), rugged[0] if rugged else None)
+    return _Around(starts, resolved, rugged[0] if rugged else None)
 
 
 def _with_more(problem: Problem, modes: Modes, starts: np.ndarray) -> tuple[Modes, bool]:
@@ -215,8 +223,15 @@ def _fitted(problem: Problem, starts: np.ndarray, roots: np.ndarray) -> Modes:
 
     def newton(points: np.ndarray, roots: np.ndarray) -> Modes:
         merge = len(points) <= MOST_MERGED
+        iterations = NEWTON_ITERATIONS if gradient is None else FINISHING_ITERATIONS
         found = maximise(
-            problem.log_density, points, roots, problem.space.widest, merge=merge, gradient=gradient
+            problem.log_density,
+            points,
+            roots,
+            problem.space.widest,
+            iterations=iterations,
+            merge=merge,
+            gradient=gradient,
         )
         found = found[np.isfinite(found.log_densities)]
         found = found[~found.repeated()]
@@ -237,6 +252,7 @@ def _fit_ends(problem: Problem, modes: Modes, ends: Ascents) -> tuple[Modes, boo
     waiting = np.lexsort((-ends.log_densities, ~ends.arrived))
     waiting = waiting[np.isfinite(ends.log_densities[waiting])]
     fits = problem.affordable(NEWTON_EVALUATIONS * space.dimension, 2 * ASCENT_SCANS, 3, MOST_MERGED)
+    failure_cost = math.ceil(fits / MOST_FAILED_FITS)
     newest = modes
     batch = 1
     while True:
@@ -251,7 +267,8 @@ def _fit_ends(problem: Problem, modes: Modes, ends: Ascents) -> tuple[Modes, boo
         roots = (ends.widths[chosen, None] * space.scale)[:, :, None] * np.eye(space.dimension)
         newest = _fitted(problem, points[chosen], roots)
         modes = _distinct(Modes.joined([modes, newest]))
-        fits -= max(len(newest), 1)
+        # A start that neither method could bring to rest is on its way up a spike, as are others like it.
+        fits -= len(newest) or (1 if ends.arrived[chosen].any() else failure_cost)
         batch = min(2 * len(newest) or 1, RUGGED_FROM)
     left = ends.log_densities[waiting[ends.arrived[waiting]]]
     return modes, not len(modes) or not (left > modes.log_densities[0] - NOTABLE).any()

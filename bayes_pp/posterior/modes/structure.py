@@ -72,6 +72,10 @@ def is_concave_in(graph: Graph, names: Collection[str]) -> bool:
     return _concave(graph.terms, names)
 
 
+def is_affine_in(expr: Expr, names: Collection[str]) -> bool:
+    return _Shapes(names).of(expr) is Shape.AFFINE
+
+
 def is_periodic(node: Expr) -> bool:
     return isinstance(node, Apply) and node.op in _PERIODIC
 
@@ -80,7 +84,7 @@ def _is_location(variable: Variable) -> bool:
     """Whether it ranges over a whole linear space, as a normal or a zero-sum vector does."""
     if variable.space == "manifold" and variable.chart is not None and not variable.discrete:
         chart = variable.chart()
-        return _Shapes([chart.coordinates.name]).of(chart.value) is Shape.AFFINE
+        return is_affine_in(chart.value, [chart.coordinates.name])
     return variable.ranges_over(-np.inf, np.inf)
 
 

@@ -1,5 +1,6 @@
 """Survey a model's modes: read its structure, and search only where that leaves room for several."""
 
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,23 +8,22 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
-from scipy.sparse.csgraph import connected_components
 
 from bayes_pp.display.text import counted
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Graph, Variable
-from bayes_pp.graph.labels import element_names
 
-from .assignments import assigned_starts
+from .assignments import Assignments
+from .description import SEPARATING_DIP, SEPARATING_LOG_VOLUME, component_draws, described, mode_labels
 from .invariance import find_symmetries, holds
 from .mixture import Fit, Mixture, fit_mixture
 from .newton import Modes, possible
 from .possible import NoStart, random_state, repaired
 from .reduced import Reduced, collapsed_for_search
 from .result import Approximation, Mode, Survey
-from .search import FEW_DIMENSIONS, Problem, dips, find_modes, first_starts
+from .search import FEW_DIMENSIONS, NOTABLE, Problem, dips, find_modes, first_starts
 from .structure import is_concave_in, is_log_concave, is_ordinary_hierarchy
 from .symmetry import Relabel, Symmetry, canonical
 
@@ -41,12 +41,8 @@ LAPLACE_MARGIN = 15.0  # in log mass, plus half the dimension: how wrong Laplace
 MOST_COMPONENTS = 100
 FEWEST_DRAWS = 200  # for each component and round of importance sampling
 MOST_DRAWS = 2000
-DESCRIBING_DRAWS = 100
-LIKELY_STATES = 8
-# Components are parts of one mode unless a valley this deep parts them, or one has e² times the volume.
-SEPARATING_DIP = 1.0
-SEPARATING_LOG_VOLUME = 2.0
-MOST_NEIGHBOURS = 3  # to which a component may be joined
+LIKELY_STATES = 8  # at which symmetries are tested
+HIDING_SDS = 3.0  # within which one peak overlaps another
 LARGEST_WEIGHT_ERROR = 0.02
 
 _SURVEYS: WeakKeyDictionary[Graph, Survey] = WeakKeyDictionary()
@@ -163,13 +159,13 @@ def _from_part(graph: Graph, part: Survey, summary: str) -> Survey:
 
 def _searched(graph: Graph, reduced: Reduced, problem: Problem) -> Survey:
     rng = np.random.default_rng(0)
-    starts = assigned_starts(problem)
-    tried = np.concatenate([starts, first_starts(problem)])
-    heights = possible(reduced.target.surface(tried))
+    assignments = Assignments(problem)
+    starts = np.concatenate([assignments.starts(), first_starts(problem)])
+    heights = possible(reduced.target.surface(starts))
     best = np.argsort(-heights)[: min(LIKELY_STATES, np.isfinite(heights).sum())]
-    symmetries = find_symmetries(graph, reduced.completed(tried[best], rng)) if len(best) else []
+    symmetries = find_symmetries(graph, reduced.completed(starts[best], rng)) if len(best) else []
 
-    search = find_modes(reduced.symmetric(problem, symmetries), tried)
+    search = find_modes(reduced.symmetric(problem, symmetries), starts)
     if not len(search.modes):
         return _partly_searched(graph, "the whole density rises without end, as in a funnel")
     margin = LAPLACE_MARGIN + problem.space.dimension / 2
@@ -177,106 +173,80 @@ def _searched(graph: Graph, reduced: Reduced, problem: Problem) -> Survey:
     at_modes = reduced.completed(rivals.points[:LIKELY_STATES], rng)
     symmetries = [s for s in symmetries if holds(s, graph, at_modes) and _separates(s, reduced, rivals)]
 
-    fit = _weighed(reduced, problem, rivals[:MOST_COMPONENTS], symmetries)
-    labels = _group(reduced, fit.mixture, symmetries)
+    left_out = special.softmax(rivals.log_masses)[MOST_COMPONENTS:].sum()
+    rivals = Modes.joined([rivals[:MOST_COMPONENTS], _hidden(assignments.components(), rivals)])
+    if len(rivals) == 1:
+        fit = Fit(Mixture(rivals.points, rivals.roots, np.zeros(1)), np.ones(1), 1)
+    else:
+        draws = problem.affordable(len(rivals), 2, FEWEST_DRAWS, MOST_DRAWS)
+        fit = fit_mixture(reduced.target.surface, rivals, reduced.copies(symmetries), draws)
+    return _concluded(graph, reduced, fit, symmetries, search.finished and left_out < LARGEST_WEIGHT_ERROR)
+
+
+def _separates(symmetry: Symmetry, reduced: Reduced, modes: Modes) -> bool:
+    """Whether a valley lies between some mode and one of its copies."""
+    points = modes.points[:LIKELY_STATES]
+    copies = reduced.moved(symmetry, points, np.roll(np.arange(symmetry.count), 1))
+    return bool((dips(reduced.target.surface, points, copies) > SEPARATING_DIP / 2).any())
+
+
+def _hidden(components: Modes, modes: Modes) -> Modes:
+    """The components of a mixture that have much mass and lie beneath a far narrower mode."""
+    components = components[np.isfinite(components.log_densities)]
+    if not len(components):
+        return components
+    gaps = (modes.points - components.points[:, None]) @ np.linalg.pinv(components.roots).mT
+    over = (gaps**2).sum(axis=-1) < HIDING_SDS**2 + modes.points.shape[1]
+    narrower = modes.log_volumes < components.log_volumes[:, None] - SEPARATING_LOG_VOLUME
+    hidden = over.any(axis=1) & ~(over & ~narrower).any(axis=1)
+    return components[hidden & (components.log_masses > modes.log_masses[0] - NOTABLE)]
+
+
+def _concluded(
+    graph: Graph, reduced: Reduced, fit: Fit, symmetries: list[Symmetry], finished: bool
+) -> Survey:
+    rng = np.random.default_rng(0)
+    labels = mode_labels(reduced, fit.mixture, symmetries)
     heaviest = [int(np.argmax(labels == label)) for label in range(labels.max() + 1)]
-    draws = [_draws(reduced, fit.mixture[k : k + 1], rng) for k in heaviest]
+    draws = [component_draws(reduced, fit.mixture[k : k + 1], rng) for k in heaviest]
     symmetries = [symmetry.keyed(draws[0]) for symmetry in symmetries]
-    modes = _described(graph, [canonical(symmetries, state) for state in draws], fit, labels)
+    modes = described(graph, [canonical(symmetries, state) for state in draws], fit, labels)
 
     mixture = fit.mixture.with_copies(reduced.copies(symmetries))
-    left_out = special.softmax(rivals.log_masses)[MOST_COMPONENTS:].sum()
-    complete = bool(search.finished and left_out < LARGEST_WEIGHT_ERROR)
+    listed = len(mixture) > len(fit.mixture) or len(modes) == 1
+    countable = listed or not any(_meets_a_copy(symmetry, reduced, mixture) for symmetry in symmetries)
     efficiency = float(fit.mixture.weights @ fit.efficiencies)
     return Survey(
         summary=f"The search found {counted(len(modes), 'mode')}.",
         modes=modes,
         symmetries=tuple(symmetries),
-        doubt=_doubt(complete, modes),
-        complete=complete,
+        doubt=_doubt(finished, countable, modes),
         single=len(modes) == 1,
+        complete=bool(finished and countable),
         approximation=Approximation(
-            reduced, mixture, np.resize(labels, len(mixture)), len(labels), efficiency
+            reduced, mixture, np.resize(labels, len(mixture)), len(labels), efficiency, countable
         ),
     )
 
 
-def _separates(symmetry: Symmetry, reduced: Reduced, modes: Modes) -> bool:
-    """Whether a valley lies between some mode and one of its copies."""
-    left = symmetry.among(list(reduced.order.rest.variables))
-    if left is None:
-        return False
-    points = modes.points[:LIKELY_STATES]
-    rotation = np.tile(np.roll(np.arange(left.count), 1), (len(points), 1))
-    copies = reduced.target.points(left.apply(reduced.target.values(points), rotation))
-    return bool((dips(reduced.target.surface, points, copies) > SEPARATING_DIP / 2).any())
+def _meets_a_copy(symmetry: Symmetry, reduced: Reduced, mixture: Mixture) -> bool:
+    """Whether swapping two things leaves some component about where it is, so that it has fewer copies."""
+    for pair in itertools.combinations(range(symmetry.count), 2):
+        order = np.arange(symmetry.count)
+        order[list(pair)] = pair[::-1]
+        gaps = reduced.moved(symmetry, mixture.centres, order) - mixture.centres
+        if (np.linalg.norm(np.matvec(mixture.whiteners, gaps), axis=1) < HIDING_SDS).any():
+            return True
+    return False
 
 
-def _weighed(reduced: Reduced, problem: Problem, modes: Modes, symmetries: Sequence[Symmetry]) -> Fit:
-    if len(modes) == 1:
-        return Fit(Mixture(modes.points, modes.roots, np.zeros(1)), np.ones(1), 1)
-    draws = problem.affordable(len(modes), 2, FEWEST_DRAWS, MOST_DRAWS)
-    return fit_mixture(reduced.target.surface, modes, reduced.copies(symmetries), draws)
-
-
-def _group(reduced: Reduced, mixture: Mixture, symmetries: Sequence[Symmetry]) -> np.ndarray:
-    """The number of each component's mode, by falling weight."""
-    log_volumes = np.linalg.slogdet(mixture.roots)[1]
-    copies = reduced.copies(symmetries)(mixture.centres)
-    joined = np.eye(len(mixture), dtype=bool)
-    for k in range(1, len(mixture)):
-        distances = np.linalg.norm((copies[:, :k] - mixture.centres[k]) @ mixture.whiteners[k].T, axis=-1)
-        distances[:, np.abs(log_volumes[:k] - log_volumes[k]) > SEPARATING_LOG_VOLUME] = np.inf
-        copy, heavier = np.unravel_index(np.argsort(distances, axis=None)[:MOST_NEIGHBOURS], distances.shape)
-        shallow = dips(reduced.target.surface, copies[copy, heavier], mixture.centres[k]) < SEPARATING_DIP
-        joined[k, heavier[shallow & np.isfinite(distances[copy, heavier])]] = True
-    labels = connected_components(joined, directed=False)[1]
-    return np.argsort(np.argsort(-np.bincount(labels, mixture.weights), kind="stable"))[labels]
-
-
-def _draws(reduced: Reduced, component: Mixture, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Approximate draws of every variable from one component."""
-    points = component.centres + component.standard_draws(DESCRIBING_DRAWS, rng) @ component.roots[0].T
-    allowed = np.isfinite(reduced.target.surface(points))
-    return reduced.completed(np.where(allowed[:, None], points, points[allowed.argmax()]), rng)
-
-
-def _described(graph: Graph, draws: Sequence[State], fit: Fit, labels: np.ndarray) -> tuple[Mode, ...]:
-    weights = np.bincount(labels, fit.mixture.weights)
-    variances = np.bincount(labels, (fit.mixture.weights * fit.relative_errors) ** 2)
-    errors = np.sqrt((1 - weights) ** 2 * variances + weights**2 * (variances.sum() - variances))
-    locations = [{name: np.median(state[name], axis=0) for name in graph.variables} for state in draws]
-    elements = _telling_elements(graph, draws, locations)
-    return tuple(
-        Mode(
-            location,
-            float(weight),
-            float(error),
-            " and ".join(f"`{label}` near {location[name][k]:.3g}" for label, name, k in elements),
-        )
-        for location, weight, error in zip(locations, weights, errors, strict=True)
-    )
-
-
-def _telling_elements(
-    graph: Graph, draws: Sequence[State], locations: Sequence[State]
-) -> list[tuple[str, str, int]]:
-    """The label, variable and position of the elements that differ most between modes, in their own sds."""
-    scored = []
-    for name, variable in graph.variables.items():
-        within = np.mean([state[name].std(axis=0) for state in draws], axis=0) + variable.discrete
-        places = np.array([location[name] for location in locations])
-        # A single mode is told from the origin.
-        between = np.ptp(places, axis=0) if len(locations) > 1 else np.abs(places[0])
-        scores = np.nan_to_num(between / within)
-        scored += [(scores[k], name, int(k)) for k in np.argsort(-scores)[:2]]
-    chosen = sorted(scored, key=lambda item: -item[0])[: 1 if len(locations) <= 2 else 2]
-    return [(element_names(graph, name, np.array([k]))[0], name, k) for _, name, k in chosen]
-
-
-def _doubt(complete: bool, modes: Sequence[Mode]) -> str | None:
-    if not complete:
+def _doubt(finished: bool, countable: bool, modes: Sequence[Mode]) -> str | None:
+    if not finished:
         return "The search for modes was still finding new ones when it stopped, so some may be missing."
+    if not countable:
+        return (
+            f"The posterior has {len(modes)} modes, whose symmetric copies are too many to count and weigh."
+        )
     error = max(mode.error for mode in modes)
     if error > LARGEST_WEIGHT_ERROR:
         return (

@@ -4,8 +4,10 @@ from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.modes.result import Survey
 from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.steps.direct import DirectDraw
+from bayes_pp.sampler.steps.step import Step
 from bayes_pp.sampler.steps.target import Target
 
+from .coordinates import CoordinateJumps, peaks_by_coordinate
 from .jumps import Jumps
 
 # Jumps replace the usual steps, so they must pay: either the mixture fits well, or the other modes have
@@ -14,10 +16,11 @@ GOOD_EFFICIENCY = 0.3
 LEAST_RIVAL_WEIGHT = 0.005
 MOST_SLICED = 60
 LEAST_EFFICIENCY = 0.02
+MOST_LISTED = 10  # with more modes than this, there may be many light ones that the search passed over
 
 
 def jumps_pay(survey: Survey) -> bool:
-    if len(survey.modes) < 2 or survey.approximation is None:
+    if len(survey.modes) < 2 or survey.approximation is None or not survey.approximation.countable:
         return False
     efficiency = survey.approximation.efficiency
     workable = efficiency > LEAST_EFFICIENCY or survey.approximation.mixture.dimension <= MOST_SLICED
@@ -25,7 +28,7 @@ def jumps_pay(survey: Survey) -> bool:
 
 
 def plan_jumps(model: Graph, survey: Survey) -> Plan:
-    """One step moves all that the search could not collapse."""
+    """The steps move all that the search could not collapse."""
     approximation = survey.approximation
     assert approximation is not None
     order = approximation.reduced.order
@@ -34,7 +37,11 @@ def plan_jumps(model: Graph, survey: Survey) -> Plan:
     target = Target(variables, tuple(searched.surface.axes), searched.charts, tuple(searched.surface.terms))
     why = f"the posterior has {len(survey.modes)} separate modes"
     jumps = Jumps(variables, why, target, approximation.mixture, approximation.efficiency)
+    sweep: list[Step] = [jumps]
+    many = not survey.complete or len(approximation.mixture) > MOST_LISTED
+    if many and target.size > 1 and (peaks := peaks_by_coordinate(approximation.mixture)):
+        sweep.append(CoordinateJumps(variables, "it may have more modes than were found", target, peaks))
     collapsed = [
         DirectDraw.of(law, "jumps are accepted more often without it") for law in reversed(order.laws)
     ]
-    return Plan(model, order.rest, [jumps], collapsed, {})
+    return Plan(model, order.rest, sweep, collapsed, {})

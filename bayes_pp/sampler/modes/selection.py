@@ -27,20 +27,24 @@ PLAIN_SWAPS = 0.7  # the share of trades that are one for one
 
 @dataclass(frozen=True, eq=False)
 class Selection(TargetStep):
+    """The target has the indicators and then any coefficients, which change places in a trade of two."""
+
     description = "flips and trades of indicators"
 
     def compile(self, context: Context) -> CompiledStep:
         program = context.program
         target = self.target
-        prepare, density = program.function(target.log_density, self.names)
+        prepare, density = program.function(target.log_density, target.names)
+        n = self.variables[0].size
         affordable = int(NANOSECONDS_PER_SWEEP / (2 * nanoseconds(target.log_density)))
         move = _move(
             rng=program.rng,
             density=density,
             values=program.values,
-            positions=program.positions(self.names),
-            n=target.size,
-            rounds=min(max(affordable, FEWEST_ROUNDS), target.size),
+            positions=program.positions(target.names),
+            n=n,
+            variables=len(target.variables),
+            rounds=min(max(affordable, FEWEST_ROUNDS), n),
             changed=Buffer(2 * MOST_TRADED, dtype=np.int64),
         )
         return CompiledStep(sequence([*prepare, move]))
@@ -54,11 +58,23 @@ def _log_choose(n: int, k: int) -> float:
 
 @primitive
 def _choose_with(rng: Any, values: Any, positions: Any, n: int, value: float, other_than: int) -> int:
-    """The position of a random indicator that has this value. There must be one."""
+    """A random indicator that has this value. There must be one."""
     while True:
-        position = positions[int(n * random.uniform(rng))]
-        if values[position] == value and position != other_than:
-            return position
+        i = int(n * random.uniform(rng))
+        if values[positions[i]] == value and i != other_than:
+            return i
+
+
+@primitive
+def _change(values: Any, positions: Any, n: int, variables: int, changed: Any, count: int) -> None:
+    """Flip the indicators, and swap the coefficients if there are two. Doing it twice changes nothing."""
+    for k in range(count):
+        values[positions[changed[k]]] = 1 - values[positions[changed[k]]]
+    if count == 2:
+        for variable in range(1, variables):
+            a = positions[variable * n + changed[0]]
+            b = positions[variable * n + changed[1]]
+            values[a], values[b] = values[b], values[a]
 
 
 @kernel
@@ -69,6 +85,7 @@ def _move(
     values: Floats,
     positions: Integers,
     n: int,
+    variables: int,
     rounds: int,
     changed: Integers,
 ) -> float:
@@ -78,7 +95,7 @@ def _move(
         count = 1
         log_correction = 0.0
         if move % 2 == 0:
-            changed[0] = positions[(first + move // 2) % n]
+            changed[0] = (first + move // 2) % n
         else:
             on = 0
             for i in range(n):
@@ -97,8 +114,7 @@ def _move(
             on_after = on - removed + added
             log_correction = _log_choose(on, removed) + _log_choose(n - on, added)
             log_correction -= _log_choose(on_after, added) + _log_choose(n - on_after, removed)
-        for k in range(count):
-            values[changed[k]] = 1 - values[changed[k]]
+        _change(values, positions, n, variables, changed, count)
         proposed = call(density, 0)
         log_ratio = proposed - current + log_correction
         # Flips follow Barker's rule, as in Gibbs sampling; Metropolis' would always flip a free indicator.
@@ -106,6 +122,5 @@ def _move(
         if math.log(u if move % 2 else u / (1 - u)) < log_ratio < math.inf:
             current = proposed
         else:
-            for k in range(count):
-                values[changed[k]] = 1 - values[changed[k]]
+            _change(values, positions, n, variables, changed, count)
     return 0 * current

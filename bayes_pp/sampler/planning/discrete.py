@@ -11,12 +11,14 @@ from bayes_pp.expr.incidence import widest_row
 from bayes_pp.expr.nodes import Const, Expr, Whole
 from bayes_pp.graph.factors import Graph, Term, Variable
 from bayes_pp.sampler.modes.excursions import Excursions
+from bayes_pp.sampler.modes.lattice import LatticeMoves, conserving_moves
 from bayes_pp.sampler.modes.selection import Selection
 from bayes_pp.sampler.modes.switches import Switches, switched_by
 from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.enumeration import Enumeration
 from bayes_pp.sampler.steps.slicing import Slices
 from bayes_pp.sampler.steps.step import Step, listed
+from bayes_pp.sampler.steps.target import Target
 
 from .continuous import most_links
 from .situation import CELLS_PER_SWEEP, Situation
@@ -48,9 +50,16 @@ def joint_draws(situation: Situation) -> Iterator[Step]:
 
 
 def selections(situation: Situation) -> Iterator[Step]:
+    """Indicators trade places, and take their coefficients with them if those are not collapsed."""
+    graph = situation.graph
     for variable in situation.integers():
-        if _indicates(situation.graph, variable):
-            yield Selection.of(situation.graph, [variable], "its elements can stand in for each other")
+        coefficients = _coefficients_of(graph, variable)
+        if not (coefficients or _indicates(graph, variable)):
+            continue
+        if variable.name in situation.law_of:
+            yield DirectDraw.of(situation.law_of[variable.name], FEW_VALUES)
+        target = Target.of(graph, [variable, *coefficients])
+        yield Selection((variable,), "its elements can stand in for each other", target)
 
 
 def enumerations(situation: Situation) -> Iterator[Step]:
@@ -67,12 +76,15 @@ def slices(situation: Situation) -> Iterator[Step]:
         yield Slices.of(situation.graph, [variable], situation.why_no_law([variable]))
 
 
-def excursions(situation: Situation) -> Iterator[Step]:
-    """Integers that a constraint ties get moves on pairs too, unless one draw takes them all."""
+def tied_integers(situation: Situation) -> Iterator[Step]:
+    """Integers that sums or constraints tie also move several at a time, unless one draw takes them all."""
     graph = situation.graph
     for group in graph.groups(v for v in graph.variables.values() if v.discrete):
-        drawn_together = any(step.exact and set(group) <= set(step.variables) for step in situation.steps)
-        if not drawn_together and _tied(graph, group):
+        if any(step.exact and set(group) <= set(step.variables) for step in situation.steps):
+            continue
+        if len(moves := conserving_moves(graph, group)):
+            yield LatticeMoves(group, "its sums could freeze single updates", Target.of(graph, group), moves)
+        if _tied(graph, group):
             yield Excursions.of(graph, group, "a constraint could freeze single updates")
 
 
@@ -96,6 +108,15 @@ def _indicates(graph: Graph, variable: Variable) -> bool:
     """Whether these are several indicators, most of which meet in one row."""
     several = variable.elements.boolean and variable.size >= FEWEST_INDICATORS
     return several and most_links(graph, variable) > variable.size / 2
+
+
+def _coefficients_of(graph: Graph, indicators: Variable) -> list[Variable]:
+    """The unbounded variables that have an element for each indicator, most of which meet in one row."""
+    if not indicators.elements.boolean or indicators.size < 2:
+        return []
+    near = [graph.variables[name] for name in graph.blanket([indicators.name])]
+    alike = [v for v in near if v.shape == indicators.shape and v.ranges_over(-np.inf, np.inf)]
+    return [variable for variable in alike if most_links(graph, variable) > variable.size / 2]
 
 
 def _enters_a_solve(graph: Graph, variable: Variable) -> bool:

@@ -21,7 +21,7 @@ RULES: list[Rule] = [
     discrete.selections,
     discrete.enumerations,
     discrete.slices,
-    discrete.excursions,
+    discrete.tied_integers,
     discrete.switches,
 ]
 # One variable at a time, as a textbook has it.
