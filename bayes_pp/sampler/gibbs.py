@@ -97,11 +97,6 @@ def draw_arrays(
     return Sampler(graph).sample(list(graph.variables), options, log_density=False).draws
 
 
-def remembered_graph(model: pm.Model) -> Graph:
-    """The graph that `gibbs` uses for the model as it is now, so that a survey of its modes is shared."""
-    return _sampler_for(model, collapse=True).graph
-
-
 def _sampler_for(model: pm.Model | None, collapse: bool) -> Sampler:
     """The one that an earlier call made, if the model and its data are unchanged."""
     return _sampler_of(read_model(pm.modelcontext(model) if model is None else model), collapse)

@@ -11,6 +11,7 @@ from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
+from bayes_pp.graph.noncentring import non_centred
 from bayes_pp.graph.sums import in_summed_coordinates
 from bayes_pp.native.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.posterior.modes.result import Survey
@@ -20,7 +21,6 @@ from bayes_pp.posterior.propriety.findings import improper_findings
 from bayes_pp.sampler.modes.copies import canonical_draws, keeps_density, names_to_keep, shuffled
 from bayes_pp.sampler.modes.doubts import doubt, refuse_frozen_chains
 from bayes_pp.sampler.modes.planning import jumps_pay, plan_jumps
-from bayes_pp.sampler.planning.noncentring import non_centred
 from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.planning.planner import plan_sweep
 from bayes_pp.sampler.planning.situation import size_of

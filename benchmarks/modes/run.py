@@ -91,15 +91,14 @@ def print_table(runs):
     runs["right"] = runs["error"] <= TOLERANCE
     runs["silent"] = ~runs["right"] & ~runs["doubt"].astype(bool)
     runs["first"] = runs["seed"] == runs["seed"].iloc[0]
-    print(
-        "\n| kind | sampler | runs | right | silently wrong | first call, s | its search, s | later calls, s |"
-    )
+    print("\n| kind | sampler | runs | right | silently wrong | first call | its search | later calls |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     with_total = pd.concat([runs, runs.assign(kind="all")])
     for (kind, sampler), group in with_total.groupby(["kind", "sampler"], sort=False):
         first, later = group[group["first"]], group[~group["first"]]
         print(
-            f"| {kind} | {sampler} | {len(group)} | {group['right'].mean():.1%} | {group['silent'].mean():.1%}",
+            f"| {kind} | {sampler} | {len(group)} | {group['right'].mean():.1%}",
+            f"| {group['silent'].mean():.1%}",
             *[f"| {x.median():.2f}" for x in (first["seconds"], first["search"], later["seconds"])],
             "|",
         )

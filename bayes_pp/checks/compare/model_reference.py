@@ -13,11 +13,12 @@ import xarray as xr
 
 from bayes_pp.bridge.bambi import as_pymc, as_pymc_fit
 from bayes_pp.bridge.interrupts import stop_if_interrupted
+from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.text import counted
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.exact import Posterior
-from bayes_pp.sampler.gibbs import gibbs, remembered_graph
+from bayes_pp.sampler.gibbs import gibbs
 
 from .derived import Quantities
 from .draws import as_arrays, flatten, r_hat_limit
@@ -78,7 +79,7 @@ class ModelReference:
             raise ValueError(f"time_limit must be a positive number of seconds or None, not {time_limit!r}")
         self._given = model
         self.model = as_pymc(model)
-        self.graph = remembered_graph(self.model)
+        self.graph = read_model(self.model)
         self._seed = random_seed
         # A stream of its own, since the fit may have come from our sampler with the same seed.
         [self._rng] = np.random.default_rng(random_seed).spawn(1)

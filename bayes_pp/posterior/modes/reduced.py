@@ -12,6 +12,7 @@ from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.conjugacy.order import Order, greedy_order
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.noncentring import non_centred
 
 from .compiled import Compiled
 from .mixture import Copies
@@ -25,7 +26,7 @@ MOST_CELLS = 200_000  # of a discrete variable that is summed out at every evalu
 COMPILED_FROM = 1e4  # numbers computed for one point; below this, compiling takes longer than it saves
 COMPILED_GAIN = 3  # how much more work compiled code is given
 MOST_COPIES = 24  # beyond this, a mode's symmetric copies are taken to be too far apart to overlap
-# A point is a spike if a log scale has run this far from its prior, or if its width is lost in the rounding of its place.
+# A point is a spike if a log scale has run this far from its prior, or if its width is lost in rounding.
 FARTHEST_LOGARITHM = 25.0
 LEAST_RELATIVE_WIDTH = 1e-11
 LEAST_FALL = 0.01  # of the log-density, two standard deviations to one side of a mode
@@ -57,7 +58,8 @@ class Reduced:
 
     def __init__(self, order: Order) -> None:
         self.order = order
-        self.target = Target(order.rest)
+        # Centred effects have no mode: their density rises without end as they and their scale shrink.
+        self.target = Target(non_centred(order.rest))
 
     @cached_property
     def space(self) -> SearchSpace:

@@ -13,6 +13,8 @@ from bayes_pp.display.text import counted
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import State
+from bayes_pp.expr.incidence import widest_row
+from bayes_pp.expr.nodes import Reduce
 from bayes_pp.graph.factors import Graph, Variable
 
 from .assignments import Assignments
@@ -75,6 +77,8 @@ def _survey(graph: Graph) -> Survey:
     if sum(v.size for v in integers) > MOST_INTEGERS or not all(_is_number(graph, v) for v in integers):
         return _with_integers(graph, [v.name for v in integers])
     reduced = Reduced(order)
+    if _has_funnel(reduced.target.graph):
+        return _partly_searched(graph, "the whole density rises without end, as in a funnel")
     has_effects = any(v.size > MOST_SMALL_ELEMENTS for v in order.rest.variables.values())
     curvature_cost = order.size_left * reduced.target.surface.cost
     if order.size_left > MOST_DIMENSIONS or (has_effects and curvature_cost > MOST_CURVATURE_COST):
@@ -83,11 +87,27 @@ def _survey(graph: Graph) -> Survey:
     return _searched(graph, reduced, problem)
 
 
+def _has_funnel(graph: Graph) -> bool:
+    """Whether many elements share a latent scale. The modes that such a density has can be of no account."""
+    for name, variable in graph.variables.items():
+        if variable.size > MOST_SMALL_ELEMENTS and variable.space == "real":
+            nodes = (node for term in graph.terms if term.origin == name for node in term.expr.walk())
+            mixture = any(isinstance(node, Reduce) and node.op == "logsumexp" for node in nodes)
+            if not mixture and any(
+                graph.variables[parent].ranges_over(0, np.inf) for parent in graph.parents(name)
+            ):
+                return True
+    return False
+
+
 def _is_number(graph: Graph, integer: Variable) -> bool:
-    """Whether an integer can pass for a real number: it has many values, and no equation pins it down."""
+    """Whether an integer can pass for a real number: it has many values, and no equation or sum ties it."""
     constraints = [term.expr for term in graph.touching([integer.name]) if is_op(term.expr, "require")]
     pinned = any(is_op(node, "eq") for constraint in constraints for node in constraint.walk())
-    return integer.states > FEWEST_ORDERED_VALUES and integer.chart is None and not pinned
+    summed = any(
+        widest_row(t.expr, t.rows, integer.name, integer.size) > 1 for t in graph.touching([integer.name])
+    )
+    return integer.states > FEWEST_ORDERED_VALUES and integer.chart is None and not (pinned or summed)
 
 
 def _with_integers(graph: Graph, integers: Sequence[str]) -> Survey:

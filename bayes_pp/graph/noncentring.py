@@ -7,12 +7,13 @@ it holds scale² instead, which vanishes harmlessly.
 from dataclasses import replace
 
 from bayes_pp.expr.algebra import log
-from bayes_pp.graph.charts import free_coordinates
-from bayes_pp.graph.factors import Chart, Graph, Variable, terms_of
+
+from .charts import free_coordinates
+from .factors import Chart, Graph, Variable, terms_of
 
 
 def non_centred(graph: Graph) -> Graph:
-    """The same graph, in which the planner will replace each such variable by its standard normal."""
+    """The same graph, in which each such variable has its standard normal as its free coordinates."""
     variables = {name: _non_centred(graph, variable) for name, variable in graph.variables.items()}
     return replace(graph, variables=variables)
 
@@ -22,7 +23,7 @@ def _non_centred(graph: Graph, variable: Variable) -> Variable:
     if factor is None or factor.law != "normal" or not variable.ranges_over(-float("inf"), float("inf")):
         return variable
     mean, scale = (factor.parameters[name].broadcast_to(variable.shape).expr for name in ("mu", "sigma"))
-    if not scale.variables:
+    if not scale.variables or not mean.variables | scale.variables <= graph.variables.keys():
         return variable
     z = free_coordinates(variable.name, variable.shape)
     jacobian = terms_of(log(scale), variable.size, variable.name)
