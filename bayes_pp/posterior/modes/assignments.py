@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_pp.expr.evaluate import State
-from bayes_pp.expr.nodes import Expr, Reduce, Unknown, Whole
+from bayes_pp.expr.nodes import Const, Expr, Reduce, Unknown, Whole
 from bayes_pp.expr.rows import elements, reduce, rewrite
 from bayes_pp.graph.factors import log_density
 
@@ -86,6 +86,8 @@ class Assignments:
             return node
         if any(isinstance(part, Whole) for part in node.body.walk()):
             return node  # as at the end of a hidden Markov model, where it costs much and tells little
+        if any(_has_point_mass(part) for part in node.body.walk()):
+            return node  # as in zero inflation, where the data say which rows belong to it
         penalty = Unknown(f"\0penalty {len(self._mixtures)}", int(node.starts[-1]))
         self._mixtures[penalty] = node
         body = (node.body - elements(penalty)) / elements(TEMPERATURE)
@@ -118,6 +120,11 @@ class Assignments:
             return self._density(x, {name: values[rows] for name, values in inputs.items()})
 
         return ascend(objective, points, space.scale, longest_steps(space), ITERATIONS).points
+
+
+def _has_point_mass(node: Expr) -> bool:
+    """Whether a component of each row is free of parameters and rules some of the data out."""
+    return isinstance(node, Const) and node.size > 1 and node.bounds[0] == -np.inf
 
 
 def _penalties(mixture: Reduce, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,16 +12,17 @@ from bayes_pp.conjugacy.collapse import candidates
 from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.conjugacy.order import Order, greedy_order
 from bayes_pp.expr.evaluate import State
+from bayes_pp.expr.operations import NoDerivative
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.noncentring import non_centred
 
 from .compiled import Compiled
 from .mixture import Copies
 from .newton import Modes, maximise, possible
-from .search import FEW_DIMENSIONS, Problem
+from .search import FEW_DIMENSIONS, GRADIENT_COST, Problem
 from .space import SearchSpace
 from .symmetry import Symmetry, all_copies, canonical
-from .target import Differentiable, Target
+from .target import Differentiable, Target, total
 
 MOST_CELLS = 200_000  # of a discrete variable that is summed out at every evaluation
 COMPILED_FROM = 1e4  # numbers computed for one point; below this, compiling takes longer than it saves
@@ -67,13 +69,19 @@ class Reduced:
 
     def problem(self, work: float, may_compile: bool = False) -> Problem:
         """`work` is in the units of `search.WORK`."""
-        problem = Problem(self.target.smooth, self.space, self._gradient, is_mode=self._is_regular, work=work)
-        if not (may_compile and self.space.cost > COMPILED_FROM and self._differentiable.slopes):
-            return problem
-        compiled = Compiled(self._differentiable)
-        return replace(
-            problem, log_density=compiled.log_density, gradient=compiled.gradient, work=COMPILED_GAIN * work
-        )
+        surface = self.target.smooth
+        problem = Problem(surface, self.space, work=work)
+        if may_compile and self.space.cost > COMPILED_FROM:
+            with suppress(NoDerivative):
+                compiled = Compiled(total(surface.terms), surface.axes)
+                problem = Problem(
+                    compiled.log_density, self.space, compiled.gradient, work=COMPILED_GAIN * work
+                )
+        if problem.gradient is None and surface.dimension > FEW_DIMENSIONS:
+            gradient = Differentiable(surface.terms, surface.axes)
+            costlier = max(1.0, gradient.cost / (GRADIENT_COST * self.space.cost))
+            problem = replace(problem, gradient=gradient, work=work / costlier)
+        return replace(problem, is_mode=partial(_is_regular, problem))
 
     def symmetric(self, problem: Problem, symmetries: Sequence[Symmetry]) -> Problem:
         """The same search for one copy of each mode."""
@@ -120,27 +128,23 @@ class Reduced:
         names = list(self.order.rest.variables)
         return [left for symmetry in symmetries if (left := symmetry.among(names))]
 
-    @cached_property
-    def _differentiable(self) -> Differentiable:
-        return Differentiable(self.target.smooth.terms, self.target.smooth.axes)
 
-    def _gradient(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._differentiable(points)
-
-    def _is_regular(self, modes: Modes) -> np.ndarray:
-        """Neither a spike, as on tied values or in a funnel's neck, nor a slope or an endless plateau."""
-        surface = self.target.smooth
-        strays = np.abs(modes.points - self.space.centre)[:, surface.logarithmic]
-        near = (strays < FARTHEST_LOGARITHM).all(axis=1)
-        widths = np.linalg.norm(modes.roots, axis=2)
-        resolved = (widths > LEAST_RELATIVE_WIDTH * np.abs(modes.points)).all(axis=1)
-        sides = np.stack([modes.points[:, None] + sds * modes.roots.mT for sds in (-2, 2)])
-        rises = possible(surface(sides)) - modes.log_densities[:, None]
-        peaked = (rises.max(axis=0) < MOST_RISE) & (rises.min(axis=0) < -LEAST_FALL)
-        regular = near & resolved & peaked.all(axis=1)
-        # The way up a spike is a curved ridge, along which Newton's method keeps gaining.
-        kept = modes[regular]
-        gradient = self._gradient if surface.dimension > FEW_DIMENSIONS else None
-        further = maximise(surface, kept.points, kept.roots, surface.widest, iterations=3, gradient=gradient)
-        regular[regular] = further.log_densities - kept.log_densities < MOST_RISE
-        return regular
+def _is_regular(problem: Problem, modes: Modes) -> np.ndarray:
+    """Neither a spike, as on tied values or in a funnel's neck, nor a slope or an endless plateau."""
+    space = problem.space
+    strays = np.abs(modes.points - space.centre)[:, space.logarithmic]
+    near = (strays < FARTHEST_LOGARITHM).all(axis=1)
+    widths = np.linalg.norm(modes.roots, axis=2)
+    resolved = (widths > LEAST_RELATIVE_WIDTH * np.abs(modes.points)).all(axis=1)
+    sides = np.stack([modes.points[:, None] + sds * modes.roots.mT for sds in (-2, 2)])
+    rises = possible(problem.log_density(sides)) - modes.log_densities[:, None]
+    peaked = (rises.max(axis=0) < MOST_RISE) & (rises.min(axis=0) < -LEAST_FALL)
+    regular = near & resolved & peaked.all(axis=1)
+    # The way up a spike is a curved ridge, along which Newton's method keeps gaining.
+    kept = modes[regular]
+    gradient = problem.gradient if space.dimension > FEW_DIMENSIONS else None
+    further = maximise(
+        problem.log_density, kept.points, kept.roots, space.widest, iterations=3, gradient=gradient
+    )
+    regular[regular] = further.log_densities - kept.log_densities < MOST_RISE
+    return regular

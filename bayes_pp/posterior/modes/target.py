@@ -1,6 +1,6 @@
 """A collapsed graph as a density over free coordinates, with a smoother form in which to go uphill."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -70,18 +70,19 @@ class Differentiable:
 
     def __init__(self, terms: Sequence[Term], axes: Sequence[Variable]) -> None:
         self.axes = axes
-        self.total = add(*[group_sum(term.weighted, 0, term.rows, 1) for term in terms])
+        self.total = total(terms)
         try:
             self.slopes = list(gradient(self.total, Const(1.0), 1, [v.unknown for v in axes]).values())
         except NoDerivative:
             self.slopes = []
-        self.cost = cost_of([self.total, *self.slopes])
+        evaluations = 1 if self.slopes else 1 + 2 * sum(axis.size for axis in axes)
+        self.cost = evaluations * cost_of([self.total, *self.slopes])
 
     def __call__(self, points: np.ndarray, inputs: State | None = None) -> tuple[np.ndarray, np.ndarray]:
         """`inputs` has further values that the terms read, with a row for each point."""
         values = np.empty(len(points))
         gradients = np.empty(points.shape)
-        for rows in batches(len(points), self.cost * (1 if self.slopes else 2 * points.shape[1])):
+        for rows in batches(len(points), self.cost):
             given = {name: x[rows] for name, x in (inputs or {}).items()}
             evaluate = self._symbolic if self.slopes else self._numerical
             values[rows], gradients[rows] = evaluate(points[rows], given)
@@ -101,6 +102,11 @@ class Differentiable:
         state = split(points + stencil[:, None] * steps, self.axes)
         values = Evaluator({**state, **inputs})(self.total)[..., 0]
         return values[0], (values[1 : dimension + 1] - values[dimension + 1 :]).T / (2 * steps)
+
+
+def total(terms: Iterable[Term]) -> Expr:
+    """The sum of some terms, as an expression of one row."""
+    return add(*[group_sum(term.weighted, 0, term.rows, 1) for term in terms])
 
 
 def _real_for(integer: Variable) -> Variable:
