@@ -31,4 +31,4 @@ def answering() -> Iterator[None]:
     except (Improper, Declined) as reason:
         raise NoExactPosterior(str(reason)) from None
     except TooLarge as reason:
-        raise NoExactPosterior(f"The model is too large: {reason}. Sample it with bp.gibbs.") from None
+        raise NoExactPosterior(f"The model is too large: {reason}. Sample it with `bp.gibbs`.") from None

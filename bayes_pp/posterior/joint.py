@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -114,25 +114,32 @@ class Joint:
 
     def output(self, name: str) -> Marginal:
         """The marginal of a free variable or a Deterministic."""
-        try:
+        with self._explaining(name, "marginal"):
             return self._function(self.graph.outputs[name])
-        except Declined as reason:
-            raise NoExactPosterior(
-                f"`{name}` has no exact marginal, because {reason}. Use `sample` for it."
-            ) from None
 
     def forward(self, factor: Factor) -> Marginal:
         """The law of a new value from one of the model's statements."""
-        try:
+        with self._explaining(factor.name, "predictive law"):
             if not can_go_forward(factor):
                 raise Declined(f"its distribution, {factor.law}, has no formula here")
             factor = self._rewritten(factor)
             reads = frozenset().union(*[t.expr.variables for t in factor.parameters.values()])
             return self._from_a_solution(reads, partial(forward_marginal, factor=factor))
-        except Declined as reason:
-            raise NoExactPosterior(
-                f"`{factor.name}` has no exact predictive law, because {reason}."
-            ) from None
+
+    @contextmanager
+    def _explaining(self, name: str, wanted: str) -> Iterator[None]:
+        """Without a free variable's marginal there is no posterior. Anything else can still be drawn."""
+        free = name in self._whole.variables
+        advice = "Sample the model with `bp.gibbs`." if free else "Use `sample` for draws of it."
+        try:
+            yield
+        except (Declined, TooLarge) as reason:
+            raise NoExactPosterior(f"`{name}` has no exact {wanted}, because {reason}. {advice}") from None
+        except NoExactPosterior as refusal:
+            if free:
+                raise
+            reason_alone = str(refusal).partition(". ")[0]
+            raise NoExactPosterior(f"`{name}` has no exact {wanted}. {reason_alone}. {advice}") from None
 
     def _rewritten(self, factor: Factor) -> Factor:
         parameters = dict(factor.parameters)
@@ -231,14 +238,14 @@ class Joint:
 
 
 def _first_that_works(ways: Iterable[Callable[[], Marginal]]) -> Marginal:
-    """If none does, Declined gives the first one's reason."""
-    reasons = []
+    """If none does, the first one's refusal is raised."""
+    refusals = []
     for way in ways:
         try:
             return way()
-        except (Declined, NoExactPosterior, TooLarge) as reason:
-            reasons.append(str(reason).removesuffix("."))
-    raise Declined(reasons[0][0].lower() + reasons[0][1:])
+        except (Declined, NoExactPosterior, TooLarge) as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 def _leaves(graph: Graph) -> list[str]:

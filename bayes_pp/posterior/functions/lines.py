@@ -24,6 +24,7 @@ MOST_PIECES_SORTED = 400_000  # to choose the knots
 FIRST_KNOTS = 201
 MOST_KNOTS = 2_000
 FARTHEST_SCORE = 6.0
+ROUNDING = 1e-12  # of a value; next to a jump, the steps of a grid can be smaller
 LEAST_LINE = 1e-11  # of the peak's mass, on a line that is followed
 
 type Function = Callable[[np.ndarray], np.ndarray]
@@ -131,7 +132,8 @@ def _subdivided(masses: np.ndarray, per_step: int) -> np.ndarray:
 
 def _is_monotone(values: np.ndarray) -> bool:
     steps = np.diff(values)
-    return bool((steps >= 0).all() or (steps <= 0).all())
+    noise = ROUNDING * (np.abs(values[1:]) + np.median(np.abs(values)))
+    return bool((steps >= -noise).all() or (steps <= noise).all())
 
 
 def _along_one_line(pieces: _Pieces, bounds: tuple[float, float]) -> tuple[Spline, _Errors]:

@@ -150,18 +150,19 @@ def changes(branches: Indexed, points: np.ndarray, most: int) -> tuple[np.ndarra
     ranks = _ranks_of(points)
     row = np.repeat(np.arange(len(points)), points.shape[1] - 1)
     low, high = ranks[:, :-1].ravel(), ranks[:, 1:].ravel()
-    while True:
+    while len(row):
         differ = (branches(_floats_at(low), row) != branches(_floats_at(high), row)).any(axis=-1)
         row, low, high = row[differ], low[differ], high[differ]
         if len(row) > most:
             return None
         wide = high > low + 1
         if not wide.any():
-            return row, _floats_at(high)
+            break
         middle = low[wide] // 2 + high[wide] // 2 + (low[wide] % 2) * (high[wide] % 2)  # the sum may overflow
         row = np.concatenate([row[~wide], row[wide], row[wide]])
         low = np.concatenate([low[~wide], low[wide], middle])
         high = np.concatenate([high[~wide], middle, high[wide]])
+    return row, _floats_at(high)
 
 
 def _ranks_of(x: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ FIRST_STEP = 0.5  # in standard deviations at a mode
 # ripple cannot hide between the odd and the even points.
 OFF_CENTRE = 0.381966
 SHEAR_FROM = 0.75  # the correlation from which the lattice is sheared
-JUMP_REACH = 12.0  # in t beyond the modes, about 80 standard deviations: how far jumps are sought
+JUMP_REACH = 24.0  # in t for each centre, about 4,000 standard deviations
 JUMP_PLACES = 200
 
 # How far below its peak, in logs, the density is followed: at least, and in steps of how much more.
@@ -91,7 +91,8 @@ class Grid:
             if np.count_nonzero(self.shear[axis]) > 1:  # the lattice does not run along such a jump
                 continue
             t = warp(centres[:, axis])
-            z = warp.inverse(np.linspace(t.min() - JUMP_REACH, t.max() + JUMP_REACH, JUMP_PLACES))
+            reach = JUMP_REACH * len(warp.centres)
+            z = warp.inverse(np.linspace(t.min() - reach, t.max() + reach, JUMP_PLACES))
             jumps = jumps_along(self.surface, axis, self.origin[axis] + z)
             if len(self.warps) == 1:
                 jumps = self._that_matter(jumps)
@@ -180,7 +181,7 @@ class Grid:
         cause = "a jump or a kink" if rough else "a thin curved ridge, a funnel or a very long tail"
         return TooMuchWork(
             f"The integral over {self.surface.names} did not converge within the limit on its work; "
-            f"the density may have {cause}. Sample the model with bp.gibbs."
+            f"the density may have {cause}. Sample the model with `bp.gibbs`."
         )
 
     def _recalled(self, t: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Find where a density jumps along one axis, whatever the other coordinates are."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayes_pp.expr.evaluate import Evaluator
@@ -11,27 +13,38 @@ from .surface import Surface
 # Along one axis. Each jump costs about as many points as the rest of the axis.
 MOST_JUMPS = 8
 MOST_JUMPS_ON_A_LINE = 300
-MOST_ROWS = 10_000  # of a step function that is searched
+MOST_ROWS = 10_000  # of all the step functions that are searched, in all their states
 STEP_FUNCTIONS = ("lt", "le", "sign", "floor", "trunc", "rint")
 
 
 def jumps_along(surface: Surface, axis: int, places: np.ndarray) -> np.ndarray:
-    """Where step functions of this coordinate alone change between sorted places, if they seldom do."""
+    """Where step functions of this coordinate change between sorted places, if they seldom do."""
     coordinates = surface.axes[surface.continuous.index(surface.owners[axis])]
     if coordinates.size > 1:
         return np.zeros(0)
     name = coordinates.name
     nodes = {node for term in surface.terms for node in term.expr.walk()}
-    steps = [node for node in nodes if _is_step(node) and node.variables == {name} and node.size <= MOST_ROWS]
-
-    if not steps:
+    steps = [node for node in nodes if _is_step(node) and node.variables - surface.listed.keys() == {name}]
+    states = _distinct_states(surface, steps)
+    count = max(map(len, states.values()), default=1)
+    if not 0 < count * sum(step.size for step in steps) <= MOST_ROWS:
         return np.zeros(0)
 
     def branches(x: np.ndarray, _: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(np.concatenate(list(map(Evaluator({name: x[:, None]}), steps)), axis=1))
+        value = Evaluator({name: x[:, None, None], **states})
+        return np.nan_to_num(np.hstack([value(step).reshape(len(x), -1) for step in steps]))
 
     found = changes(branches, places[None], MOST_JUMPS_ON_A_LINE if surface.dimension == 1 else MOST_JUMPS)
     return np.zeros(0) if found is None else np.sort(found[1])
+
+
+def _distinct_states(surface: Surface, steps: Sequence[Expr]) -> dict[str, np.ndarray]:
+    """The states of the discrete variables that some step functions read."""
+    read = {name: x for name, x in surface.listed.items() if any(name in step.variables for step in steps)}
+    if not read:
+        return {}
+    _, rows = np.unique(np.hstack(list(read.values())), axis=0, return_index=True)
+    return {name: x[rows] for name, x in read.items()}
 
 
 def _is_step(node: Expr) -> bool:

@@ -183,7 +183,7 @@ def _within(graph: Graph, window: Window) -> Rule | None:
         counts = listing(v.name for v in window.variables if v.states == np.inf)
         raise TooMuchWork(
             f"The sum over {counts} does not die away within the limit on its number of terms. "
-            "Give it an upper bound, or sample the model with bp.gibbs."
+            "Give it an upper bound, or sample the model with `bp.gibbs`."
         )
     surface = Surface(graph, window.states())
     return _quadrature(surface, window) if surface.dimension else _enumeration(surface, window)

@@ -10,7 +10,7 @@ from scipy.optimize.elementwise import find_root
 
 STRAIGHT_SDS = 3.0  # steps are nearly even within this many standard deviations of a mode
 MOST_CENTRES = 16  # more modes than these are served as well, and more cheaply, by short even steps
-JUMP_SCALE = 1e-4  # of the steps at a jump, relative to those that the modes alone call for
+JUMP_SCALE = 1e-6  # of the steps at a jump, relative to those that the modes alone call for
 TABLE_STEPS = np.linspace(-80, 80, 641)  # in the argument of sinh; they pass the end of every ridge
 T_TOLERANCE = 1e-12
 
