@@ -2,8 +2,9 @@
 
 python benchmarks/gibbs.py [CASE ...]
 
-Two chains of 10,000 draws after 1,000 of tuning, compilation left out. Our time is a whole repeated
-`bp.gibbs` call, and the peers' is their sampling calls. JAGS gets the better of its two module sets.
+Two chains of 10,000 draws after each sampler's own tuning, compilation left out. Our time is a whole repeated
+`bp.gibbs` call, and the peers' is their sampling calls. JAGS gets the better of its two module sets, and
+nutpie the better of its two adaptations.
 """
 
 import sys
@@ -19,7 +20,10 @@ from threadpoolctl import threadpool_limits
 
 import bayes_pp as bp
 
-DRAWS, TUNE, CHAINS = 10_000, 1_000, 2
+DRAWS = 10_000
+CHAINS = 2
+JAGS_TUNING = 1_000
+LARGEST_LOW_RANK = 200  # above this many dimensions, that adaptation takes minutes
 
 
 def flat(arrays):
@@ -41,7 +45,7 @@ def ours(case):
     for _ in range(4):  # the first call compiles
         began = time.perf_counter()
         result = bp.gibbs(
-            case.model, DRAWS, tune=TUNE, chains=CHAINS, cores=1, random_seed=1, var_names=case.monitor,
+            case.model, DRAWS, chains=CHAINS, cores=1, random_seed=1, var_names=case.monitor,
             initvals=case.start, progressbar=False,
         )  # fmt: skip
         times.append(time.perf_counter() - began)
@@ -58,7 +62,7 @@ def jags(case, glm):
         f"model {{ {case.jags} }}", data=case.data, init=seeds, chains=CHAINS, adapt=0, progress_bar=False
     )
     began = time.perf_counter()
-    model.update(TUNE) if not model.console.isAdapting() else model.adapt(TUNE)
+    model.update(JAGS_TUNING) if not model.console.isAdapting() else model.adapt(JAGS_TUNING)
     model.console.adaptOff()
     result = model.sample(DRAWS, vars=case.monitor)
     seconds = time.perf_counter() - began
@@ -66,22 +70,20 @@ def jags(case, glm):
 
 
 def nuts(case):
+    """The better of nutpie's adaptations, on the form of the model that suits it."""
     if case.model.discrete_value_vars:
         return None
-    compiled = nutpie.compile_pymc_model(case.model)
-    began = time.perf_counter()
-    result = nutpie.sample(
-        compiled,
-        draws=DRAWS,
-        tune=TUNE,
-        chains=CHAINS,
-        cores=1,
-        seed=1,
-        progress_bar=False,
-        save_warmup=False,
-    )
-    seconds = time.perf_counter() - began
-    return summary(flat(result.posterior[name] for name in case.monitor), seconds)
+    model = case.for_nuts or case.model
+    compiled = nutpie.compile_pymc_model(model)
+    dimension = sum(value.size for value in model.initial_point().values())
+    runs = []
+    for adaptation in ["diag", "low_rank"] if dimension <= LARGEST_LOW_RANK else ["diag"]:
+        options = {"chains": CHAINS, "cores": 1, "seed": 1, "progress_bar": False, "save_warmup": False}
+        began = time.perf_counter()
+        result = nutpie.sample(compiled, draws=DRAWS, adaptation=adaptation, **options)
+        seconds = time.perf_counter() - began
+        runs.append(summary(flat(result.posterior[name] for name in case.monitor), seconds))
+    return max(runs, key=lambda run: run["rate"])
 
 
 def peers(case):
@@ -103,15 +105,14 @@ def main(names):
     for name in names:
         case = CASES[name]()
         own, others = ours(case), peers(case)
-        best = max(others.values(), key=lambda run: run["rate"]) if case.conjugate else others["JAGS"]
+        best = max(others.values(), key=lambda run: run["rate"])
         ratio = own["rate"] / best["rate"]
         ratios += [ratio] if case.conjugate and agree(own, best) else []
         rates = [
             f"{run['rate']:,.0f}" if run else "n/a" for run in (own, others["JAGS"], others.get("nutpie"))
         ]
-        against = "" if case.conjugate else " JAGS"
         print(
-            f"| {name} | {' | '.join(rates)} | {ratio:.1f}×{against} | {agree(own, best)} |",
+            f"| {name} | {' | '.join(rates)} | {ratio:.1f}× | {agree(own, best)} |",
             flush=True,
         )
     if ratios:

@@ -19,6 +19,7 @@ class Case:
     data: dict
     conjugate: bool = True  # all but a few hyperparameters have a conjugate or finite conditional
     start: dict | None = None
+    for_nuts: pm.Model | None = None  # the same posterior, written as an expert would for NUTS
 
 
 def case(build):
@@ -65,9 +66,12 @@ def schools():
     with pm.Model() as model:
         theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
         pm.Normal("y", theta, se, observed=y)
+    with pm.Model() as non_centred:
+        effect = pm.Normal("mu", 0, 5) + pm.HalfCauchy("tau", 5) * pm.Normal("z", shape=8)
+        pm.Normal("y", pm.Deterministic("theta", effect), se, observed=y)
     jags = """mu ~ dnorm(0, 0.04); tau ~ dt(0, 0.04, 1) T(0,)
         for (i in 1:8) { theta[i] ~ dnorm(mu, pow(tau, -2)); y[i] ~ dnorm(theta[i], pow(se[i], -2)) }"""
-    return Case(model, ["mu", "tau", "theta"], jags, {"y": y, "se": se})
+    return Case(model, ["mu", "tau", "theta"], jags, {"y": y, "se": se}, for_nuts=non_centred)
 
 
 @case

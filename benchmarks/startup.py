@@ -10,14 +10,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-from gibbs_cases import CASES
+sys.path.insert(0, str(Path(__file__).with_name("everyday")))
+from run import CASES  # noqa: E402
 
-NAMES = ["normal", "pumps", "schools", "radon", "batting", "random_slopes", "logistic", "logistic_groups"]
+NAMES = ["robust", "hsgp", "nested_poisson", "lkj_poisson_slopes", "hidden_markov", "horseshoe"]
 
 
 def first_result(sampler, name):
-    model = CASES[name]().model
+    model = CASES[name].build()
     began = time.perf_counter()
     if sampler == "gibbs":
         import bayes_pp as bp
