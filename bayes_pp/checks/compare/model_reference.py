@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,10 +14,13 @@ from bayes_pp.bridge.bambi import as_pymc, as_pymc_fit
 from bayes_pp.bridge.interrupts import stop_if_interrupted
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.checks.verdict import Verdict
+from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.display.text import counted
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.exact import Posterior
+from bayes_pp.posterior.modes.possible import NoStart
 from bayes_pp.sampler.gibbs import gibbs
+from bayes_pp.sampler.modes.doubts import ChainCannotMove
 
 from .derived import Quantities
 from .draws import as_arrays, flatten, r_hat_limit
@@ -149,8 +151,8 @@ class ModelReference:
         else:
             try:
                 comparison = self._judge_by_sampler(against, self._least_ess(draws), tolerance)
-            except TimeoutError:
-                comparison = _without_reference(against(DrawsReference(draws, self.graph)))
+            except (ChainCannotMove, Improper, NoStart) as refusal:
+                return _without_reference(against(DrawsReference(draws, self.graph)), refusal)
         return replace(comparison, notes=(f"The reference is {self.description}.", *comparison.notes))
 
     @cached_property
@@ -194,9 +196,8 @@ class ModelReference:
             if sweeps == run.sweeps or run.ess * SPARE > CHAINS * self._most_kept(finer):
                 break
             began = time.monotonic()
-            with suppress(TimeoutError):  # in tuning
-                longer = self._sample(sweeps, finer, self._seconds_left)
-                self._run = max(run, longer, key=lambda either: either.sweeps)
+            longer = self._sample(sweeps, finer, self._seconds_left)
+            self._run = max(run, longer, key=lambda either: either.sweeps)
             self._seconds_left -= time.monotonic() - began
         return self._run
 
@@ -273,11 +274,11 @@ def _confirmed(first: Comparison, second: Comparison, run: _Run, second_run: _Ru
     return replace(first, reason=f"{first.reason} An independent run of the reference confirmed it.")
 
 
-def _without_reference(against_itself: Comparison) -> Comparison:
+def _without_reference(against_itself: Comparison, refusal: ValueError) -> Comparison:
     """A fit's own diagnostics, with nothing to hold it against."""
     blank = dict.fromkeys(["reference_mean", "reference_sd", "z", "p_value"], np.nan)
     alone = replace(against_itself, table=against_itself.table.assign(**blank), joint=None)
-    reason = "The time ran out while our own sampler, which is the reference, was tuning. Raise time_limit."
+    reason = f"Our own sampler could make no reference to hold the fit against. {refusal}"
     return _inconclusive(alone, "reference", reason)
 
 

@@ -180,6 +180,14 @@ def test_a_sign_that_the_data_cannot_tell(rng):
     assert bp.compare({"x": -x - 0.3}, model).verdict == "disagrees"
 
 
+def test_no_fit_agrees_with_an_improper_posterior(rng):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("a") + pm.Flat("b"), 1, observed=1)
+    a, noise = rng.standard_normal((2, 4, 1000))
+    result = bp.compare({"a": a, "b": 1 - a + noise}, model)
+    assert (result.verdict, result.cause) == ("inconclusive", "reference") and "improper" in result.reason
+
+
 def test_a_variable_named_like_a_dimension_of_the_draws(rng):
     with pm.Model() as model:
         pm.Beta("draw", 2, 3)
