@@ -250,6 +250,12 @@ def _undo(kind: type[MatrixFunction], matrix: Tensor) -> Tensor | None:
     return Tensor(node.args[0], matrix.shape) if node.function.order == matrix.shape[-1] else None
 
 
+def is_inverse(matrix: Tensor) -> bool:
+    """Whether it is a multiple of an inverse, which inverting undoes."""
+    scaled = common_scale(matrix)
+    return _undo(Inverse, scaled[1] if scaled else matrix) is not None
+
+
 def common_scale(matrix: Tensor) -> tuple[Tensor, Tensor] | None:
     """Write the matrix as a positive number times another matrix."""
     scales = [factor for factor in factors(matrix.expr) if factor.size == 1 and factor.positive]

@@ -9,13 +9,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_pp.expr import matrices
+from bayes_pp.expr.algebra import add
 from bayes_pp.expr.determinants import sparse_log_determinant
 from bayes_pp.expr.functions import Backend, Function
 from bayes_pp.expr.matrices import SMALL_ORDER, cholesky, inverse, log_determinant, solve_lower, transpose
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.operations import LOG_ROOT_TWO_PI
 from bayes_pp.expr.rows import take, whole
-from bayes_pp.expr.tensors import Tensor, apply, log
+from bayes_pp.expr.tensors import Tensor, apply, log, tensor
+
+from .designs import design_of
+
+# A mean with at most this many coefficients is whitened column by column.
+FEW_COEFFICIENTS = 12
 
 
 @dataclass(frozen=True)
@@ -87,21 +93,33 @@ def by_covariance(deviation: Tensor, covariance: Tensor) -> Tensor:
         distance = _squared_length(inverse(cholesky(covariance)), deviation)
     elif matrices.is_latent_diagonal(covariance):
         distance = (deviation**2 / matrices.diagonal(covariance)).sum()
-    elif (
-        _is_one_large(covariance) and deviation.constant is not None and not _is_multiple_of_data(covariance)
-    ):
-        return _by_one_factorisation(deviation, covariance)
+    elif (by_one_factor := _by_one_factorisation(deviation, covariance)) is not None:
+        return by_one_factor
     else:  # in this form a normal mean and an inverse-Wishart covariance are seen to be conjugate
         distance = _quadratic_form(inverse(covariance, definite=True), deviation)
     return _density(order, distance, log_determinant(covariance))
 
 
-def _by_one_factorisation(deviation: Tensor, covariance: Tensor) -> Tensor:
+def _by_one_factorisation(deviation: Tensor, covariance: Tensor) -> Tensor | None:
+    """For a large covariance, as that of a Gaussian process, and data whose mean has few coefficients."""
     order = covariance.shape[-1]
+    if not _is_one_large(covariance) or _is_multiple_of_data(covariance) or matrices.is_inverse(covariance):
+        return None
     count = deviation.size // order
-    both = whole(Mahalanobis(count, order), covariance.expr, deviation.expr)
-    distance = Tensor(take(both, np.arange(count)), deviation.shape[:-1])
-    return _density(order, distance, Tensor(take(both, count), ()))
+    if deviation.constant is not None:
+        both = whole(Mahalanobis(count, order), covariance.expr, deviation.expr)
+        distance = Tensor(take(both, np.arange(count)), deviation.shape[:-1])
+        return _density(order, distance, Tensor(take(both, count), ()))
+    blocks = design_of(deviation.expr, order, FEW_COEFFICIENTS) if count == 1 else None
+    if blocks is None:
+        return None
+    # The columns of the mean are whitened, so that its coefficients are still seen to enter linearly.
+    factor = cholesky(Tensor(covariance.expr, (order, order)))
+    columns = solve_lower(factor, tensor(np.hstack([block.matrix for block in blocks])))
+    ends = np.cumsum([block.width for block in blocks])
+    whitened = add(*[x.times(columns[:, end - x.width : end]) for x, end in zip(blocks, ends, strict=True)])
+    distance = Tensor(whitened**2, deviation.shape).sum()
+    return _density(order, distance, 2 * log(matrices.diagonal(factor)).sum())
 
 
 def by_factor(deviation: Tensor, factor: Tensor) -> Tensor:

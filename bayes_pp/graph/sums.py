@@ -12,7 +12,6 @@ import numpy as np
 
 from bayes_pp.expr.algebra import add, apply, factors, is_op, log, mul, split_data, where
 from bayes_pp.expr.evaluate import Evaluator
-from bayes_pp.expr.incidence import is_affine
 from bayes_pp.expr.nodes import Const, Expr, Ref, Unknown, Whole
 from bayes_pp.expr.rows import (
     columns,
@@ -26,8 +25,8 @@ from bayes_pp.expr.rows import (
     take,
 )
 from bayes_pp.expr.series.recurrences import Links, Recurrence, recurrence
-from bayes_pp.expr.tensors import Tensor
 
+from .designs import design_of
 from .factors import Graph, Variable, terms_of, user_name
 
 type Rewrite = Callable[[Expr], Expr]
@@ -87,7 +86,7 @@ def _next_change(graph: Graph, keep: Collection[str]) -> tuple[Graph, Rewrite] |
             if not any(_reads_apart(other, steps.variable.name, node) for other in others):
                 return _with_series(graph, node, steps, [other for other in pieces if other is not piece])
     for node in anywhere:
-        if (written_out := _written_out(graph, node)) is not None:
+        if (written_out := _written_out(node)) is not None:
             write = _replacing(node, written_out)
             return graph.rewritten(write), write
     return None
@@ -211,27 +210,16 @@ def _series_of(pieces: list[_Piece], node: Whole) -> Expr:
     return add(*parts)
 
 
-def _written_out(graph: Graph, node: Whole) -> Expr | None:
-    """For a linear input and links that are data, as in the running sum of X β: a product with data."""
+def _written_out(node: Whole) -> Expr | None:
+    """For links that are data and an input such as X β: the series of each column of X, times β."""
     inputs, *coefficients = node.args
-    variables = [v for name, v in graph.variables.items() if name in inputs.variables]
-    if any(x.variables for x in coefficients) or len(variables) < len(inputs.variables):
+    blocks = design_of(inputs, node.size, MOST_COEFFICIENTS)
+    if blocks is None or any(x.variables for x in coefficients):
         return None
-    few = sum(v.size for v in variables) <= MOST_COEFFICIENTS
-    if not few or any(v.discrete for v in variables) or not is_affine(inputs, inputs.variables):
+    if any(block.unknown and block.unknown.integer for block in blocks):  # which gain nothing by being linear
         return None
-    zeros = {v.name: np.zeros(v.size) for v in variables}
-    offset = Evaluator(zeros).rows(inputs, node.size)
-    total = recurrence(Const(offset), node.size, _links(node))
-    step = 1 + np.abs(offset).max()  # so that subtracting the offset costs no digits
-    for v in variables:
-        slopes = (Evaluator(zeros | {v.name: step * np.eye(v.size)}).rows(inputs, node.size) - offset) / step
-        data = [
-            Evaluator({}).rows(x, size) for x, size in zip(coefficients, node.function.sizes[1:], strict=True)
-        ]
-        design = node.function.numpy(slopes, *data).T
-        total += (design * Tensor(v.elements, (v.size,))).sum().expr
-    return total
+    data = list(map(Evaluator({}).rows, coefficients, node.function.sizes[1:]))
+    return add(*[block.times(node.function.numpy(block.matrix.T, *data).T) for block in blocks])
 
 
 def _replacing(old: Expr, new: Expr) -> Rewrite:

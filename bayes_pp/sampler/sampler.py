@@ -12,6 +12,7 @@ from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.noncentring import non_centred
+from bayes_pp.graph.rotation import in_rotated_coordinates
 from bayes_pp.graph.sums import in_summed_coordinates
 from bayes_pp.native.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.posterior.modes.result import Survey
@@ -71,7 +72,9 @@ class Sampler:
         if self._jumps:
             return plan_jumps(self._with_log_density(), self.survey)
         graph = self._with_log_density()
-        return plan_sweep(in_summed_coordinates(graph)[0] if self._collapse else graph, self._collapse)
+        if self._collapse:
+            graph = in_rotated_coordinates(in_summed_coordinates(graph)[0])
+        return plan_sweep(graph, self._collapse)
 
     def refuse_if_improper(self) -> None:
         """A finite run would hide an improper posterior, by drifting slowly."""

@@ -175,6 +175,12 @@ def marginal_process():
 
 
 @model
+def process_with_a_trend():
+    trend = pm.Normal("level") + np.vander(np.arange(N) / N, 2) @ pm.Normal("slopes", shape=2)
+    pm.MvNormal("y", trend, kernel_matrix(), observed=Y)
+
+
+@model
 def centred_process():
     pm.MvNormal("f", pm.Normal("mean") * np.ones(N), kernel_matrix())
 

@@ -39,11 +39,11 @@ def is_random(op: Op) -> bool:
 
 
 def leaf_value(variable: Variable) -> Value:
-    if isinstance(variable, Constant):
-        return variable.data
-    if isinstance(variable, SharedVariable):
-        return variable.get_value(borrow=True)
-    raise ValueError(f"it depends on {variable}, which is not a variable of the model")
+    """A copy of an array, which neither the user nor PyTensor can change afterwards."""
+    if not isinstance(variable, Constant | SharedVariable):
+        raise ValueError(f"it depends on {variable}, which is not a variable of the model")
+    value = variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 class Translator:
