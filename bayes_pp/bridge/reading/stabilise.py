@@ -104,7 +104,8 @@ def _log_of_incomplete_gamma(_: Any, node: Any) -> list[Any] | None:
     [x] = node.inputs
     for kind, stable in ((ps.GammaInc, _log_lower_gamma), (ps.GammaIncC, _log_upper_gamma)):
         if isinstance(_operation(x), kind):
-            return [stable(*x.owner.inputs).astype(node.outputs[0].dtype)]
+            doubles = [argument.astype("float64") for argument in x.owner.inputs]
+            return [stable(*doubles).astype(node.outputs[0].dtype)]
     return None
 
 
