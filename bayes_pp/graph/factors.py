@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayes_pp.expr.algebra import apply, is_number, is_op, split_data
+from bayes_pp.expr.algebra import add, apply, is_number, is_op, split_data
 from bayes_pp.expr.dummies import without_dummies
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr, Reduce, Ref, Unknown
-from bayes_pp.expr.rows import elements, full, partition, substitution, take
+from bayes_pp.expr.rows import elements, full, group_sum, partition, substitution, take
 from bayes_pp.expr.tensors import Tensor
 
 from .laws import LAWS, Space
@@ -253,6 +253,11 @@ def rewritten(terms: Iterable[Term], write: Callable[[Expr], Expr]) -> tuple[Ter
         new = write(term.expr)
         result += [term] if new is term.expr else terms_of(new, term.weight, term.origin)
     return tuple(result)
+
+
+def total(terms: Iterable[Term]) -> Expr:
+    """The sum of the terms as one expression."""
+    return add(*[group_sum(term.weighted, 0, term.rows, 1) for term in terms])
 
 
 def log_density(terms: Iterable[Term], state: State, unknown: float = -np.inf) -> np.ndarray:

@@ -9,7 +9,7 @@ import psutil
 
 from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.factors import Graph, total
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.noncentring import non_centred
 from bayes_pp.graph.rotation import in_rotated_coordinates
@@ -25,7 +25,6 @@ from bayes_pp.sampler.modes.planning import jumps_pay, plan_jumps
 from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.planning.planner import plan_sweep
 from bayes_pp.sampler.planning.situation import size_of
-from bayes_pp.sampler.steps.target import total
 
 from .chain import Chain
 from .options import Options

@@ -6,11 +6,11 @@ import pytensor.tensor as pt
 import pytest
 
 from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.native.gradient import Differentiated
 from bayes_pp.native.kernel import sequence
 from bayes_pp.native.memory import Layout, Memory
 from bayes_pp.native.program import Program
 from bayes_pp.native.routine import Buffer
-from bayes_pp.sampler.steps.hamiltonian.gradient import Differentiated
 
 
 def effects(rng, n):

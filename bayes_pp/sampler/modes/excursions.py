@@ -12,13 +12,14 @@ import numpy as np
 from bayes_pp.expr.algebra import add, apply, is_op, where
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import full, group_sum
+from bayes_pp.graph.factors import total
 from bayes_pp.native import random
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel, sequence
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import call
 from bayes_pp.native.routine import Buffer
 from bayes_pp.sampler.steps.step import TUNING_ENDS, CompiledStep, Context, Tuner, Window
-from bayes_pp.sampler.steps.target import TargetStep, total
+from bayes_pp.sampler.steps.target import TargetStep
 
 # For each element, up to a limit: the excursions that a sweep tries, and the moves that one may take.
 ATTEMPTS_PER_ELEMENT = 10

@@ -17,7 +17,7 @@ from bayes_pp.expr.incidence import links
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import full, group_sum, take
 from bayes_pp.expr.tensors import Array, apply, tensor
-from bayes_pp.graph.factors import Graph, Term, Variable
+from bayes_pp.graph.factors import Graph, Term, Variable, total
 from bayes_pp.native import random
 from bayes_pp.native.codegen.optimise import nanoseconds
 from bayes_pp.native.kernel import Callee, Callees, Floats, Integers, RandomState, kernel, sequence
@@ -25,7 +25,6 @@ from bayes_pp.native.pointers import call
 from bayes_pp.native.program import Store
 from bayes_pp.native.routine import Buffer
 from bayes_pp.sampler.steps.step import CompiledStep, Context, Step
-from bayes_pp.sampler.steps.target import total
 
 ROUNDING_VARIANCE = 1 / 12  # an integer is moved as a real number that is spread over its unit interval
 MOST_SHARED = 4  # parents for each row; with more, it is cheaper to compute the whole density for each move

@@ -10,9 +10,9 @@ from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.expr.nodes import At, Expr, Ref
 from bayes_pp.expr.operations import NoDerivative
 from bayes_pp.graph.factors import Graph, Variable, user_name
+from bayes_pp.native.gradient import Differentiated
 from bayes_pp.sampler.steps.hamiltonian.approximate_collapse import ApproximateCollapse
 from bayes_pp.sampler.steps.hamiltonian.approximation import DENSE_ENTRY, Approximation
-from bayes_pp.sampler.steps.hamiltonian.gradient import Differentiated
 from bayes_pp.sampler.steps.hamiltonian.plain import Hamiltonian
 from bayes_pp.sampler.steps.hamiltonian.predictors import Structure, largest_block
 from bayes_pp.sampler.steps.step import Step

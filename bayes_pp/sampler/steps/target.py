@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,7 +12,7 @@ from bayes_pp.expr.incidence import links
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.graph.charts import in_coordinates
-from bayes_pp.graph.factors import Chart, Graph, Term, Variable
+from bayes_pp.graph.factors import Chart, Graph, Term, Variable, total
 from bayes_pp.native.kernel import sequence
 from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Routine
@@ -79,10 +79,6 @@ class Target:
         charted = [variable for variable in self.variables if variable.name in self.charts]
         stores = [Store(program.state[v.name], self.charts[v.name].value, v.size) for v in charted]
         return sequence([*prepare, move, *program.store(stores)])
-
-
-def total(terms: Iterable[Term]) -> Expr:
-    return add(*[group_sum(term.weighted, 0, term.rows, 1) for term in terms])
 
 
 @dataclass(frozen=True, eq=False)

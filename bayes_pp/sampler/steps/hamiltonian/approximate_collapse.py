@@ -8,6 +8,7 @@ approximation costs speed and nothing else. It needs no derivative of the factor
 
 from dataclasses import dataclass
 
+from bayes_pp.native.gradient import Differentiated
 from bayes_pp.native.kernel import Floats, kernel, sequence
 from bayes_pp.sampler.steps.joint import JointMover
 from bayes_pp.sampler.steps.memo import Memo
@@ -15,7 +16,6 @@ from bayes_pp.sampler.steps.step import CompiledStep, Context
 from bayes_pp.sampler.steps.target import TargetStep
 
 from .approximation import Approximated, Approximation
-from .gradient import Differentiated
 from .trajectories import Trajectories
 
 # What a trajectory is worth, in gradients, when the scales' proposals are weighed against it.

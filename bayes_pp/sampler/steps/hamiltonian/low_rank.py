@@ -118,7 +118,8 @@ class LowRank(Whitening):
         if self.knows_curvature and len(points) < self.size / 2:
             self.fit_here(memory)
             return
-        scale = np.sqrt(points.std(axis=0) / gradients.std(axis=0))
+        # The gradient is not centred: on an even slope it has no spread, yet the scale is not infinite.
+        scale = (points.var(axis=0) / np.mean(gradients**2, axis=0)) ** 0.25
         scale = np.where((scale > 0) & (scale < np.inf), scale, memory[self._scale])
         metric = _diagonal(points.mean(axis=0), scale)
         if len(points) >= POINTS_PER_DIMENSION * self.size or _directions_help(metric, points, gradients):

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from bayes_pp.native.gradient import Differentiated
 from bayes_pp.native.kernel import sequence
 from bayes_pp.sampler.steps.memo import Memo
 from bayes_pp.sampler.steps.step import CompiledStep, Context
 from bayes_pp.sampler.steps.target import TargetStep
 
-from .gradient import Differentiated
 from .low_rank import LowRank
 from .trajectories import Trajectories
 

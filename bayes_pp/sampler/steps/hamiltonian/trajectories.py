@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from bayes_pp.native import random
+from bayes_pp.native.gradient import Differentiated
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel, sequence
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import accumulate, call
@@ -17,7 +18,6 @@ from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.sampler.steps.memo import Memo
 from bayes_pp.sampler.steps.step import TUNING_ENDS, WINDOW_START, Context, Tuner, Window
 
-from .gradient import Differentiated
 from .newton import Newton
 from .whitening import Whitening
 
@@ -159,6 +159,9 @@ def _trajectory(
     steps = int(math.ceil(duration / settings[STEP_SIZE]))
     step = duration / steps
 
+    # Falling from a poor start would fling the chain far up some gentle slope, so early on it is braked.
+    most_kinetic = 1.5 * n + 10
+
     # Half a rotation, then a kick and a whole rotation in turn, and the last rotation a half again.
     kinetic = 0.0
     for k in range(steps + 1):
@@ -179,6 +182,11 @@ def _trajectory(
             kinetic = accumulate(kinetic, 0.5 * momentum[i] * momentum[i])
         if not kinetic < math.inf:
             break
+        if tuning and sweep < SETTLED_FROM and kinetic > most_kinetic:
+            brake = math.sqrt(most_kinetic / kinetic)
+            for i in range(n):
+                momentum[i] *= brake
+            kinetic = most_kinetic
 
     proposed = call(density_at_z, 0) if kinetic < math.inf else math.nan
     error = (kinetic - proposed) - (kinetic_before - current[0])

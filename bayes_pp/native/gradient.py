@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.expr.algebra import is_op
-from bayes_pp.graph.factors import Term, Variable, user_name
-from bayes_pp.native.codegen.tape import Tape
-from bayes_pp.native.kernel import sequence
-from bayes_pp.native.program import Program, Store
-from bayes_pp.native.routine import Buffer, Routine
-from bayes_pp.sampler.steps.target import total
+from bayes_pp.graph.factors import Term, Variable, total, user_name
+
+from .codegen.tape import Tape
+from .kernel import sequence
+from .program import Program, Store
+from .routine import Buffer, Routine
 
 
 class CompiledGradient(NamedTuple):
