@@ -10,13 +10,14 @@ import xarray as xr
 from bayes_pp.bridge.interrupts import stop_if_interrupted
 from bayes_pp.bridge.samplers.sampler import Job, OutOfTime, Run, Sampler, seed_from
 from bayes_pp.sampler.gibbs import gibbs
+from bayes_pp.sampler.tuning import USUAL_LENGTH
 
 SHORTEST_LIMIT = 0.01  # seconds
 
 
 class Gibbs(Sampler):
     description = "bayes_pp's Gibbs sampler"
-    tune = 500  # the least that it takes when it is left to decide
+    tune = USUAL_LENGTH  # the least that it takes when it is left to decide
 
     def __init__(self, job: Job, tunes_until_settled: bool) -> None:
         super().__init__(job)

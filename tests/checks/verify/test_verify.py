@@ -59,7 +59,7 @@ def test_the_coin_quietly_and_without_side_effects(capfd, caplog, recwarn):
     assert global_state(model) == before
     assert capfd.readouterr() == ("", "") and not caplog.records and not recwarn.list
     assert report.ok and report.verdicts == {"gibbs": "agrees", "nuts": "agrees", "metropolis": "agrees"}
-    assert report.findings == ()
+    assert report.notes == [] and report.findings == ()
     assert "nutpie" in report.results["nuts"].description
     for name, draws in report.draws.items():
         assert bp.compare(draws, {"theta": stats.beta(8, 4)}).ok
@@ -122,7 +122,7 @@ def test_without_an_exact_answer():
         x = pm.StudentT("x", nu=8, shape=5)
         pm.Deterministic("total", x.sum())
         pm.Normal("y", pm.math.sin(x).sum() + x.prod(), 5, observed=0.3)
-    report = verify(model, samplers=["gibbs", "nuts"], tune=300)
+    report = verify(model, samplers=["gibbs", "nuts"])
     assert report.ok and report.method is None
     assert "consistent with each other" in repr(report) and "no exact posterior" in repr(report)
     posterior = report.draws["nuts"].posterior
