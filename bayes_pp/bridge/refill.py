@@ -20,6 +20,7 @@ from pytensor.tensor.shape import Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from .density import as_plain, like, lowered
+from .reading.read import data_of
 from .reading.translate import leaf_value
 
 
@@ -39,9 +40,10 @@ class Contents:
 
     @classmethod
     def of(cls, model: pm.Model) -> Contents:
-        values = {data.name: np.array(leaf_value(data)) for data in model.data_vars if data.owner is None}
-        lengths = {dim: int(leaf_value(x)) for dim, x in model.dim_lengths.items() if x.owner is None}
-        return cls(values, {dim: model.coords.get(dim) for dim in lengths}, lengths)
+        lengths = {
+            dim: np.asarray(leaf_value(x)).item() for dim, x in model.dim_lengths.items() if x.owner is None
+        }
+        return cls(data_of(model), {dim: model.coords.get(dim) for dim in lengths}, lengths)
 
 
 def refilled(model: pm.Model, contents: Contents) -> pm.Model:

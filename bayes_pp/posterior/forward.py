@@ -72,14 +72,14 @@ def _parameters(factor: Factor) -> list[Expr]:
 
 
 class _Multiple(NamedTuple):
-    """Each row is its `coefficient` times the element `index` of a collapsed variable."""
+    """Each row is its `coefficient` times one of the `elements` of a collapsed variable."""
 
     parent: Given
-    index: np.ndarray
+    elements: np.ndarray
     coefficient: Expr
 
     def parent_parameters(self, state: State, rows: np.ndarray) -> Arrays:
-        return self.parent.compute(state, self.index[rows])
+        return self.parent.compute(state, self.elements[rows])
 
     def coefficients(self, state: State, rows: np.ndarray) -> np.ndarray:
         return Evaluator(state)(take(self.coefficient, rows))

@@ -197,3 +197,12 @@ def test_an_endless_sum_that_does_not_die_away():
         pm.Binomial("y", pm.Geometric("n", 1e-12), pm.Beta("p", 1, 1), observed=3)
     with pytest.raises(bp.NoExactPosterior, match="sum over `n`"):
         bp.exact(model)
+
+
+def test_a_narrow_island_of_support():
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        island = pm.math.abs(x**3 - 2.2) < 1e-4
+        pm.Potential("support", pm.math.switch(x < 0, 0, pm.math.switch(island, 10, -np.inf)))
+    mass = np.exp(10) * np.diff(stats.norm.cdf(np.cbrt(2.2 + np.array([-1e-4, 1e-4]))))[0]
+    assert bp.exact(model)["x"].sf(0.5) == pytest.approx(mass / (mass + 0.5), abs=1e-4)

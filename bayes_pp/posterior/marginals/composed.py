@@ -54,8 +54,8 @@ class SideBySide(Composed):
 class Blend(Composed):
     """A weighted mixture of some marginals of the same shape."""
 
-    def __init__(self, weights: Sequence[float], parts: Sequence[Marginal]) -> None:
-        self.weights = np.array(weights) / sum(weights)
+    def __init__(self, weights: np.ndarray, parts: Sequence[Marginal]) -> None:
+        self.weights = weights / weights.sum()
         self.parts = parts
         self.shape = parts[0].shape
         self.discrete = all(part.discrete for part in parts)

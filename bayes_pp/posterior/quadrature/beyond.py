@@ -86,8 +86,8 @@ class _Beyond(Surface):
         ]
         log_masses = np.concatenate([log_mass for log_mass, _ in found])
         states = np.concatenate([state for _, state in found])
-        by_point = np.arange(len(states)).reshape(len(self.window.cuts), len(points), -1).swapaxes(0, 1)
-        by_point = by_point.reshape(len(points), -1)
+        by_cut = np.arange(len(states)).reshape(len(self.window.cuts), len(points), -1)
+        by_point = by_cut.swapaxes(0, 1).reshape(len(points), -1)
         best = by_point[np.arange(len(points)), log_masses[by_point].argmax(axis=1)]
         return log_masses[best], states[best]
 

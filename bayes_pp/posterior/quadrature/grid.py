@@ -15,7 +15,7 @@ from bayes_pp.posterior.modes.newton import Modes
 
 from .jumps import jumps_along
 from .surface import Nodes, Surface, log_sum
-from .warp import Warp
+from .warp import JUMP_SCALE, Warp
 
 FIRST_STEP = 0.5  # in standard deviations at a mode
 # The lattice starts this share of a step off the mode (the golden section), so that a symmetric kink or
@@ -67,7 +67,7 @@ class Grid:
         sds = np.where(surface.logarithmic, np.minimum(sds, 1.0), sds)
         self.warps = [Warp.about(centres[:, k], sds[:, k]) for k in range(surface.dimension)]
         if surface.rough:
-            self._close_in_on_jumps(centres)
+            seeds = [*seeds, *self._close_in_on_jumps(centres)]
         narrowest = [warp.narrowest(centres[:, k], sds[:, k]) for k, warp in enumerate(self.warps)]
         self.steps = np.minimum(FIRST_STEP, narrowest)
         self.depth = LEAST_DEPTH
@@ -86,7 +86,9 @@ class Grid:
     def _unsheared(self, points: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.shear, (points - self.origin).T).T
 
-    def _close_in_on_jumps(self, centres: np.ndarray) -> None:
+    def _close_in_on_jumps(self, centres: np.ndarray) -> list[np.ndarray]:
+        """Changes the warps. Gives points on both sides of each jump, from which to grow beyond a gap."""
+        seeds = []
         for axis, warp in enumerate(self.warps):
             if np.count_nonzero(self.shear[axis]) > 1:  # the lattice does not run along such a jump
                 continue
@@ -94,14 +96,15 @@ class Grid:
             reach = JUMP_REACH * len(warp.centres)
             z = warp.inverse(np.linspace(t.min() - reach, t.max() + reach, JUMP_PLACES))
             jumps = jumps_along(self.surface, axis, self.origin[axis] + z)
-            if len(self.warps) == 1:
-                jumps = self._that_matter(jumps)
+            sides = np.tile(self.origin, (2, len(jumps), 1))
+            sides[..., axis] = np.nextafter(jumps, -np.inf), jumps
+            if len(self.warps) == 1:  # the density beside each jump is then known, and may be negligible
+                jumps = jumps[(self.surface(sides) > self.modes.log_densities[0] - LEAST_DEPTH).any(axis=0)]
             self.warps[axis] = warp.closing_in_on(jumps - self.origin[axis])
-
-    def _that_matter(self, jumps: np.ndarray) -> np.ndarray:
-        """On a line, those with some density on either side."""
-        sides = np.stack([np.nextafter(jumps, -np.inf), jumps])
-        return jumps[(self.surface(sides[..., None]) > self.modes.log_densities[0] - LEAST_DEPTH).any(axis=0)]
+            margin = JUMP_SCALE * np.exp(warp.log_stretch(sides[..., axis] - self.origin[axis]))
+            sides[..., axis] += [[-1], [1]] * margin
+            seeds += list(sides)
+        return seeds
 
     def place(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coordinates at values of t, and the log of the volume that a unit of t takes there."""

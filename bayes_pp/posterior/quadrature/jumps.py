@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.nodes import Apply, Expr
 from bayes_pp.posterior.marginals.roots import changes
@@ -25,6 +26,9 @@ def jumps_along(surface: Surface, axis: int, places: np.ndarray) -> np.ndarray:
     name = coordinates.name
     nodes = {node for term in surface.terms for node in term.expr.walk()}
     steps = [node for node in nodes if _is_step(node) and node.variables - surface.listed.keys() == {name}]
+    steps += [
+        Apply("sign", node.children[:1]) for step in steps for node in step.walk() if _folds(node, name)
+    ]
     states = _distinct_states(surface, steps)
     count = max(map(len, states.values()), default=1)
     if not 0 < count * sum(step.size for step in steps) <= MOST_ROWS:
@@ -45,6 +49,11 @@ def _distinct_states(surface: Surface, steps: Sequence[Expr]) -> dict[str, np.nd
         return {}
     _, rows = np.unique(np.hstack(list(read.values())), axis=0, return_index=True)
     return {name: x[rows] for name, x in read.items()}
+
+
+def _folds(node: Expr, name: str) -> bool:
+    """In |x − c| < ε, both jumps may lie between two places. The sign of x − c leads the search to them."""
+    return (is_op(node, "abs") or is_op(node, "power")) and name in node.variables
 
 
 def _is_step(node: Expr) -> bool:

@@ -103,7 +103,7 @@ def _on_parallel_lines(problem: Problem, mode: np.ndarray, axis: int) -> np.ndar
     def scan(point: np.ndarray, along: int) -> Line:
         return scan_line(problem.log_density, space, point, along, count, finest)
 
-    for other in np.flatnonzero(space.periodic):
+    for other in np.flatnonzero(space.periodic).tolist():
         if other != axis and len(scan(mode, other).peaks) > RUGGED_FROM:
             raise _too_rugged(space.surface.names)
     shares = qmc.Halton(space.dimension, rng=0).random(PARALLEL_LINES)
@@ -121,7 +121,7 @@ def _hidden_by_other_states(surface: Surface, modes: Modes, starts: np.ndarray) 
     own = own[own.log_masses > modes.log_masses.max() - NEGLIGIBLE]
     own = _far_from(own, modes.points[:MOST_STATE_STARTS])
     own = own[np.argsort(-own.log_masses)]
-    found = []
+    found: list[np.ndarray] = []
     while len(own) and len(found) < MOST_STATE_STARTS:
         found.append(own.points[0])
         own = _far_from(own, own.points[:1])

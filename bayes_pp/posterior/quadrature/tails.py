@@ -187,7 +187,7 @@ def require_proper(surface: Surface, mode: Modes, ridges: list[Ridge]) -> None:
         )
     # A search that ran to the end of floating point found no mode, only the last place where it could go up.
     far = np.abs(mode.points[0]) > np.where(surface.logarithmic, FARTHEST_LOG, FARTHEST_MODE)
-    escapes = [(axis, mode.points[0, axis]) for axis in np.flatnonzero(far)]
+    escapes = [(axis, mode.points[0, axis]) for axis in np.flatnonzero(far).tolist()]
     escapes += [(ridge.axis, ridge.sign) for ridge in ridges if ridge.diverges]
     if escapes:
         axis, sign = escapes[0]

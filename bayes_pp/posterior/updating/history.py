@@ -57,10 +57,9 @@ class History:
 
         has_every_variable = len(self.graph.variables) == len(self.model.free_RVs)  # none is held fixed
         if len(self.batches) == 1 and has_every_variable:
-            # What `pm.set_data` has changed since the first fit counts as given.
-            was_set = {k: x for k, x in now.values.items() if not np.array_equal(x, self.original.values[k])}
+            given = {**self._set_since(now, readers, arrival), **arrival.values}
             appender = Appender(self.model, readers, self.batches[0], arrival)
-            if (longer := appender.appended({**was_set, **arrival.values}, now.contents.values)) is not None:
+            if (longer := appender.appended(given, now.contents.values)) is not None:
                 return replace(self, batches=(longer,), graph=longer.graph)
 
         batch = now.refilled(self.model, arrival.values, arrival.new_labels)
@@ -68,6 +67,12 @@ class History:
         require_repetition(self.model, readers, self.batches[0], batch, arrival)
         batches = (*self.batches, batch)
         return replace(self, batches=batches, graph=combined(self.graph, batches))
+
+    def _set_since(self, now: Batch, readers: Readers, arrival: Arrival) -> dict[str, np.ndarray]:
+        """The covariates of the new observations that `pm.set_data` has changed. They count as given."""
+        read = set().union(*[readers.reads[name] for name in arrival.likelihoods])
+        values = {name: now.values[name] for name in read & now.contents.values.keys()}
+        return {name: x for name, x in values.items() if not np.array_equal(x, self.original.values[name])}
 
     def simulate(
         self, parameters: Mapping[str, np.ndarray], count: int, rng: np.random.Generator
