@@ -12,7 +12,7 @@ import pymc as pm
 
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Graph, Variable, log_density, new_variable
-from bayes_pp.graph.finding import Finding
+from bayes_pp.graph.finding import Finding, Severity
 from bayes_pp.graph.labels import element_names
 
 from .misreadings import misreading
@@ -30,6 +30,8 @@ BOUND_INTERVAL = (0.0005, 0.9995)  # the same for a hard bound, which has no tai
 LEAST_CURVATURE = 1e-14  # in units of the posterior; below this the data say nothing
 NEAR_BOUND = 0.5  # posterior sds between a bound and the nearest draw
 MOVED = 3.0  # standard errors by which another variable must differ, to be named as hiding the conflict
+HARMLESS_SHIFT = 0.5  # posterior sds
+HARMLESS_DISTANCE = 2.0  # widths of the prior's central 95%, which for a normal is 8 sds
 TIED = 0.99  # the correlation that an uncentred predictor causes
 FEWEST_ORDERED_VALUES = 10  # a discrete variable with fewer is a label, and a rare label is no conflict
 
@@ -44,9 +46,9 @@ class Estimate:
     @classmethod
     def of(cls, surface: Surface, maximum: Maximum, switches: np.ndarray) -> "Estimate | None":
         curvature = surface.curvature(maximum.point, switches)
-        if not np.isfinite(curvature).all():
+        if curvature is None:
             return None
-        values, vectors = np.linalg.eigh(curvature)
+        values, vectors = curvature
         noise = np.random.default_rng(0).standard_normal((NORMAL_DRAWS, len(values)))
         points = maximum.point + noise / np.sqrt(np.maximum(np.abs(values), LEAST_CURVATURE)) @ vectors.T
         best = {name: np.atleast_2d(x)[0] for name, x in surface.state(maximum.point[None]).items()}
@@ -69,8 +71,8 @@ class Conflicts:
         if at_bounds:
             surface = self._without_bounds(dict.fromkeys(_blamed(at_bounds), (-np.inf, np.inf)))
             in_tails = self._in_tails(surface)
-        untested = [name for name in self.fixed if name not in surface.separate + _blamed(at_bounds)]
-        return [*in_tails, *at_bounds, *self._in_posterior(untested)]
+        large = [name for name in surface.fixed if name not in surface.separate + _blamed(at_bounds)]
+        return [*in_tails, *at_bounds, *self.in_posterior(large)]
 
     def _in_tails(self, surface: Surface) -> list[Finding]:
         if not surface.separate:
@@ -98,7 +100,7 @@ class Conflicts:
         # Together they may be unidentified, so that the data put none of them anywhere.
         return [finding for name in suspects[:MOST_SUSPECTS] for finding in without([name])]
 
-    def _in_posterior(self, names: list[str]) -> Iterator[Finding]:
+    def in_posterior(self, names: list[str]) -> Iterator[Finding]:
         """For discrete and large variables: whether the posterior itself has most elements out of reach."""
         posterior = Estimate({name: np.median(x, axis=0) for name, x in self.draws.items()}, self.draws)
         ordered = [name for name in names if self.graph.variables[name].states > FEWEST_ORDERED_VALUES]
@@ -130,8 +132,23 @@ class Conflicts:
             self._centring_advice(name, k, estimate),
             f"Check the units of the data, or widen the prior of `{name}` to cover {figure(value)}.",
         ]
-        message += self._hiding(name, estimate)
-        return Finding("prior-conflict", "warning", (name,), message, " ".join(filter(None, advice)))
+        harmless = self._is_harmless(name, prior, estimate)
+        message += (
+            " The data are many, so the prior hardly moves it." if harmless else self._hiding(name, estimate)
+        )
+        severity: Severity = "note" if harmless else "warning"
+        return Finding("prior-conflict", severity, (name,), message, " ".join(filter(None, advice)))
+
+    def _is_harmless(self, name: str, prior: Quantiles, estimate: Estimate) -> bool:
+        """Whether the prior is not far off, and the posterior is where it would be without it."""
+        best = estimate.best[name]
+        shift = np.abs(np.median(self.draws[name], axis=0) - best) / self.draws[name].std(axis=0)
+        distance = np.abs(best - prior.median) / (prior.high - prior.low)
+        return (
+            estimate.draws is not self.draws
+            and shift.max() < HARMLESS_SHIFT
+            and distance.max() < HARMLESS_DISTANCE
+        )
 
     def _label(self, name: str, k: int) -> str:
         return element_names(self.graph, name, np.array([k]))[0]

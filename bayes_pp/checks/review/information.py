@@ -1,6 +1,7 @@
 """What the data do not tell: variables that keep their prior, and directions that only a prior pins down."""
 
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -13,7 +14,7 @@ from bayes_pp.graph.labels import element_names
 
 from .priors import prior_quantiles
 from .result import figure
-from .surface import Surface
+from .surface import Curvature, Surface
 
 # A posterior is its prior if its central 80% has the same width within this ratio, and the same median
 # within this share of that width. Both are about three Monte Carlo errors of 500 independent draws.
@@ -26,6 +27,7 @@ MOST_DATA_SHARE = 0.05  # of the posterior's precision, in a direction that only
 LEAST_INFLATION = 2.0
 LEAST_INFLATION_OF_MANY = 30.0
 MANY_ELEMENTS = 30
+MOST_PROFILE_CHANGE = 0.3  # of the log-likelihood, over the middle of the posterior along a ridge
 LEAST_PART = 0.03  # of a direction, for a variable to be named
 
 
@@ -62,30 +64,44 @@ def unidentified_findings(graph: Graph, draws: State, surface: Surface) -> Itera
 
     The curvature is taken at a maximum of the likelihood, where a ridge shows even if it is curved.
     """
-    if len(surface.start) < 2:
+    if surface.coordinates.dimension < 2:
         return
     likelihood = surface.switches(off=surface.fixed)
-    curvature = surface.curvature(surface.maximum(likelihood, tether=TETHER).point, likelihood)
-    if not np.isfinite(curvature).all():
+    point = surface.maximum(likelihood, tether=TETHER * np.eye(surface.coordinates.dimension)).point
+    curvature = surface.curvature(point, likelihood, TETHER)
+    if curvature is None:
         return
-    shares, vectors = np.linalg.eigh(curvature)
-    level = surface.root @ vectors[:, np.abs(shares) < MOST_DATA_SHARE]
-    whitener = np.linalg.inv(surface.root)
-    own_curvature = np.maximum(np.einsum("ki,kl,li->i", whitener, curvature, whitener, optimize=True), 0)
-    directions, root_inflations, _ = np.linalg.svd(
-        np.sqrt(own_curvature)[:, None] * level, full_matrices=False
-    )
-    found: dict[tuple[str, ...], float] = {}
-    for direction, inflation in zip(directions.T, root_inflations**2, strict=True):
-        parts = {name: (direction[surface.owners == name] ** 2).sum() for name in graph.variables}
-        names = tuple(name for name, part in parts.items() if part > LEAST_PART)
-        many = any(graph.variables[name].size > MANY_ELEMENTS and name in surface.fixed for name in names)
-        if inflation > (LEAST_INFLATION_OF_MANY if many else LEAST_INFLATION) and not any(
-            set(names) <= set(k) for k in found
-        ):
-            found[names] = inflation
-    for names in found:
-        yield _unidentified(graph, draws, names)
+    reported: list[tuple[str, ...]] = []
+    for ridge in _ridges(graph, surface, curvature):
+        if any(set(ridge.names) <= set(names) for names in reported):
+            continue
+        # A scale that may be zero has no curvature there, but the likelihood falls as it grows.
+        if np.ptp(surface.profile(likelihood, ridge.direction, TETHER)) < MOST_PROFILE_CHANGE:
+            reported.append(ridge.names)
+            yield _unidentified(graph, draws, ridge.names)
+
+
+class _Ridge(NamedTuple):
+    names: tuple[str, ...]
+    direction: np.ndarray
+
+
+def _ridges(graph: Graph, surface: Surface, curvature: Curvature) -> Iterator[_Ridge]:
+    """The directions without curvature that inflate the variances of their elements, worst first."""
+    shares, vectors = curvature
+    level = vectors[:, np.abs(shares) < MOST_DATA_SHARE]
+    own_curvature = np.linalg.solve(surface.coordinates.root.T, vectors) ** 2 @ np.maximum(shares, 0)
+    in_own_sds = np.sqrt(own_curvature)[:, None] * (surface.coordinates.root @ level)
+    patterns, root_inflations, combinations = np.linalg.svd(in_own_sds, full_matrices=False)
+    for pattern, inflation, combination in zip(patterns.T, root_inflations**2, combinations, strict=True):
+        names = tuple(
+            name
+            for name in graph.variables
+            if (pattern[surface.coordinates.owners == name] ** 2).sum() > LEAST_PART
+        )
+        many = any(graph.variables[name].size > MANY_ELEMENTS for name in names if name in surface.fixed)
+        if names and inflation > (LEAST_INFLATION_OF_MANY if many else LEAST_INFLATION):
+            yield _Ridge(names, level @ combination)
 
 
 def _unidentified(graph: Graph, draws: State, names: tuple[str, ...]) -> Finding:

@@ -6,9 +6,8 @@ import numpy as np
 import pymc as pm
 
 from bayes_pp.bridge.priors import prior_draws
-from bayes_pp.conjugacy.normal.quadratic import affine_form
 from bayes_pp.expr.algebra import factors, is_number, is_op
-from bayes_pp.expr.evaluate import State
+from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.priors import LOCATIONS, frozen_prior, is_missing_data
@@ -80,14 +79,16 @@ def _is_standardised_effect(graph: Graph, variable: Variable) -> bool:
         return False
     exprs = [t.expr for f in graph.factors.values() for t in f.parameters.values()]
     exprs += [t.expr for t in graph.touching([variable.name]) if not graph.factors[t.origin].parameters]
-    return any(_multiplies(node, variable.name) for expr in exprs for node in expr.walk())
+    return any(_multiplies(node, variable) for expr in exprs for node in expr.walk())
 
 
-def _multiplies(node: Expr, name: str) -> bool:
+def _multiplies(node: Expr, variable: Variable) -> bool:
+    """Whether it is the product of other unknowns and something that vanishes with the variable."""
+    name = variable.name
     if not is_op(node, "mul") or name not in node.variables:
         return False
     parts = [part for part in factors(node) if part.variables]
-    forms = [affine_form(part, part.size, frozenset([name])) for part in parts if part.variables == {name}]
-    return any(name not in part.variables for part in parts) and any(
-        f and is_number(f.rest, 0) for f in forms
-    )
+    if all(name in part.variables for part in parts):
+        return False
+    at_zero = Evaluator({name: np.zeros(variable.size)})
+    return any(part.variables == {name} and not at_zero(part).any() for part in parts)

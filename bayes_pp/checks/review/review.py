@@ -124,17 +124,19 @@ def _on_priors(model: pm.Model, graph: Graph, draws: State) -> list[Finding]:
         return []
     fixed = [name for name, v in graph.variables.items() if v.size and has_fixed_prior(graph, name)]
     used = graph.without(unused_variables(graph))
-    in_use = [name for name in fixed if name in used.variables]
-    surface = Surface(used, draws, in_use)
-    conflicts = Conflicts(model, used, draws, in_use).findings(surface)
-    # A prior that overrules the data also seems to pin a direction.
-    in_conflict = _variables(conflicts)
-    unidentified = [
-        f for f in unidentified_findings(used, draws, surface) if in_conflict.isdisjoint(f.variables)
-    ]
+    conflicts = Conflicts(model, used, draws, [name for name in fixed if name in used.variables])
+    discrete = [name for name in conflicts.fixed if graph.variables[name].discrete]
+    in_conflict = list(conflicts.in_posterior(discrete))
+    unidentified = []
+    if len(discrete) < len(conflicts.fixed):
+        surface = Surface(used, draws, conflicts.fixed)
+        in_conflict += conflicts.findings(surface)
+        # A prior that overrules the data also seems to pin a direction.
+        ridges = unidentified_findings(used, draws, surface)
+        unidentified = [ridge for ridge in ridges if _variables(in_conflict).isdisjoint(ridge.variables)]
     eligible = in_likelihood(model) - _variables(unidentified)
     others = [name for name in fixed if name in eligible]
-    return [*conflicts, *unidentified, *prior_driven_findings(model, graph, draws, others)]
+    return [*in_conflict, *unidentified, *prior_driven_findings(model, graph, draws, others)]
 
 
 def _variables(findings: list[Finding]) -> set[str]:
