@@ -40,6 +40,13 @@ def split_data(expr: Expr) -> tuple[np.ndarray, Expr]:
     return first.values, _join("mul", rest, ONE)
 
 
+def split_scalars(expr: Expr) -> tuple[Expr, Expr]:
+    """Write an expression as (what is the same in every row) × (the rest)."""
+    scalars = [factor for factor in factors(expr) if factor.size == 1]
+    varying = [factor for factor in factors(expr) if factor.size != 1]
+    return _join("mul", scalars, ONE), _join("mul", varying, ONE)
+
+
 def split_power(expr: Expr) -> tuple[Expr, float]:
     """Write an expression as a base and a fixed exponent."""
     return (expr.children[0], expr.children[1].bounds[0]) if is_op(expr, "power") else (expr, 1.0)
@@ -246,7 +253,10 @@ def ref_like(ref: Ref, index: Operand) -> Ref:
 
 
 def _gate(a: Expr, b: Expr) -> Expr | None:
-    """A plain product does as well unless it can be 0 × ∞."""
+    """A plain product does as well unless it can be 0 × ∞.
+
+    With data it stays a gate, which keeps it apart from like terms: adding −1 to a tiny coefficient loses it.
+    """
     if is_number(a, 0) or is_number(b, 0):
         return ZERO
     return a * b if (a.positive and a.variables) or np.isfinite(b.bounds).all() else None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from .algebra import ZERO, add, apply, as_index, factors, is_op, mul, ref_like, summands, where
+from .algebra import ZERO, add, apply, as_index, factors, is_op, mul, ref_like, split_scalars, summands, where
 from .evaluate import evaluate
 from .functions import Function
 from .nodes import Apply, At, Const, Expr, Operand, Reduce, Ref, Scatter, Unknown, Whole
@@ -222,14 +222,12 @@ def group_sum(body: Expr, target: Operand, rows: int, size: int) -> Expr:
         return reduce("add", body, np.array([0, rows]))
     if is_identity(target, size):
         return body
-    shared = [factor for factor in factors(body) if factor.size == 1]
-    varying = [factor for factor in factors(body) if factor.size != 1]
+    scale, varying = split_scalars(body)
     if not isinstance(target, Const):
-        return mul(*shared, Scatter(mul(*varying), target, rows, size))
+        return scale * Scatter(varying, target, rows, size)
     groups = full(target.values, rows)
-    if all(isinstance(factor, Const) for factor in varying):  # needs no sorting
-        weights = varying[0].values if varying and isinstance(varying[0], Const) else None
-        return mul(np.bincount(groups, weights, size), *shared)
+    if isinstance(varying, Const):  # needs no sorting
+        return mul(np.bincount(groups, varying.values if varying.size != 1 else None, size), scale)
     order = np.argsort(groups, kind="stable")
     return reduce("add", take(body, order), starts_of(np.bincount(groups, minlength=size)))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_pp.expr.algebra import ONE, add, factors, mul, split_data, split_power, summands
+from bayes_pp.expr.algebra import ONE, add, factors, mul, split_data, split_power, split_scalars, summands
 from bayes_pp.expr.nodes import Const, Expr, Reduce
 from bayes_pp.expr.rows import columns, full, group_rows, reduce, take
 
@@ -37,12 +37,17 @@ def _merged(term: Term) -> list[Term]:
     """Equal rows become one, with their weights summed."""
     if term.rows <= FEW_ROWS or (keys := columns(term.expr)) is None:
         return [term]
-    if any(key[0] < key[1] < key[-1] and (key[:-1] < key[1:]).all() for key in keys):
+    if any(map(_is_strictly_increasing, keys)):
         return [term]  # a row for each element, as in a prior
     group, example = group_rows(keys, term.rows)
     if len(example) == term.rows:
         return [term]
     return terms_of(take(term.expr, example), np.bincount(group, term.weight), term.origin)
+
+
+def _is_strictly_increasing(key: np.ndarray) -> bool:
+    """Three values settle it for most long columns."""
+    return bool(key[0] < key[1] < key[-1] and (key[:-1] < key[1:]).all())
 
 
 def _triangularised(term: Term) -> list[Term]:
@@ -87,11 +92,10 @@ def _linear_part(part: Expr, rows: int) -> _LinearPart:
     data = full(data, rows)[:, None]
     if isinstance(part, Const):
         return _LinearPart(data, ONE)
-    shared = [factor for factor in factors(rest) if factor.size == 1]
-    varying = mul(*[factor for factor in factors(rest) if factor.size != 1])
+    scale, varying = split_scalars(rest)
     if isinstance(varying, Reduce) and varying.op == "add" and varying.width:
         inner, latent = split_data(varying.body)
-        return _LinearPart(data * full(inner, varying.starts[-1]).reshape(rows, -1), mul(*shared, latent))
+        return _LinearPart(data * full(inner, varying.starts[-1]).reshape(rows, -1), scale * latent)
     return _LinearPart(data, rest)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_pp.expr.algebra import ONE, factors, is_op, mul, split_data, summands
+from bayes_pp.expr.algebra import ONE, is_op, split_data, split_scalars, summands
 from bayes_pp.expr.evaluate import scatter_add
 from bayes_pp.expr.nodes import Const, Expr, Reduce, Ref, Unknown
 from bayes_pp.expr.rows import elements, full
@@ -33,8 +33,7 @@ def design_of(expr: Expr, rows: int, most_columns: int) -> list[Block] | None:
     blocks: list[Block] = []
     for summand in summands(expr):
         data, rest = split_data(summand)
-        scale = mul(*[factor for factor in factors(rest) if factor.size == 1])
-        varying = mul(*[factor for factor in factors(rest) if factor.size != 1])
+        scale, varying = split_scalars(rest)
         room = most_columns - sum(block.width for block in blocks)
         inner = design_of(varying, rows, room) if is_op(varying, "add") else _single(varying, rows, room)
         if inner is None:

@@ -105,6 +105,7 @@ class Factor:
 
     `law` is a key of `laws.LAWS`, with `parameters` by name, or else PyMC's name for the distribution.
     `normalised` is True only if the terms are known to integrate to one over the variable's support.
+    `custom` says that the user wrote the density, and `imputed` that PyMC made the variable for missing data.
     """
 
     name: str
@@ -113,6 +114,8 @@ class Factor:
     value: Tensor | None = None
     parameters: Mapping[str, Tensor] = field(default_factory=dict)
     normalised: bool = False
+    custom: bool = False
+    imputed: bool = False
 
     @property
     def proper(self) -> bool:

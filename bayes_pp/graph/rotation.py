@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_pp.expr.algebra import ONE, add, factors, mul, split_power
+from bayes_pp.expr.algebra import ONE, add, split_power, split_scalars
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import take
 
@@ -95,12 +95,11 @@ def _rotated(graph: Graph, old: Variable) -> Graph | None:
 
 
 def _as_sum_of_squares(term: Term, variable: Variable) -> _SumOfSquares | None:
-    varying = [factor for factor in factors(term.expr) if factor.size > 1]
-    scale = mul(*[factor for factor in factors(term.expr) if factor.size == 1])
+    scale, square = split_scalars(term.expr)
     sign = float(np.sign(term.weight[0]))
-    if len(varying) != 1 or variable.name in scale.variables or not (sign * term.weight > 0).all():
+    if variable.name in scale.variables or not (sign * term.weight > 0).all():
         return None
-    residuals, exponent = split_power(varying[0])
+    residuals, exponent = split_power(square)
     if exponent != 2 or term.rows * variable.size > MOST_ENTRIES:
         return None
     blocks = design_of(residuals, term.rows, variable.size + MOST_OTHER_COLUMNS) or []

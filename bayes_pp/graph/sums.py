@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from bayes_pp.expr.algebra import add, apply, factors, is_op, log, mul, split_data, where
+from bayes_pp.expr.algebra import add, apply, factors, is_op, log, mul, split_data, split_scalars, where
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.nodes import Const, Expr, Ref, Unknown, Whole
 from bayes_pp.expr.rows import (
@@ -202,11 +202,8 @@ def _series_of(pieces: list[_Piece], node: Whole) -> Expr:
     """The recurrence of each piece by itself, with its latent numbers outside, where they are linear."""
     parts = []
     for piece in pieces:
-        numbers = [factor for factor in factors(piece.expr) if factor.size == 1]
-        column = mul(*[factor for factor in factors(piece.expr) if factor.size != 1])
-        parts.append(
-            mul(*numbers, recurrence(placed(column, piece.rows, node.size), node.size, _links(node)))
-        )
+        scale, column = split_scalars(piece.expr)
+        parts.append(mul(scale, recurrence(placed(column, piece.rows, node.size), node.size, _links(node))))
     return add(*parts)
 
 

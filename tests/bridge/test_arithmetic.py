@@ -28,6 +28,7 @@ CASES = {
     "mean": lambda k, n, data: pt.stack([k, n, k + n]).mean(axis=0) > 2,
     "digits": lambda k, n, data: pt.floor(pt.log2(n.astype("float64"))) + pt.floor(pt.log10(n * 100.0)),
     "root": lambda k, n, data: pt.ceil(pt.sqrt(k * n)),
+    "direction": lambda k, n, data: pt.arctan2(k % 3 - 1.0, n % 3 - 1.0) > 1,
     "by zero": lambda k, n, data: n // k + n % k,
     "negative": lambda k, n, data: (k - 30) // n + (k - 30) % n,
     "negative power": lambda k, n, data: 2 ** (k % 5 - 2),

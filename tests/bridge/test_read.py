@@ -108,3 +108,20 @@ def test_a_frozen_model_is_read_like_any_other(freeze):
     assert bp.exact(frozen)["rate"].mean() == pytest.approx(6 / 4)
     assert "Gamma" in str(bp.derive(frozen))
     assert bp.check(frozen, {"rate": lambda t: stats.gamma(6, scale=1 / (1 + t.sum()))}).ok
+
+
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+def test_a_factor_says_who_wrote_it():
+    with pm.Model() as model:
+        pm.CustomDist("own", logp=lambda x: -abs(x), class_name="Spike")
+        pm.Mixture("mixed", [0.5, 0.5], [pm.Normal.dist(), pm.CustomDist.dist(logp=lambda x: -abs(x))])
+        pm.Gumbel("child", model["own"], 1)
+        pm.Normal("u_unobserved")
+        pm.MvNormal("pair", np.zeros(2), np.eye(2), observed=[1.0, np.nan])
+        pm.Poisson("count", 2, observed=[1.0, np.nan])
+    factors = read_model(model).factors
+    assert [name for name, factor in factors.items() if factor.custom] == ["own", "mixed"]
+    assert [name for name, factor in factors.items() if factor.imputed] == [
+        "pair_unobserved",
+        "count_unobserved",
+    ]

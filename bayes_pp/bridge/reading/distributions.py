@@ -1,5 +1,6 @@
 """Recognise PyMC's distributions, and read their log-densities."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,7 @@ from bayes_pp.graph.laws import LAWS, Law
 
 from .shapes import unpadded
 from .stabilise import stabilised
-from .translate import Translator
+from .translate import Translator, is_random
 
 # How far from zero PyMC lets the mean of a ZeroSumNormal be.
 ZERO_SUM_TOLERANCE = 1e-9
@@ -37,8 +38,16 @@ class Distribution:
     parameters: dict[str, Tensor]
 
 
-def is_custom(op: Any) -> bool:
-    return isinstance(op, CustomDistRV | CustomSymbolicDistRV)
+def is_users_own(op: Any) -> bool:
+    """Whether this random operation is a `CustomDist`, or comes from outside PyMC and PyTensor."""
+    is_theirs = type(op).__module__.startswith(("pymc.", "pytensor."))
+    return isinstance(op, CustomDistRV | CustomSymbolicDistRV) or not is_theirs
+
+
+def draws_within(rv: Any, known: Collection[Any]) -> list[Any]:
+    """The random operation of a variable, and those of its components, as in a mixture."""
+    parts = [rv, *[x for x in ancestors(rv.owner.inputs, blockers=known) if x.owner and x not in known]]
+    return [x.owner.op for x in parts if is_random(x.owner.op)]
 
 
 def recognise(rv: Any, translate: Translator) -> Distribution:
@@ -46,7 +55,7 @@ def recognise(rv: Any, translate: Translator) -> Distribution:
     key = getattr(op, "name", None) or type(op).__name__.removesuffix("RV").strip("_")
     if key not in LAWS:
         return Distribution(rv, key, None, {})
-    if is_custom(op) or not type(op).__module__.startswith(("pymc.distributions", "pytensor.")):
+    if is_users_own(op):
         return Distribution(rv, f"custom {key}", None, {})
     law = LAWS[key]
     parameters = dict(zip(law.domains, map(translate, op.dist_params(rv.owner)), strict=True))

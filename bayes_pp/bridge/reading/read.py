@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,11 +23,20 @@ from bayes_pp.graph.finding import Finding, InvalidModel, OutOfSupport
 from bayes_pp.graph.points import random_point
 
 from . import shapes
-from .distributions import Distribution, density_of, recognise, zero_sum_conditions
+from .distributions import (
+    Distribution,
+    density_of,
+    draws_within,
+    is_users_own,
+    recognise,
+    zero_sum_conditions,
+)
+from .point_masses import refuse_point_masses
+from .rounding import is_scalar_op
 from .rules.base import ShapeMismatch, is_float
 from .supports import Support, transform_chart
 from .translate import Translator, leaf_value
-from .validate import check_observations, parameter_constraints, refuse_point_masses, refuse_unless
+from .validate import check_observations, parameter_constraints, refuse_unless
 
 IMPOSSIBLE = "the data are impossible under the model, whatever its parameters"
 
@@ -151,8 +160,6 @@ class _Reader:
             constant_data={name: data for name, data in constants.items() if isinstance(data, np.ndarray)},
         )
 
-    # Faults
-
     def _attempt(self, read: Callable[[Any], None], statement: Any) -> None:
         if self.failed and any(
             x in self.failed for x in ancestors([statement], blockers=self.translate.known)
@@ -228,8 +235,6 @@ class _Reader:
             self.translate.note_stretching(variable.type.shape[: len(own)], own, declared)
         return declared
 
-    # Statements
-
     def _add(self, name: str, density: Tensor) -> None:
         self.terms += terms_of(density.expr, density.size, name)
 
@@ -248,6 +253,17 @@ class _Reader:
             ):
                 self._add(name, term)
         return distribution
+
+    def _factor(
+        self,
+        name: str,
+        role: Literal["prior", "likelihood"],
+        distribution: Distribution,
+        value: Tensor,
+        **traits: bool,
+    ) -> Factor:
+        custom = any(map(is_users_own, draws_within(distribution.rv, self.rvs)))
+        return Factor(name, role, distribution.key, value, distribution.parameters, custom=custom, **traits)
 
     def _add_density(self, name: str, distribution: Distribution, value: Tensor, batch: Shape) -> None:
         density = density_of(distribution, value, self.translate)
@@ -281,9 +297,7 @@ class _Reader:
             if not np.isfinite(np.asarray(term.constant)).all():
                 raise OutOfSupport("the observations of a ZeroSumNormal must sum to zero, and these do not")
         proper = law is not None and law.proper
-        self.factors[name] = Factor(
-            name, "likelihood", distribution.key, value, distribution.parameters, proper
-        )
+        self.factors[name] = self._factor(name, "likelihood", distribution, value, normalised=proper)
         self._add_density(name, distribution, value, batch)
         self._refuse_stretching(source, data.shape)
 
@@ -291,7 +305,7 @@ class _Reader:
         if source.name in self.replaced:
             return np.asarray(self.replaced[source.name], dtype=float)
         given = self.model.rvs_to_values[source]
-        if given.owner and isinstance(getattr(given.owner.op, "scalar_op", None), Cast):
+        if is_scalar_op(given.owner, Cast):
             given = given.owner.inputs[0]  # so that a fractional count is seen, not truncated
         return np.asarray(self.translate.value(given), dtype=float)
 
@@ -311,9 +325,12 @@ class _Reader:
         natural = Support.of(distribution, self.translate)
         support = self._with_transform(natural, source, rv)
         value = self._declare(source, distribution, support, shape)
+        # PyMC splits a variable of independent elements in two, and keeps the whole as a Deterministic.
+        whole = name.removesuffix("_unobserved")
+        imputed = whole != name and f"{whole}_observed" in self.model.named_vars
         normalised = law is not None and law.proper and not support.narrower_than(natural, shape)
-        self.factors[name] = Factor(
-            name, "prior", distribution.key, value, distribution.parameters, normalised
+        self.factors[name] = self._factor(
+            name, "prior", distribution, value, normalised=normalised, imputed=imputed
         )
         self._add_density(name, distribution, value, batch)
         self._refuse_stretching(source, shape)
@@ -328,7 +345,7 @@ class _Reader:
             refuse_point_masses(whole, translate.known, missing=True)
         support = self._with_transform(Support(), source, source)
         value = self._declare(source, distribution, support, translate.shape(source))
-        self.factors[name] = Factor(name, "prior", distribution.key, value, distribution.parameters)
+        self.factors[name] = self._factor(name, "prior", distribution, value, imputed=True)
 
         missing = np.asarray(translate.value(mask))
         missing = missing.reshape(missing.shape + (1,) * (whole.ndim - missing.ndim))

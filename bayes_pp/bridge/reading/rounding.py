@@ -17,14 +17,13 @@ from pytensor.tensor.random.op import RNGConsumerOp
 from .rules.base import is_float
 
 REWRITES = ("canonicalize", "stabilize", "specialize")
-_JUMPING = (
-    *(ps.LT, ps.LE, ps.GT, ps.GE, ps.EQ, ps.NEQ, ps.Sign, ps.Mod, ps.IntDiv),
-    *(ps.Floor, ps.Ceil, ps.Trunc, ps.RoundHalfToEven, ps.RoundHalfAwayFromZero),
-)
+ROUNDING = (ps.Floor, ps.Ceil, ps.Trunc, ps.RoundHalfToEven, ps.RoundHalfAwayFromZero, ps.Sign)
+_JUMPING = (ps.LT, ps.LE, ps.GT, ps.GE, ps.EQ, ps.NEQ, ps.Mod, ps.IntDiv, *ROUNDING)
 _WITHOUT_ROUNDING = (ps.Cast, ps.Identity, ps.Second, ps.Switch, ps.Neg, ps.Abs, ps.Maximum, ps.Minimum)
 
 
-def _is_scalar(node: Apply | None, kinds: type | tuple[type, ...]) -> bool:
+def is_scalar_op(node: Apply | None, kinds: type | tuple[type, ...]) -> bool:
+    """Whether the node applies one of these operations element by element."""
     return node is not None and isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, kinds)
 
 
@@ -52,14 +51,14 @@ def float_ancestors(node: Apply) -> Iterator[Variable]:
 
 def hangs_on_rounding(node: Apply) -> bool:
     """Whether it jumps at a rounded value that nothing continuous enters, so that ties are likely."""
-    to_whole_number = _is_scalar(node, ps.Cast) and not is_float(node.outputs[0])
-    if not (to_whole_number or _is_scalar(node, _JUMPING)):
+    to_whole_number = is_scalar_op(node, ps.Cast) and not is_float(node.outputs[0])
+    if not (to_whole_number or is_scalar_op(node, _JUMPING)):
         return False
     rounded = []
     for x in filter(is_float, float_ancestors(node)):
         if _is_drawn(x) or (x.owner is None and not isinstance(x, Constant | SharedVariable)):
             return False
-        if _is_scalar(x.owner, ps.ScalarOp) and not _is_scalar(x.owner, _WITHOUT_ROUNDING):
+        if is_scalar_op(x.owner, ps.ScalarOp) and not is_scalar_op(x.owner, _WITHOUT_ROUNDING):
             rounded.append(x)
     return any(map(varies, rounded))
 
@@ -71,9 +70,9 @@ def counts_booleans(node: Apply | None) -> bool:
     """
     if node is None or getattr(node.outputs[0].type, "dtype", None) != "bool":
         return False
-    if _is_scalar(node, (ps.Identity, ps.Mul)) or isinstance(node.op, ViewOp):
+    if is_scalar_op(node, (ps.Identity, ps.Mul)) or isinstance(node.op, ViewOp):
         return any(counts_booleans(x.owner) for x in node.inputs)
-    return _is_scalar(node, ps.Add)
+    return is_scalar_op(node, ps.Add)
 
 
 def reads_unstored(node: Apply) -> bool:

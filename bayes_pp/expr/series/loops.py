@@ -89,7 +89,7 @@ class Loop(Function):
     @property
     def sizes(self) -> tuple[int, ...]:
         pairs = zip(self.inputs, self.strides, strict=True)
-        return self.step.past.size, *[self.step.count * stride or x.size for x, stride in pairs]
+        return self.step.past.size, *[self.step.count * stride if stride else x.size for x, stride in pairs]
 
     @property
     def size(self) -> int:

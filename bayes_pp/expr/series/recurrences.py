@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import spsolve_triangular
 
-from bayes_pp.expr.algebra import ONE, factors, is_number, mul
+from bayes_pp.expr.algebra import ONE, is_number, split_scalars
 from bayes_pp.expr.functions import Backend, Function
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import group_sum, placed, take, whole
@@ -105,10 +105,9 @@ def recurrence(inputs: Expr, length: int, links: Sequence[Links]) -> Expr:
         return inputs
     targets = tuple(Const(group.targets) for group in links)
     sources = tuple(Const(group.sources) for group in links)
-    scales = [factor for factor in factors(inputs) if factor.size == 1]
-    varying = mul(*[factor for factor in factors(inputs) if factor.size != 1])
+    scale, varying = split_scalars(inputs)
     series = whole(Recurrence(length, targets, sources), varying, *[group.coefficients for group in links])
-    return mul(*scales, series)
+    return scale * series
 
 
 def _neighbours(x: Tensor, axis: int) -> tuple[np.ndarray, np.ndarray]:

@@ -100,7 +100,8 @@ def _clip(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 def _arctan2(y: Tensor, x: Tensor) -> Tensor:
     half_turn = where(apply("lt", y, 0), -math.pi, math.pi)
-    return apply("arctan", y / x) + where(apply("lt", x, 0), half_turn, 0)
+    angle = apply("arctan", y / x) + where(apply("lt", x, 0), half_turn, 0)
+    return where(apply("eq", x, 0), math.pi / 2 * apply("sign", y), angle)
 
 
 def _arcsin(x: Tensor) -> Tensor:
