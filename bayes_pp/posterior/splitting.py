@@ -14,7 +14,7 @@ from bayes_pp.expr.tensors import Tensor, assemble
 from bayes_pp.graph.factors import Graph, Term, Variable, new_variable
 
 MOST_INDEPENDENT_PIECES = 300  # each takes a search and a grid of its own
-MOST_ROWS = 1_000_000  # in which the links between elements are traced
+MOST_ROWS_TRACED = 1_000_000  # in which the links between elements are traced
 
 
 class Substitution(NamedTuple):
@@ -32,7 +32,9 @@ def split_up(graph: Graph, names: Collection[str]) -> Substitution | None:
     """Cut up one connected set of variables; None if its elements all hang together."""
     variables = [v for v in graph.variables.values() if v.name in names]
     terms = graph.touching(names)
-    if any(v.chart for v in variables) or any(node.size > MOST_ROWS for t in terms for node in t.expr.walk()):
+    if any(v.chart for v in variables) or any(
+        node.size > MOST_ROWS_TRACED for t in terms for node in t.expr.walk()
+    ):
         return None
     count, labels = _linked_elements(variables, terms)
     if not 1 < count <= MOST_INDEPENDENT_PIECES:

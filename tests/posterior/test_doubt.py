@@ -1,5 +1,8 @@
 """Hidden modes, heavy tails and improper posteriors: the answer is right or it is refused."""
 
+import signal
+from contextlib import suppress
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -206,3 +209,23 @@ def test_a_narrow_island_of_support():
         pm.Potential("support", pm.math.switch(x < 0, 0, pm.math.switch(island, 10, -np.inf)))
     mass = np.exp(10) * np.diff(stats.norm.cdf(np.cbrt(2.2 + np.array([-1e-4, 1e-4]))))[0]
     assert bp.exact(model)["x"].sf(0.5) == pytest.approx(mass / (mass + 0.5), abs=1e-4)
+
+
+def test_a_dense_block_that_would_take_minutes_is_declined():
+    rng = np.random.default_rng(0)
+    with pm.Model() as model:
+        slopes = pm.Normal("slopes", 0, pm.HalfNormal("s"), shape=700)
+        pm.Normal("y", rng.normal(size=(700, 700)) @ slopes, 1, observed=rng.normal(size=700))
+    with pytest.raises(bp.NoExactPosterior, match="`s`, would take too long.*bp.gibbs"):
+        bp.exact(model)
+
+
+def test_ctrl_c_is_not_taken_for_a_refusal(monkeypatch):
+    def interrupted(*_):
+        with suppress(KeyboardInterrupt):  # as compiled code does
+            signal.raise_signal(signal.SIGINT)
+        raise bp.NoExactPosterior("no answer")
+
+    monkeypatch.setattr("bayes_pp.posterior.solution.integrate", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        bp.exact(bp.coin_toss(7, 10))

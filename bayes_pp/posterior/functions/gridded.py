@@ -20,17 +20,17 @@ from bayes_pp.posterior.marginals.roots import Unbounding
 from bayes_pp.posterior.marginals.tabulated import Tabulated
 from bayes_pp.posterior.quadrature.grid import Grid
 from bayes_pp.posterior.quadrature.rules import Rule
-from bayes_pp.posterior.quadrature.surface import is_rough
+from bayes_pp.posterior.quadrature.surface import Nodes, is_rough
 
-from .lines import TOLERANCE, distribution_of
+from .lines import CDF_TOLERANCE, distribution_of
 from .spline import Bounded
 
 MOST_EAGER = 9  # elements that are solved at once; of a larger variable, the first stands for the rest
 MOST_CASES = 300  # states of the discrete variables that a function reads
 LEAST_CASE = 1e-9  # the probability of a state that is worth a distribution of its own
 MOST_CASE_TOLERANCE = 1e-2
-ROUNDING = 1e-14  # a function that varies by no more than this share of its size is constant
-MOST_WORK = 1e8  # nodes × the cost of one element; its lines take dozens of times as much
+CONSTANT_WITHIN = 1e-14  # a function that varies by no more than this share of its size is constant
+MOST_ELEMENT_WORK = 1e8  # nodes × the cost of one element; its lines take dozens of times as much
 MOST_NUMBERS_TESTED = 2_000_000  # nodes × elements
 MOST_LEVEL_MASS = 1e-6  # that may lie where a function with kinks is level
 
@@ -41,11 +41,14 @@ class Gridded(Composed):
     def __init__(self, rule: Rule, tensor: Tensor) -> None:
         self.shape = tensor.shape
         self._expr = tensor.expr
-        if len(rule.nodes) * cost_of([take(tensor.expr, np.zeros(1))]) > MOST_WORK:
+        if len(rule.nodes) * cost_of([take(tensor.expr, np.zeros(1))]) > MOST_ELEMENT_WORK:
             raise Declined("it takes too long to compute")
         if is_rough(tensor.expr, [v.name for v in rule.surface.continuous]):
             _require_no_level_part(rule, tensor)
-        self._average = Average(rule, Given.of_function(tensor.expr, tensor.size), with_cdf=False)
+        given = Given.of_function(tensor.expr, tensor.size)
+        if np.isnan(given.parameters(_some_nodes(rule, tensor).state)).any():
+            raise Declined("it is undefined for some values of the variables")
+        self._average = Average(rule, given, with_cdf=False)
         self.error = self._average.rule.error
         self._elements: dict[int, Marginal] = {}
         for element in range(self.size if self.size <= MOST_EAGER else 1):
@@ -54,7 +57,7 @@ class Gridded(Composed):
     @property
     def has_atoms(self) -> bool:
         if self._expr.variables.isdisjoint(self._average.rule.surface.listed):
-            return bool((np.ravel(self.std()) <= ROUNDING * np.abs(np.ravel(self.mean()))).any())
+            return bool((np.ravel(self.std()) <= CONSTANT_WITHIN * np.abs(np.ravel(self.mean()))).any())
         return any(self._element(element).has_atoms for element in range(self.size))
 
     def flat_moments(self) -> Moments:
@@ -78,7 +81,7 @@ def _by_cases(rule: Rule, expr: Expr) -> Marginal:
     """One element's distribution, mixed over the states of the discrete variables that it reads."""
     names = sorted(expr.variables & rule.surface.listed.keys())
     if not names:
-        return _in_state(rule, expr, {}, TOLERANCE)
+        return _in_state(rule, expr, {}, CDF_TOLERANCE)
     states = np.concatenate([rule.nodes.state[name] for name in names], axis=1)
     _, examples, case = np.unique(states, axis=0, return_index=True, return_inverse=True)
     chances = np.bincount(case, rule.nodes.weights)
@@ -88,7 +91,7 @@ def _by_cases(rule: Rule, expr: Expr) -> Marginal:
     parts = []
     for k in likely:
         state = {name: rule.nodes.state[name][examples[k]] for name in names}
-        tolerance = np.clip(TOLERANCE / (len(likely) * chances[k]), TOLERANCE, MOST_CASE_TOLERANCE)
+        tolerance = np.clip(CDF_TOLERANCE / (len(likely) * chances[k]), CDF_TOLERANCE, MOST_CASE_TOLERANCE)
         parts.append(_in_state(rule, expr, state, tolerance))
     return Blend(chances[likely], parts)
 
@@ -108,9 +111,7 @@ def _in_state(rule: Rule, expr: Expr, state: State, tolerance: float) -> Margina
 
     masses = masses_on(grid)
     values = function(grid.place(grid.t_of(grid.indices[masses > 0]))[0])
-    if np.isnan(values).any():
-        raise Declined("it is undefined for some values of the variables")
-    if np.ptp(values) <= ROUNDING * np.abs(values).min():
+    if np.ptp(values) <= CONSTANT_WITHIN * np.abs(values).min():
         return Tabulated.known(np.array(values[masses[masses > 0].argmax()]))
     return distribution_of(function, grid, masses_on, expr.bounds, tolerance)
 
@@ -123,11 +124,15 @@ def _masses_in_state(state: State, grid: Grid) -> np.ndarray:
     return np.bincount(nodes.point[chosen], nodes.weights[chosen], len(grid.indices))
 
 
+def _some_nodes(rule: Rule, tensor: Tensor) -> Nodes:
+    return rule.nodes[:: 1 + len(rule.nodes) * tensor.size // MOST_NUMBERS_TESTED]
+
+
 def _require_no_level_part(rule: Rule, tensor: Tensor) -> None:
     """A line cannot resolve a stretch on which the function is level, so some axis must have none."""
     grid, surface = rule.grid, rule.surface
     assert grid is not None
-    nodes = rule.nodes[:: 1 + len(rule.nodes) * tensor.size // MOST_NUMBERS_TESTED]
+    nodes = _some_nodes(rule, tensor)
 
     def values(nudge: np.ndarray) -> np.ndarray:
         points = grid.place(grid.t_of(grid.indices[nodes.point] + nudge))[0]

@@ -16,7 +16,7 @@ from bayes_pp.posterior.quadrature.grid import SPLINE_ORDER, Grid
 
 from .spline import Spline
 
-TOLERANCE = 5e-5  # in probability
+CDF_TOLERANCE = 5e-5  # in probability
 FIRST_PIECES = 16  # to a step of the grid
 ENOUGH_PER_LINE = 20_000  # pieces at first, however fine the grid
 MOST_PIECES_IN_ALL = 12_000_000
@@ -24,7 +24,7 @@ MOST_PIECES_SORTED = 400_000  # to choose the knots
 FIRST_KNOTS = 201
 MOST_KNOTS = 2_000
 FARTHEST_SCORE = 6.0
-ROUNDING = 1e-12  # of a value; next to a jump, the steps of a grid can be smaller
+MONOTONE_WITHIN = 1e-12  # of a value; next to a jump, the steps of a grid can be smaller
 LEAST_LINE = 1e-11  # of the peak's mass, on a line that is followed
 
 type Function = Callable[[np.ndarray], np.ndarray]
@@ -51,7 +51,7 @@ def distribution_of(
     grid: Grid,
     masses_on: Callable[[Grid], np.ndarray],
     bounds: tuple[float, float],
-    tolerance: float = TOLERANCE,
+    tolerance: float = CDF_TOLERANCE,
 ) -> Spline:
     """Raises Declined if the distribution function does not converge.
 
@@ -132,7 +132,7 @@ def _subdivided(masses: np.ndarray, per_step: int) -> np.ndarray:
 
 def _is_monotone(values: np.ndarray) -> bool:
     steps = np.diff(values)
-    noise = ROUNDING * (np.abs(values[1:]) + np.median(np.abs(values)))
+    noise = MONOTONE_WITHIN * (np.abs(values[1:]) + np.median(np.abs(values)))
     return bool((steps >= -noise).all() or (steps <= noise).all())
 
 

@@ -22,7 +22,7 @@ SHARES = np.concatenate([[0, 1e-6], np.linspace(0, 1, 129)[1:-1], [1 - 1e-6, 1]]
 MOST_TURNS = 16  # within one smooth piece; with more, some may lie between the points looked at
 MOST_PER_ELEMENT = 5_000
 MOST_IN_ALL = 100_000
-ROUNDING = 1e-13  # a smaller share of a value is no sign that the function turns
+LEAST_TURN = 1e-13  # a smaller share of a value is no sign that the function turns
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _turning_points(outer: Outer, ranges: _Ranges) -> tuple[np.ndarray, np.ndarr
     if np.isnan(values[:, 1:-1]).any():
         raise Declined("it is undefined for some values of the variables")
     steps = np.diff(values, axis=1)
-    piece, cell = np.nonzero(np.abs(steps) > ROUNDING * np.abs(values[:, 1:]))
+    piece, cell = np.nonzero(np.abs(steps) > LEAST_TURN * np.abs(values[:, 1:]))
     slope = np.sign(steps[piece, cell])
     turns = np.flatnonzero((piece[1:] == piece[:-1]) & (slope[1:] != slope[:-1]))
     piece, sign = piece[turns], slope[turns + 1]

@@ -22,7 +22,7 @@ MOST_HALVINGS = 30
 MOST_CELLS_PER_SEGMENT = 64
 # On a mean, in standard deviations, and on a variance, relative to itself: for each cell, and in all.
 CELL_TOLERANCE = 1e-7
-TOLERANCE = 1e-4
+MOMENT_TOLERANCE = 1e-4
 
 
 def transformed(inner: Marginal, outer: Outer) -> Marginal:
@@ -149,9 +149,11 @@ class Transformed(Marginal):
         # The far tails are left out, so what the function does at their start must not matter.
         ends = np.stack([segments.first[segments.starts[:-1]], segments.last[segments.starts[1:] - 1]])
         errors += tail_of(self._inner) * _powers(np.abs(ends - centre).max(axis=0))
-        has_mean = errors[0] <= TOLERANCE * np.maximum(np.sqrt(variance), np.spacing(np.abs(centre)))
-        has_mean &= (errors[1] <= TOLERANCE * variance) | (errors[0] <= TOLERANCE * np.abs(sums[0]))
-        has_variance = has_mean & (errors[1] <= TOLERANCE * variance)
+        has_mean = errors[0] <= MOMENT_TOLERANCE * np.maximum(np.sqrt(variance), np.spacing(np.abs(centre)))
+        has_mean &= (errors[1] <= MOMENT_TOLERANCE * variance) | (
+            errors[0] <= MOMENT_TOLERANCE * np.abs(sums[0])
+        )
+        has_variance = has_mean & (errors[1] <= MOMENT_TOLERANCE * variance)
         return np.where(has_mean, centre + sums[0], np.nan), np.where(has_variance, variance, np.nan)
 
     def _sums_about(self, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from bayes_pp.conjugacy.elements import Moments
 
 from .base import Marginal
 
-ROUNDING = 1e-14  # of a cumulative sum: a level that it misses by no more than this counts as reached
+SUM_ROUNDING = 1e-14  # of a cumulative sum: a level that it misses by no more than this counts as reached
 
 
 class Tabulated(Marginal):
@@ -67,7 +67,7 @@ class Tabulated(Marginal):
         return np.where(self.values[elements, slots] == x, self.chances[elements, slots], 0.0)
 
     def flat_ppf(self, q: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        level = np.maximum(q * (1 - ROUNDING), np.finfo(float).smallest_subnormal)
+        level = np.maximum(q * (1 - SUM_ROUNDING), np.finfo(float).smallest_subnormal)
         return self.values[elements, _count_below(self._below[:, 1:], elements, level)]
 
     def _count_up_to(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:

@@ -32,9 +32,9 @@ EXTRA_POINT_DEPTH = 2.0  # points this much deeper are known anyway, and are kep
 EXTRA_STATE_DEPTH = 5.0  # a point's weight may be split among a hundred unlikely states
 
 MOST_CELLS = 16_000_000  # of the box round the points
-MOST_POINTS = 1_500_000
+MOST_GRID_POINTS = 1_500_000
 MOST_NODES = 20_000_000
-MOST_WORK = 4e9
+MOST_GRID_WORK = 4e9
 LEAST_POINTS_PER_AXIS = 30  # that are allowed however costly each one is
 RECALL_FROM_COST = 100  # a cheaper density is evaluated again rather than looked up
 LINE_STRIDE = 16  # a single line grows by this many points at a time, to save on calls
@@ -154,8 +154,10 @@ class Grid:
 
     def _most_points(self) -> float:
         surface = self.surface
-        affordable = max(MOST_WORK / surface.cost / surface.states, LEAST_POINTS_PER_AXIS**surface.dimension)
-        return min(MOST_POINTS, MOST_NODES / surface.states, affordable)
+        affordable = max(
+            MOST_GRID_WORK / surface.cost / surface.states, LEAST_POINTS_PER_AXIS**surface.dimension
+        )
+        return min(MOST_GRID_POINTS, MOST_NODES / surface.states, affordable)
 
     def _unknown_among(self, cells: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """The distinct cells, at some offsets from these, whose values are not yet known."""

@@ -14,12 +14,13 @@ from .surface import Surface
 # Along one axis. Each jump costs about as many points as the rest of the axis.
 MOST_JUMPS = 8
 MOST_JUMPS_ON_A_LINE = 300
-MOST_ROWS = 10_000  # of all the step functions that are searched, in all their states
+MOST_STEP_ROWS = 10_000  # of all the step functions that are searched, in all their states
+ALL_DISTANCES = np.geomspace(1e-12, 1e12, 200)
 STEP_FUNCTIONS = ("lt", "le", "sign", "floor", "trunc", "rint")
 
 
 def jumps_along(surface: Surface, axis: int, places: np.ndarray) -> np.ndarray:
-    """Where step functions of this coordinate change between sorted places, if they seldom do."""
+    """Where step functions of this coordinate change: anywhere, or else between some sorted places."""
     coordinates = surface.axes[surface.continuous.index(surface.owners[axis])]
     if coordinates.size > 1:
         return np.zeros(0)
@@ -31,14 +32,17 @@ def jumps_along(surface: Surface, axis: int, places: np.ndarray) -> np.ndarray:
     ]
     states = _distinct_states(surface, steps)
     count = max(map(len, states.values()), default=1)
-    if not 0 < count * sum(step.size for step in steps) <= MOST_ROWS:
+    if not 0 < count * sum(step.size for step in steps) <= MOST_STEP_ROWS:
         return np.zeros(0)
 
     def branches(x: np.ndarray, _: np.ndarray) -> np.ndarray:
         value = Evaluator({name: x[:, None, None], **states})
         return np.nan_to_num(np.hstack([value(step).reshape(len(x), -1) for step in steps]))
 
-    found = changes(branches, places[None], MOST_JUMPS_ON_A_LINE if surface.dimension == 1 else MOST_JUMPS)
+    # A mode against a wall says little about the scale, so the search first goes over all scales.
+    everywhere = np.union1d(places, np.median(places) + np.outer([-1, 1], ALL_DISTANCES))
+    most = MOST_JUMPS_ON_A_LINE if surface.dimension == 1 else MOST_JUMPS
+    found = changes(branches, everywhere[None], most) or changes(branches, places[None], most)
     return np.zeros(0) if found is None else np.sort(found[1])
 
 

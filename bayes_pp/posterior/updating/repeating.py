@@ -43,7 +43,7 @@ def require_repetition(model: pm.Model, readers: Readers, first: Batch, new: Bat
 
     for name in sorted(new.likelihoods):
         if links_its_rows(model, name, changed):
-            _refuse(f"the rows of `{name}` depend on each other, and it cannot be given more of them")
+            _refuse(f"a row of `{name}` depends on other rows, and its number of rows is fixed")
         if fixed := new.graph.parents(name) - first.graph.variables.keys():
             _refuse(f"`{name}` depends on {named(sorted(fixed))}, which this posterior holds fixed")
         _require_same_units(first.graph.factors[name], new.graph.factors[name], first.graph)
