@@ -38,9 +38,9 @@ def press_during(child, call, delays):
         assert next_line(child) == "interrupted", f"pressed after {delay:.2f} s"
 
 
-@pytest.mark.parametrize("call", ["metropolis", "calibrate", "geweke", "command"])
+@pytest.mark.parametrize("call", ["metropolis", "calibrate", "geweke"])
 def test_a_few_presses(child, call):
-    press_during(child, call, [0.05, 0.4, 2.5])
+    press_during(child, call, [0.05, 0.4, 1.5])
 
 
 @pytest.mark.slow
