@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import bayes_pp as bp
 from bayes_pp.bridge.density import LogDensity
@@ -84,3 +84,16 @@ def test_the_density_that_judges_claims_rounds_as_the_compiled_one():
     truth = np.array([compiled({"k": k}) for k in range(6)])
     np.testing.assert_allclose(LogDensity(model).many({"k": np.arange(6)}), truth)
     assert bp.exact(model)["k"].mean() == pytest.approx(special.softmax(truth) @ np.arange(6))
+
+
+def test_a_float_stored_among_integers_counts_by_its_whole_part():
+    with pm.Model() as model:
+        pm.Normal("y", pt.zeros_like(INTEGERS)[:3].set(pm.Normal("b", 0, 2)), observed=INTEGERS)
+    whole_parts = np.arange(-12, 13)
+    lower = whole_parts - (whole_parts <= 0)
+    upper = whole_parts + (whole_parts >= 0)
+    likelihood = stats.norm.pdf(INTEGERS[:3, None], whole_parts).prod(axis=0)
+    prior = stats.norm(0, 2)
+    first_moments = 4 * (prior.pdf(lower) - prior.pdf(upper))
+    expected = likelihood @ first_moments / (likelihood @ (prior.cdf(upper) - prior.cdf(lower)))
+    assert bp.exact(model)["b"].mean() == pytest.approx(expected, rel=1e-5)

@@ -5,6 +5,7 @@ import pymc as pm
 import pytest
 from judge import pymc_density
 
+import bayes_pp as bp
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.conjugacy.collapse import candidates
 from bayes_pp.expr.evaluate import Evaluator
@@ -52,3 +53,17 @@ def test_the_density_is_pymcs_and_the_block_is_sparse(prior, rows):
 def test_a_prior_that_a_rotation_would_change_is_left(coefficients):
     graph = read_model(regression(coefficients, 40))
     assert in_rotated_coordinates(graph) is graph
+
+
+def test_draws_come_back_in_the_models_own_coordinates():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 40))
+    y = rng.normal(size=30)
+    with pm.Model() as model:
+        pm.Normal("y", x @ pm.Normal("b", 0.5, 2, shape=40), observed=y)
+    draws = bp.gibbs(model, 2000, chains=1, random_seed=0, progressbar=False)["posterior"]["b"].values[0]
+    precision = x.T @ x + np.eye(40) / 4
+    whitened = (draws - np.linalg.solve(precision, x.T @ y + 0.5 / 4)) @ np.linalg.cholesky(precision)
+    standard_error = 1 / np.sqrt(len(draws))
+    assert np.abs(whitened.mean(axis=0)).max() < 4.5 * standard_error
+    assert np.abs(whitened.var(axis=0) - 1).max() < 4.5 * np.sqrt(2) * standard_error
