@@ -33,6 +33,8 @@ FARTHEST_LOGARITHM = 25.0
 LEAST_RELATIVE_WIDTH = 1e-11
 LEAST_FALL = 0.01  # of the log-density, two standard deviations to one side of a mode
 MOST_RISE = 0.5  # and to any side
+TINY_STEP = 1e-4  # standard deviations, over which only rounding changes the log-density by MOST_NOISE
+MOST_NOISE = 1e-3
 
 
 def collapsed_for_search(graph: Graph) -> Order:
@@ -139,7 +141,10 @@ def _is_regular(problem: Problem, modes: Modes) -> np.ndarray:
     sides = np.stack([modes.points[:, None] + sds * modes.roots.mT for sds in (-2, 2)])
     rises = possible(problem.log_density(sides)) - modes.log_densities[:, None]
     peaked = (rises.max(axis=0) < MOST_RISE) & (rises.min(axis=0) < -LEAST_FALL)
-    regular = near & resolved & peaked.all(axis=1)
+    # On the way to an infinite concentration, rounding grows until it makes peaks of its own.
+    beside = np.stack([modes.points[:, None] + sds * modes.roots.mT for sds in (-TINY_STEP, TINY_STEP)])
+    noise = np.abs(possible(problem.log_density(beside)) - modes.log_densities[:, None]).min(axis=0)
+    regular = near & resolved & peaked.all(axis=1) & (noise.mean(axis=1) < MOST_NOISE)
     # The way up a spike is a curved ridge, along which Newton's method keeps gaining.
     kept = modes[regular]
     gradient = problem.gradient if space.dimension > FEW_DIMENSIONS else None

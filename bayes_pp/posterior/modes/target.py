@@ -17,7 +17,11 @@ from bayes_pp.graph.charts import coordinates_at
 from bayes_pp.graph.factors import Chart, Graph, Term, Variable, new_variable
 from bayes_pp.posterior.quadrature.surface import Surface, split
 
+from .structure import is_affine_in
+
 RELATIVE_DIFFERENCE = 1e-6  # of a numerical derivative: near the best for central differences
+BARRIER = "\0barrier"  # the origin of its terms
+MOST_THRESHOLDS = 4  # each may double the number of peaks
 MOST_BARRIER_ROWS = 60  # a bound on each datum would add up to more than a nudge
 
 
@@ -129,11 +133,23 @@ def _with_barriers(graph: Graph) -> tuple[Term, ...]:
         if is_op(term.expr, "require"):
             weight = np.full(term.rows, min(1.0, len(graph.variables) / term.rows))
             barrier = _barrier(term.expr.children[0])
-            terms += [term, Term(weight, barrier, "\0barrier")] if barrier.size == term.rows else [term]
+            terms += [term, Term(weight, barrier, BARRIER)] if barrier.size == term.rows else [term]
         else:
             expr = rewrite(term.expr, frozenset(graph.variables), inner, done)
             terms.append(replace(term, expr=expr))
-    return tuple(terms)
+    return (*terms, *_barriers_at_jumps(graph))
+
+
+def _barriers_at_jumps(graph: Graph) -> list[Term]:
+    """A mode may lie against the threshold of a comparison, on either side, just as against a wall."""
+    nodes = dict.fromkeys(n for term in graph.terms if not is_op(term.expr, "require") for n in term.expr.walk())
+    comparisons = [node for node in nodes if (is_op(node, "lt") or is_op(node, "le")) and node.variables]
+    margins = [node.children[1] - node.children[0] for node in comparisons if node.size <= MOST_THRESHOLDS]
+    margins = [m for m in dict.fromkeys(margins) if m.variables and is_affine_in(m, graph.variables.keys())]
+    if sum(margin.size for margin in margins) > MOST_THRESHOLDS:
+        return []
+    distances = [apply("minimum", apply("abs", margin), np.finfo(float).max) for margin in margins]
+    return [Term(np.ones(distance.size), log(distance), BARRIER) for distance in distances]
 
 
 def _barrier(condition: Expr, holds: bool = True) -> Expr:
