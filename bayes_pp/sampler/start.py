@@ -37,6 +37,8 @@ def starting_states(
         given = _in_plan(plan, _checked(model, values))
         if survey.approximation is not None:
             located = _in_plan(plan, _near_a_mode(survey.approximation, chain, rng))
+            if given:  # labels must fit the user's values, which may be those of another copy of the mode
+                located = {name: x for name, x in located.items() if not plan.model.variables[name].discrete}
         else:
             initial = {name: v.initial for name, v in model.variables.items() if v.initial is not None}
             located = _in_plan(plan, survey.starts[chain % len(survey.starts)]) if survey.starts else {}

@@ -80,7 +80,7 @@ def bym():
     counts = np.histogram2d(d["x"], d["y"], bins=12)[0].astype(int).ravel()
     neighbours = _grid_neighbours(12, 12)
     laplacian = np.diag(neighbours.sum(1)) - neighbours
-    typical_variance = np.exp(np.log(np.diag(np.linalg.pinv(laplacian))).mean())
+    typical_variance = np.exp(np.log(np.diag(np.linalg.pinv(laplacian, rcond=1e-10))).mean())
     with pm.Model() as model:
         rho = pm.Beta("rho", 1, 1)
         spatial = pm.math.sqrt(rho / typical_variance) * pm.ICAR("phi", W=neighbours)

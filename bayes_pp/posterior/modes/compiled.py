@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_pp.expr.nodes import Expr
-from bayes_pp.graph.factors import Variable
-from bayes_pp.native.codegen.tape import Tape
-from bayes_pp.native.kernel import Callee, Floats, kernel, sequence
+from bayes_pp.graph.factors import Term, Variable
+from bayes_pp.native.gradient import Differentiated
+from bayes_pp.native.kernel import Callee, Floats, kernel
 from bayes_pp.native.memory import Layout, Memory
 from bayes_pp.native.pointers import call
-from bayes_pp.native.program import Program, Store
+from bayes_pp.native.program import Program
 from bayes_pp.native.routine import Buffer, Routine
 
 from .newton import possible
@@ -21,35 +20,28 @@ POINTS_AT_ONCE = 64  # Ctrl-C is heard between batches
 class Compiled:
     """Raises NoDerivative if the gradient cannot be written down."""
 
-    def __init__(self, log_density: Expr, axes: Sequence[Variable]) -> None:
-        tape = Tape(axis.name for axis in axes)
-        value = tape.record(log_density)
-        slopes = tape.gradient(log_density, [axis.unknown for axis in axes])
+    def __init__(self, terms: Sequence[Term], axes: Sequence[Variable]) -> None:
         program = Program(axes)
         self._dimension = program.values.size
-        prepare, (for_value, for_slopes) = program.loops(tape, [[value], slopes])
-
-        row = Buffer(1 + self._dimension)  # the log-density, and then the gradient
-        places = [row.at(1 + program.state[axis.name].offset) for axis in axes]
-        stores = [
-            Store(place, slope, axis.size) for place, slope, axis in zip(places, slopes, axes, strict=True)
-        ]
-        value_alone = [*for_value, *program.copying([Store(row.at(0), value, 1)])]
+        gradient = Buffer(self._dimension)
+        compiled = Differentiated(terms, axes).compile(program, gradient)
         self._points = Buffer(POINTS_AT_ONCE * self._dimension)
-        self._rows = Buffer(POINTS_AT_ONCE * row.size)
+        self._rows = Buffer(POINTS_AT_ONCE * (1 + self._dimension))
         self._value, self._both = (
             _at_each_point(
-                compute=sequence(routines),
+                density=compiled.density,
+                differentiate=compiled.gradient,
+                with_gradient=with_gradient,
                 points=self._points,
                 values=program.values,
                 dimension=self._dimension,
-                row=row,
+                gradient=gradient,
                 rows=self._rows,
             )
-            for routines in (value_alone, [*value_alone, *for_slopes, *program.copying(stores)])
+            for with_gradient in (0, 1)
         )
-        self._memory = Memory(Layout([*prepare, self._value, self._both]))
-        for routine in prepare:
+        self._memory = Memory(Layout([*compiled.prepare, self._value, self._both]))
+        for routine in compiled.prepare:
             self._memory.run(routine)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
@@ -73,12 +65,24 @@ class Compiled:
 
 @kernel
 def _at_each_point(
-    count: int, compute: Callee, points: Floats, values: Floats, dimension: int, row: Floats, rows: Floats
+    count: int,
+    density: Callee,
+    differentiate: Callee,
+    with_gradient: int,
+    points: Floats,
+    values: Floats,
+    dimension: int,
+    gradient: Floats,
+    rows: Floats,
 ) -> float:
+    """Each point gets a row: the log-density, and then the gradient."""
     for point in range(count):
         for i in range(dimension):
             values[i] = points[point * dimension + i]
-        call(compute, 0)
-        for i in range(1 + dimension):
-            rows[point * (1 + dimension) + i] = row[i]
+        row = point * (1 + dimension)
+        rows[row] = call(density, 0)
+        if with_gradient:
+            call(differentiate, 0)
+            for i in range(dimension):
+                rows[row + 1 + i] = gradient[i]
     return 0.0

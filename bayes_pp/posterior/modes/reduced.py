@@ -22,7 +22,7 @@ from .newton import Modes, maximise, possible
 from .search import FEW_DIMENSIONS, GRADIENT_COST, Problem
 from .space import SearchSpace
 from .symmetry import Symmetry, all_copies, canonical
-from .target import Differentiable, Target, total
+from .target import Differentiable, Target
 
 MOST_CELLS = 200_000  # of a discrete variable that is summed out at every evaluation
 COMPILED_FROM = 1e4  # numbers computed for one point; below this, compiling takes longer than it saves
@@ -75,7 +75,7 @@ class Reduced:
         problem = Problem(surface, self.space, work=work)
         if may_compile and self.space.cost > COMPILED_FROM:
             with suppress(NoDerivative):
-                compiled = Compiled(total(surface.terms), surface.axes)
+                compiled = Compiled(surface.terms, surface.axes)
                 problem = Problem(
                     compiled.log_density, self.space, compiled.gradient, work=COMPILED_GAIN * work
                 )

@@ -84,6 +84,13 @@ class Survey:
         """Each draw with its labels sorted and its signs fixed. Values are shaped (draw, element)."""
         return canonical(self.symmetries, state)
 
+    def nearest(self, state: State) -> np.ndarray:
+        """The number of the mode that each draw is nearest to. No density is evaluated."""
+        assert self.approximation is not None
+        points = self.approximation.reduced.canonical_points(self.symmetries, state)
+        with np.errstate(invalid="ignore"):
+            return self.approximation.labels[self.approximation.mixture.log_parts(points).argmax(axis=1)]
+
     def assign(self, state: State) -> np.ndarray:
         """The number of each draw's mode, or −1 for a draw that is far from them all."""
         if self.approximation is None:

@@ -1,6 +1,6 @@
 """A collapsed graph as a density over free coordinates, with a smoother form in which to go uphill."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,9 +12,9 @@ from bayes_pp.expr.derivatives import gradient
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.operations import NoDerivative
-from bayes_pp.expr.rows import group_sum, rewrite, substitution
+from bayes_pp.expr.rows import rewrite, substitution
 from bayes_pp.graph.charts import coordinates_at
-from bayes_pp.graph.factors import Chart, Graph, Term, Variable, new_variable
+from bayes_pp.graph.factors import Chart, Graph, Term, Variable, new_variable, total
 from bayes_pp.posterior.quadrature.surface import Surface, split
 
 from .structure import is_affine_in
@@ -108,11 +108,6 @@ class Differentiable:
         return values[0], (values[1 : dimension + 1] - values[dimension + 1 :]).T / (2 * steps)
 
 
-def total(terms: Iterable[Term]) -> Expr:
-    """The sum of some terms, as an expression of one row."""
-    return add(*[group_sum(term.weighted, 0, term.rows, 1) for term in terms])
-
-
 def _real_for(integer: Variable) -> Variable:
     return new_variable(
         f"{integer.name}\0real", integer.shape, integer.lower - 0.5, integer.upper + 0.5, False
@@ -142,7 +137,9 @@ def _with_barriers(graph: Graph) -> tuple[Term, ...]:
 
 def _barriers_at_jumps(graph: Graph) -> list[Term]:
     """A mode may lie against the threshold of a comparison, on either side, just as against a wall."""
-    nodes = dict.fromkeys(n for term in graph.terms if not is_op(term.expr, "require") for n in term.expr.walk())
+    nodes = dict.fromkeys(
+        n for term in graph.terms if not is_op(term.expr, "require") for n in term.expr.walk()
+    )
     comparisons = [node for node in nodes if (is_op(node, "lt") or is_op(node, "le")) and node.variables]
     margins = [node.children[1] - node.children[0] for node in comparisons if node.size <= MOST_THRESHOLDS]
     margins = [m for m in dict.fromkeys(margins) if m.variables and is_affine_in(m, graph.variables.keys())]

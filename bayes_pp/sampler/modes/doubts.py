@@ -11,9 +11,10 @@ from .copies import Draws, flat_state
 from .excursions import Excursions
 
 FEWEST_DRAWS = 50  # in each chain; fewer may stay in one place, or in one mode, by chance
-CHECKED_DRAWS = 8  # of each chain, where there is one mode and a stray chain is all that could be wrong
+CHECKED_DRAWS = 8  # of each chain, which are enough to show that it has strayed
 LARGEST_SHARE_ERROR = 0.02  # a standard error; 2.5 of them make the 0.05 that we promise
 SURPRISING_SDS = 4.0
+LEAST_CHECKED_WEIGHT = 0.005  # of the lesser modes together
 STRAY_SHARE = 0.05
 
 
@@ -59,13 +60,12 @@ def doubt(graph: Graph, survey: Survey, draws: Draws, jumping: bool) -> str | No
     chains, length = next(iter(draws.values())).shape[:2]
     if length < FEWEST_DRAWS:
         return None
-    stride = 1 if jumping else length // CHECKED_DRAWS
-    labels = survey.assign(flat_state(graph, {name: x[:, ::stride] for name, x in draws.items()})).reshape(
-        chains, -1
-    )
-    if (labels < 0).mean() > STRAY_SHARE:
+    some = flat_state(graph, {name: x[:, :: length // CHECKED_DRAWS] for name, x in draws.items()})
+    if (survey.assign(some) < 0).mean() > STRAY_SHARE:
         return f"Some draws lie far from the main mode, which has {survey.modes[0].description}."
-    return _doubt_about_shares(survey, labels) if jumping else None
+    if not jumping or 1 - weights[0] < LEAST_CHECKED_WEIGHT:
+        return None
+    return _doubt_about_shares(survey, survey.nearest(flat_state(graph, draws)).reshape(chains, length))
 
 
 def _doubt_about_shares(survey: Survey, labels: np.ndarray) -> str | None:

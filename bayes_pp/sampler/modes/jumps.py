@@ -18,14 +18,17 @@ from bayes_pp.native.pointers import accumulate, call, shifted
 from bayes_pp.native.routine import Buffer
 from bayes_pp.posterior.modes.mixture import Mixture
 from bayes_pp.sampler.steps.enumeration import cumulate, pick
+from bayes_pp.sampler.steps.memo import Memo
 from bayes_pp.sampler.steps.slicing import slice_move
 from bayes_pp.sampler.steps.step import CompiledStep, Context
 from bayes_pp.sampler.steps.target import TargetStep
 
-JUMPS = 4  # in each sweep; every other one draws new coordinates
+# Jumps in each sweep, of which every other one draws new coordinates. Few are needed if most are accepted.
+FEW_JUMPS = 2
+MANY_JUMPS = 4
 SLICE_WIDTH = 3.0  # standard deviations
-GOOD_EFFICIENCY = 0.9  # of the mixture as an importance sampler, at which the jumps alone would do
-FEWEST_SLICES = 0.1  # for each dimension and sweep
+GOOD_EFFICIENCY = 0.75  # of the mixture as an importance sampler, at which the jumps alone would do
+FEWEST_SLICES = 0.02  # for each dimension and sweep
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class Jumps(TargetStep):
         mixture = self.mixture
         d = mixture.dimension
         prepare, density = program.function(target.log_density, target.names)
+        current = Memo(program, density, target.names)
         # Triangular roots line the modes' axes up, so that a jump keeps what the modes have in common.
         axes = np.linalg.qr(mixture.roots.mT, mode="r")
         axes *= np.sign(np.diagonal(axes, axis1=1, axis2=2))[:, :, None]
@@ -58,11 +62,13 @@ class Jumps(TargetStep):
             whiteners=np.linalg.inv(axes.mT).ravel(),
             log_heights=mixture.log_heights,
             cumulative_weights=mixture.weights.cumsum(),
-            slices=math.ceil(d * np.clip(shortfall, FEWEST_SLICES, 1)),
+            current=current.value,
+            jumps=MANY_JUMPS if shortfall > 0 else FEW_JUMPS,
+            slices=d * float(np.clip(shortfall, FEWEST_SLICES, 1)),
             parts=Buffer(len(mixture)),
             work=Buffer(4 * d + 1),
         )
-        return CompiledStep(target.around(program, prepare, move))
+        return CompiledStep(target.around(program, prepare, current.across(move)))
 
 
 @primitive
@@ -101,7 +107,9 @@ def _move(
     whiteners: Floats,
     log_heights: Floats,
     cumulative_weights: Floats,
-    slices: int,
+    current: Floats,
+    jumps: int,
+    slices: float,
     parts: Floats,
     work: Floats,
 ) -> float:
@@ -114,14 +122,14 @@ def _move(
     width[0] = SLICE_WIDTH
     for i in range(d):
         x[i] = values[positions[i]]
-    log_density = call(density, 0)
+    log_density = current[0]
     _log_parts(x, mixture, parts, scratch)
     log_mixture = cumulate(parts, count)
     if not abs(log_density - log_mixture) < math.inf:
         return math.nan
     component = int(pick(rng, parts, count))
 
-    for jump in range(JUMPS):
+    for jump in range(jumps):
         if jump % 2:
             _whiten(x, shifted(centres, component * d), shifted(whiteners, component * d * d), d, standard)
         else:
@@ -150,8 +158,12 @@ def _move(
     # Slices along random axes are reversible for π. What remains is the change in the component's share of Q.
     for i in range(d):
         values[positions[i]] = x[i]
+    current[0] = log_density
+    moves = int(slices + random.uniform(rng))
+    if not moves:
+        return 0.0
     limits = (np.int64(False), -math.inf, math.inf)
-    for _ in range(slices):
+    for _ in range(moves):
         axis = shifted(axes, (component * d + int(d * random.uniform(rng))) * d)
         line = (values, positions, scratch, axis, d)
         log_density = slice_move(rng, density, 0, line, limits, log_density, width, 0.0)
@@ -162,7 +174,9 @@ def _move(
     _log_parts(proposal, mixture, parts, scratch)
     share_after = parts[component]
     share_after -= cumulate(parts, count)
-    if not math.log(random.uniform(rng)) < share_after - share_before:
+    if math.log(random.uniform(rng)) < share_after - share_before:
+        current[0] = log_density
+    else:
         for i in range(d):
             values[positions[i]] = x[i]
     return 0 * log_density

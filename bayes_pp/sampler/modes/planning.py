@@ -13,6 +13,7 @@ from .jumps import Jumps
 # Jumps replace the usual steps, so they must pay: either the mixture fits well, or the other modes have
 # weight and the dimension is low enough for slice moves to make up for a poor fit.
 GOOD_EFFICIENCY = 0.3
+NOTICEABLE_WEIGHT = 2.5e-4  # one draw of a default run
 LEAST_RIVAL_WEIGHT = 0.005
 MOST_SLICED = 60
 LEAST_EFFICIENCY = 0.02
@@ -24,7 +25,10 @@ def jumps_pay(survey: Survey) -> bool:
         return False
     efficiency = survey.approximation.efficiency
     workable = efficiency > LEAST_EFFICIENCY or survey.approximation.mixture.dimension <= MOST_SLICED
-    return efficiency > GOOD_EFFICIENCY or (workable and 1 - survey.modes[0].weight > LEAST_RIVAL_WEIGHT)
+    rivals = 1 - survey.modes[0].weight
+    return (efficiency > GOOD_EFFICIENCY and rivals > NOTICEABLE_WEIGHT) or (
+        workable and rivals > LEAST_RIVAL_WEIGHT
+    )
 
 
 def plan_jumps(model: Graph, survey: Survey) -> Plan:
