@@ -67,7 +67,7 @@ class Posterior(Displayed, Mapping[str, Marginal]):
         proper = all(factor.proper for factor in graph.factors.values())
         if not proper and self.method == "quadrature":
             _require_proper(graph)
-        self.log_evidence = float(self._joint.log_integral) if proper else np.nan
+        self.log_evidence = float(self._joint.parts.log_integral) if proper else np.nan
 
     def __getitem__(self, name: str) -> Marginal:
         if name not in self._marginals:
@@ -147,7 +147,8 @@ class Posterior(Displayed, Mapping[str, Marginal]):
     def update(self, data: Mapping[str, Any]) -> Posterior:
         """The posterior after further observations: the same as one fit on all the data.
 
-        `data` gives new values of observed variables, and of any `pm.Data` that go with them.
+        `data` gives new values of observed variables, and of any `pm.Data` that go with them. Data that
+        are left out keep their values in the model, so the same covariates then apply to the new rows.
         Raises ValueError if it is not clear what one fit on all the data would be.
         """
         with answering():
@@ -175,7 +176,7 @@ class Posterior(Displayed, Mapping[str, Marginal]):
     def document(self) -> Document:
         title = f"Exact posterior: {self.method}"
         if self.error:
-            title += f" (error below {self.error:.0e} sd)"
+            title += f" (estimated error {self.error:.0e} sd)"
         shown = list(self)[:MOST_VARIABLES_SHOWN]
         rows = pd.concat(
             [self._rows(name, 0.95, MOST_ROWS_SHOWN).assign(law=self[name].family) for name in shown]

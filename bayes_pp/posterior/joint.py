@@ -1,4 +1,4 @@
-"""A whole model's posterior: independent parts solved apart, and childless variables recovered forwards."""
+"""A whole model's posterior: the marginal of any output, by the first way that works, and draws."""
 
 from __future__ import annotations
 
@@ -15,49 +15,36 @@ from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full, partition, substitution, take
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.charts import in_coordinates
 from bayes_pp.graph.factors import Factor, Graph
-from bayes_pp.graph.sums import in_summed_coordinates
 
 from .errors import ImproperPosterior, NoExactPosterior, TooMuchWork
 from .forward import can_go_forward, draw_forward, forward_marginal
 from .functions.outer import Outer
 from .functions.transformed import transformed
-from .inequalities import without_walls
 from .marginals.base import Marginal
 from .marginals.composed import SideBySide
 from .marginals.tabulated import Tabulated
+from .parts import Names, Parts
 from .quadrature.surface import is_rough
 from .solution import Solution
-from .splitting import Substitution, split_up
+from .splitting import split_up
 
 METHODS = ("closed form", "enumeration", "quadrature")  # from the most exact to the least
 MOST_SOLVED_SINGLY = 50  # elements of a Deterministic, each of which then takes a grid of its own
 
-type Names = frozenset[str]
-
 
 class Joint:
-    """The `leaves` are childless variables, which are left out and then drawn or predicted from the rest.
+    """Finds marginals and joint draws.
 
-    Attributes:
-        graph: what is solved. It lacks the leaves, and may hold other variables' coordinates or pieces.
-        parts: the solution of each set of its variables that is independent of the others.
+    The `leaves` are childless variables, which are left out and then drawn or predicted from the rest.
     """
 
     def __init__(self, graph: Graph, leaves: Collection[str] = ()) -> None:
         self._whole = graph
         self._leaves = [graph.factors[name] for name in leaves]
-        on_manifolds = [name for name, v in graph.variables.items() if v.space == "manifold"]
-        self.graph, charts = in_coordinates(graph.without(leaves), on_manifolds)
-        self._rewrites = [substitution({name: chart.value for name, chart in charts.items()})]
-        self.graph, as_series = in_summed_coordinates(self.graph)
-        self._rewrites.append(as_series)
-        self.parts: dict[Names, Solution] = {}
-        for part in self.graph.components():
-            self._solve(part)
+        self.parts = Parts(graph.without(leaves))
+        self.graph = self.parts.graph
         self._variables = {**graph.variables, **self.graph.variables}
-        self._solutions: dict[tuple[Names, Names], Solution | NoExactPosterior] = {}
         self.marginals: dict[str, Marginal] = {}
         for name in graph.variables:
             self.marginals[name] = self.forward(graph.factors[name]) if name in leaves else self.output(name)
@@ -75,54 +62,23 @@ class Joint:
                     return cls(graph)
             raise
 
-    def _solve(self, part: Names) -> None:
-        if (straightened := without_walls(self.graph, part)) is not None:
-            with suppress(NoExactPosterior):  # a wall that is far from the mass is better left as it is
-                return self._solve_after(straightened, part)
-        try:
-            self.parts[part] = Solution.of(self.graph.restricted(part))
-        except NoExactPosterior:
-            if (split := split_up(self.graph, part)) is None:
-                raise
-            self._solve_after(split, part)
-
-    def _solve_after(self, change: Substitution, part: Names) -> None:
-        """Solve a part in other variables, and keep them if that succeeds."""
-        graph = change.graph
-        names = (part | change.new_names) & graph.variables.keys()
-        self.parts |= {
-            new: Solution.of(graph.restricted(new)) for new in graph.restricted(names).components()
-        }
-        self.graph = graph
-        self._rewrites.append(substitution(change.values))
-
     @property
     def method(self) -> str:
-        methods = [solution.method for solution in self.parts.values()]
+        methods = [solution.method for solution in self.parts.solutions.values()]
         methods += ["quadrature" for marginal in self.marginals.values() if marginal.error]
         return max(methods, key=METHODS.index, default=METHODS[0])
-
-    @property
-    def log_integral(self) -> float:
-        # A part holds the constant terms of its own priors.
-        constants = [
-            t for t in self.graph.terms if not t.expr.variables and t.origin not in self.graph.variables
-        ]
-        return sum(t.weighted.bounds[0] for t in constants) + sum(
-            s.rule.log_integral for s in self.parts.values()
-        )
 
     def output(self, name: str) -> Marginal:
         """The marginal of a free variable or a Deterministic."""
         with self._explaining(name, "marginal"):
-            return self._function(self.graph.outputs[name])
+            return self._marginal_of(self.graph.outputs[name])
 
     def forward(self, factor: Factor) -> Marginal:
         """The law of a new value from one of the model's statements."""
         with self._explaining(factor.name, "predictive law"):
             if not can_go_forward(factor):
                 raise Declined(f"its distribution, {factor.law}, has no formula here")
-            factor = self._rewritten(factor)
+            factor = self.parts.rewritten(factor)
             reads = frozenset().union(*[t.expr.variables for t in factor.parameters.values()])
             return self._from_a_solution(reads, partial(forward_marginal, factor=factor))
 
@@ -141,13 +97,7 @@ class Joint:
             reason_alone = str(refusal).partition(". ")[0]
             raise NoExactPosterior(f"`{name}` has no exact {wanted}. {reason_alone}. {advice}") from None
 
-    def _rewritten(self, factor: Factor) -> Factor:
-        parameters = dict(factor.parameters)
-        for write in self._rewrites:
-            parameters = {key: Tensor(write(t.expr), t.shape) for key, t in parameters.items()}
-        return replace(factor, parameters=parameters)
-
-    def _function(self, tensor: Tensor) -> Marginal:
+    def _marginal_of(self, tensor: Tensor) -> Marginal:
         """Raises Declined if no way leads to the marginal of a function of the variables."""
         expr, shape, size = tensor.expr, tensor.shape, tensor.size
         if isinstance(expr, Const):
@@ -156,34 +106,35 @@ class Joint:
             return self.marginals[expr.name].select(full(expr.index.values, size).reshape(shape))
         if len(parts := partition(expr, size)) > 1:
             return SideBySide(
-                shape, [(rows, self._function(Tensor(part, rows.shape))) for rows, part in parts]
+                shape, [(rows, self._marginal_of(Tensor(part, rows.shape))) for rows, part in parts]
             )
-        ways = [partial(self._solved_function, tensor), partial(self._outer_function, tensor)]
+        ways = [partial(self._by_solution, tensor), partial(self._by_transformation, tensor)]
         # A grid converges slowly across a jump or a kink, and cannot see the atom that one may make.
         if self._is_rough(expr):
             ways.reverse()
-        return _first_that_works([*ways, partial(self._function_of_pieces, tensor)])
+        return _first_that_works([*ways, partial(self._by_element, tensor)])
 
     def _is_rough(self, expr: Expr) -> bool:
         return is_rough(expr, [name for name in expr.variables if not self._variables[name].discrete])
 
-    def _solved_function(self, tensor: Tensor) -> Marginal:
+    def _by_solution(self, tensor: Tensor) -> Marginal:
         if not tensor.expr.variables <= self.graph.variables.keys():
-            return self._with_leaves._function(tensor)
+            return self._with_leaves._marginal_of(tensor)
         return self._from_a_solution(tensor.expr.variables, lambda solution: solution.marginal(tensor))
 
-    def _outer_function(self, tensor: Tensor) -> Marginal:
+    def _by_transformation(self, tensor: Tensor) -> Marginal:
+        """From the marginal of the one quantity that it is a function of."""
         if (outer := Outer.of(tensor.expr)) is None:
             raise Declined("it has a jump or a kink that several variables decide")
-        inner = self._function(Tensor(outer.inner, tensor.shape if outer.inner.size > 1 else ()))
+        inner = self._marginal_of(Tensor(outer.inner, tensor.shape if outer.inner.size > 1 else ()))
         read = [self._variables[name] for name in tensor.expr.variables]
         if isinstance(inner, Tabulated) and any(v.discrete and v.states == np.inf for v in read):
             raise Declined("it may need values of a count beyond those that were summed")
         return transformed(inner.select(np.arange(tensor.size).reshape(tensor.shape) % inner.size), outer)
 
-    def _function_of_pieces(self, tensor: Tensor) -> Marginal:
+    def _by_element(self, tensor: Tensor) -> Marginal:
         """Each element on its own, if it reads only a few of the independent elements of a large variable."""
-        part = self._part_with(tensor.expr.variables)
+        part = self.parts.holding(tensor.expr.variables)
         split = split_up(self.graph, part) if part and tensor.size <= MOST_SOLVED_SINGLY else None
         if split is None or len(split.new_names) == len(part) or not tensor.expr.variables <= part:
             raise Declined("it reads too many variables")
@@ -192,11 +143,8 @@ class Joint:
         joint = Joint(replace(pieces, outputs=outputs))
         write = substitution(split.values)
         rows = np.arange(tensor.size)[:, None]
-        elements = [joint._function(Tensor(write(take(tensor.expr, row)), (1,))) for row in rows]
+        elements = [joint._marginal_of(Tensor(write(take(tensor.expr, row)), (1,))) for row in rows]
         return SideBySide(tensor.shape, list(zip(rows, elements, strict=True)))
-
-    def _part_with(self, names: Names) -> Names:
-        return frozenset().union(*[part for part in self.parts if part & names])
 
     @cached_property
     def _with_leaves(self) -> Joint:
@@ -204,29 +152,19 @@ class Joint:
 
     def _from_a_solution(self, reads: Names, find: Callable[[Solution], Marginal]) -> Marginal:
         """Ask the solution that is at hand; failing that, one that leaves what is read in the remainder."""
-        part = self._part_with(reads)
-        ways = [lambda: find(self._solution(part, frozenset()))]
-        if part not in self.parts or self.parts[part].collapsed(reads):
-            ways.append(lambda: find(self._solution(part, reads)))
-        return _first_that_works(ways)
+        at_hand = self.parts.solutions.get(self.parts.holding(reads))
+        choices = [False] if at_hand and not at_hand.collapsed(reads) else [False, True]
 
-    def _solution(self, part: Names, keep: Names) -> Solution:
-        if not keep and part in self.parts:
-            return self.parts[part]
-        if (part, keep) not in self._solutions:
-            try:
-                self._solutions[part, keep] = Solution.of(self.graph.restricted(part), keep)
-            except NoExactPosterior as refusal:
-                self._solutions[part, keep] = refusal
-        if isinstance(found := self._solutions[part, keep], NoExactPosterior):
-            raise found
-        return found
+        def ask(in_remainder: bool) -> Marginal:
+            return find(self.parts.solution_for(reads, in_remainder))
+
+        return _first_that_works(partial(ask, choice) for choice in choices)
 
     def draw(self, count: int, rng: np.random.Generator, names: Iterable[str]) -> dict[str, np.ndarray]:
         """The named outputs, with the draws along the first axis."""
-        state = {name: x for solution in self.parts.values() for name, x in solution.draw(count, rng).items()}
+        state = self.parts.draw(count, rng)
         for leaf in self._leaves:
-            state[leaf.name] = draw_forward(self._rewritten(leaf), state, count, rng).reshape(count, -1)
+            state[leaf.name] = draw_forward(self.parts.rewritten(leaf), state, count, rng).reshape(count, -1)
         value = Evaluator(state)
         draws = {}
         for name in names:

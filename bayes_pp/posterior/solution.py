@@ -47,6 +47,8 @@ ATOM_NODES = 64  # at which a point mass is tested for staying in place
 
 
 class Solution:
+    """A plan, with a rule that integrates over its remainder."""
+
     def __init__(self, plan: Plan, rule: Rule) -> None:
         self.plan = plan
         self.rule = rule
@@ -125,7 +127,7 @@ class Solution:
         for law in reversed(self.plan.laws):
             parts = [
                 law.draw({name: state[name][rows] for name in law.parents}, rows.stop - rows.start, rng)
-                for rows in batches(count, law.cost / 4)
+                for rows in batches(count, law.cost)
             ]
             state |= {name: np.concatenate([part[name] for part in parts]) for name in law.names}
         return state

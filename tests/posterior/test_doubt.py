@@ -229,3 +229,10 @@ def test_ctrl_c_is_not_taken_for_a_refusal(monkeypatch):
     monkeypatch.setattr("bayes_pp.posterior.solution.integrate", interrupted)
     with pytest.raises(KeyboardInterrupt):
         bp.exact(bp.coin_toss(7, 10))
+
+
+def test_a_mode_against_a_jump_on_a_wide_scale():
+    with pm.Model() as model:
+        x = pm.Normal("x", -3e6, 1e6)
+        pm.Potential("drop", pm.math.switch(x < 0.3, -60, 0))
+    assert bp.exact(model)["x"].mean() == pytest.approx(stats.truncnorm.mean(3, np.inf, -3e6, 1e6), abs=30)

@@ -32,6 +32,7 @@ MOST_CASE_TOLERANCE = 1e-2
 CONSTANT_WITHIN = 1e-14  # a function that varies by no more than this share of its size is constant
 MOST_ELEMENT_WORK = 1e8  # nodes × the cost of one element; its lines take dozens of times as much
 MOST_NUMBERS_TESTED = 2_000_000  # nodes × elements
+NUDGE = 0.01  # of a step of the grid, over which a function is tested for being level
 MOST_LEVEL_MASS = 1e-6  # that may lie where a function with kinks is level
 
 
@@ -139,7 +140,7 @@ def _require_no_level_part(rule: Rule, tensor: Tensor) -> None:
         return Evaluator({**nodes.state, **surface.values(points)})(tensor.expr)
 
     here = values(np.zeros(surface.dimension))
-    level = np.array([nodes.weights @ (values(nudge / 100) == here) for nudge in np.eye(surface.dimension)])
+    level = np.array([nodes.weights @ (values(NUDGE * axis) == here) for axis in np.eye(surface.dimension)])
     varies = np.ptp(here, axis=0) > 0
     if (varies & (level.min(axis=0) > MOST_LEVEL_MASS)).any():
         raise Declined("it switches between the values of several continuous variables")

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import interpolate, special
 from scipy.optimize.elementwise import find_root
 
-from bayes_pp.conjugacy.elements import Moments
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.posterior.marginals.base import Marginal
 from bayes_pp.posterior.marginals.roots import Unbounding
@@ -53,9 +52,6 @@ class Spline(Marginal):
         z = self._line(x)
         return np.select([z < self._z[0], z > self._z[-1]], [-np.inf, np.inf], self._spline(z))
 
-    def flat_moments(self) -> Moments:
-        raise Declined("a spline has no moments")
-
     def flat_cdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
         return special.ndtr(self._score_at(x))
 
@@ -89,9 +85,6 @@ class Bounded(Marginal):
         self._free = free
         self._line = line
         self.error = free.error
-
-    def flat_moments(self) -> Moments:
-        return self._free.flat_moments()
 
     def flat_cdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
         return self._free.flat_cdf(self._line(x), elements)

@@ -17,7 +17,7 @@ from .segments import Segments, tail_of
 
 LEAST_ATOM = 1e-12  # a segment that is a single float has a smaller probability, unless it is an atom
 DIFFERENCE_STEP = 1e-6  # of the distance over which the function is smooth
-SCORES, SCORE_WEIGHTS = np.polynomial.legendre.leggauss(12)
+GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(12)
 MOST_HALVINGS = 30
 MOST_CELLS_PER_SEGMENT = 64
 # On a mean, in standard deviations, and on a variance, relative to itself: for each cell, and in all.
@@ -190,13 +190,13 @@ class Transformed(Marginal):
     def _integrals(self, segment: np.ndarray, cells: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """Gauss-Legendre sums of the deviation and its square, over some intervals of the inner score."""
         half_widths = (cells[1] - cells[0])[:, None] / 2
-        scores = cells.mean(axis=0)[:, None] + half_widths * SCORES
+        scores = cells.mean(axis=0)[:, None] + half_widths * GAUSS_NODES
         element = self._segments.element[segment, None]
-        x = self._inner.flat_ppf(special.ndtr(scores).ravel(), np.repeat(element, len(SCORES)))
+        x = self._inner.flat_ppf(special.ndtr(scores).ravel(), np.repeat(element, len(GAUSS_NODES)))
         x = x.reshape(scores.shape).clip(
             self._segments.low[segment, None], self._segments.high[segment, None]
         )
-        weights = half_widths * SCORE_WEIGHTS * np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
+        weights = half_widths * GAUSS_WEIGHTS * np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
         terms = weights * _powers(self._outer(x, element) - centre[element])
         return np.where(weights > 0, terms, 0.0).sum(axis=-1)
 

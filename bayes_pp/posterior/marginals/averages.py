@@ -27,17 +27,14 @@ LEAST_SHARE = 1e-7  # of a variance, for which a faint mode or state is followed
 
 
 class Average:
-    """The laws of some elements, with a rule that is accurate enough to average them.
-
-    Attributes:
-        nonfinite: a row for the means and one for the variances. It holds 0 where the moment is finite,
-            and otherwise the inf or nan to report.
-    """
+    """The laws of some elements, with a rule that is accurate enough to average them."""
 
     def __init__(self, rule: Rule, given: Given, with_cdf: bool = True) -> None:
         self.given = given
         self.rule = rule
-        self.nonfinite = np.zeros((2, given.size))
+        # A row for the means and one for the variances: which are finite, and what to report for the others.
+        self._exists = np.ones((2, given.size), dtype=bool)
+        self._otherwise = np.full((2, given.size), np.nan)
         self._with_cdf = with_cdf and rule.grid is not None
         if rule.approximate:
             depth = max(self._test_tails(), self._depth_of_outliers()) if rule.grid else 0.0
@@ -45,7 +42,7 @@ class Average:
 
     def moments(self, nodes: Nodes | None = None) -> Moments:
         finite = mixture_moments(self.given, nodes or self.rule.nodes)
-        mean, variance = np.where(self.nonfinite == 0, finite, self.nonfinite)
+        mean, variance = np.where(self._exists, finite, self._otherwise)
         return mean, variance
 
     @cached_property
@@ -53,7 +50,7 @@ class Average:
         return spanning_elements(self.given, self.rule.nodes, MOST_TESTED)
 
     def _test_tails(self) -> float:
-        """Sets `nonfinite`, and gives the depth to which the finite moments need the density."""
+        """Finds which moments exist, and gives the depth to which those need the density."""
         law, ridges = self.given.law, self.rule.ridges
         if not ridges or np.isfinite([law.lower, law.upper]).all():
             return 0.0
@@ -63,15 +60,15 @@ class Average:
             log_moments, tail_index = self._moments_along(along, np.arange(self.given.size)[columns])
             for order in (1, 2):
                 infinite, unfinished, needed = convergence_of(ridges, log_moments[order])
-                self.nonfinite[order - 1, columns] = np.select(
-                    [infinite | (tail_index <= order), unfinished], [np.inf, np.nan]
-                )
+                infinite |= tail_index <= order
+                self._exists[order - 1, columns] = ~infinite & ~unfinished
+                self._otherwise[order - 1, columns] = np.where(infinite, np.inf, np.nan)
                 depth = max(depth, needed)
-        means, variances = self.nonfinite
-        means[means == np.inf] = np.select(
-            [law.lower > -np.inf, law.upper < np.inf], [np.inf, -np.inf], np.nan
-        )
-        variances[means != 0] = np.abs(means[means != 0])
+        sign = np.select([law.lower > -np.inf, law.upper < np.inf], [1, -1], np.nan)
+        self._otherwise[0] *= sign
+        no_mean = ~self._exists[0]
+        self._exists[1, no_mean] = False
+        self._otherwise[1, no_mean] = np.abs(self._otherwise[0, no_mean])
         return depth
 
     def _moments_along(
@@ -112,7 +109,7 @@ class Average:
         mean, variance = law.moments(*self._parameters(faint))
         log_squares = np.log(((mean - centre) ** 2 + variance) / sd**2)
         counts = (faint.log_weights[:, None] + log_squares > np.log(LEAST_SHARE)) & np.isfinite(log_squares)
-        return MATTERS + log_squares[counts & (self.nonfinite[1, self._tested] == 0)].max(initial=0)
+        return MATTERS + log_squares[counts & self._exists[1, self._tested]].max(initial=0)
 
     def _parameters(self, nodes: Nodes) -> Arrays:
         return self.given.parameters(nodes.state, self._tested)
@@ -121,11 +118,10 @@ class Average:
         """The means; at each node the deviation and the mean square about them; and the scale of errors."""
         law, weights = self.given.law, nodes.weights
         mean, variance = law.moments(*parameters)
-        # A law with no such moment in some state leaves nothing to resolve.
-        has_mean = (self.nonfinite[0, self._tested] == 0) & np.isfinite(mean).all(axis=0)
-        has_variance = (self.nonfinite[1, self._tested] == 0) & has_mean & np.isfinite(variance).all(axis=0)
-        if law.tail_index is None:
-            has_mean, has_variance = self.nonfinite[:, self._tested] == 0
+        has_mean, has_variance = self._exists[:, self._tested]
+        if law.tail_index is not None:  # a law that lacks a moment in some state leaves nothing to resolve
+            has_mean = has_mean & np.isfinite(mean).all(axis=0)
+            has_variance = has_variance & np.isfinite(variance).all(axis=0)
         centre = np.where(has_mean, weights @ mean, 0.0)
         deviation = np.where(has_mean, mean - centre, 0.0)
         square = np.where(has_variance, deviation**2 + variance, 0.0)

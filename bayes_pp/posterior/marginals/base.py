@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_pp.conjugacy.elements import Moments
+from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.display.text import number
 from bayes_pp.posterior.errors import answering
 
@@ -29,7 +30,8 @@ class Marginal(ABC):
     Attributes:
         discrete: whether all the probability lies on single values.
         family: the name of the distribution.
-        error: the estimated numerical error, in standard deviations; 0 for an exact formula or sum.
+        error: the estimated numerical error, in standard deviations or in probability, whichever is the
+            larger; 0 for an exact formula or sum.
     """
 
     shape: tuple[int, ...]
@@ -37,9 +39,9 @@ class Marginal(ABC):
     family: str = "numerical"
     error: float = 0.0
 
-    @abstractmethod
     def flat_moments(self) -> Moments:
-        """The mean and variance of every element."""
+        """The mean and variance of every element. A mere distribution function has none."""
+        raise Declined(f"the moments of a {type(self).__name__} come from the grid")
 
     @abstractmethod
     def flat_cdf(self, x: np.ndarray, elements: np.ndarray) -> np.ndarray: ...

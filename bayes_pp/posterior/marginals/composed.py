@@ -52,7 +52,7 @@ class SideBySide(Composed):
 
 
 class Blend(Composed):
-    """A weighted mixture of some marginals of the same shape."""
+    """A weighted mixture of some distribution functions of the same shape."""
 
     def __init__(self, weights: np.ndarray, parts: Sequence[Marginal]) -> None:
         self.weights = weights / weights.sum()
@@ -64,12 +64,6 @@ class Blend(Composed):
     @property
     def has_atoms(self) -> bool:
         return any(part.has_atoms for part in self.parts)
-
-    def flat_moments(self) -> Moments:
-        means = np.array([np.ravel(part.mean()) for part in self.parts])
-        variances = np.array([np.ravel(part.var()) for part in self.parts])
-        mean = self.weights @ means
-        return mean, self.weights @ (variances + (means - mean) ** 2)
 
     def ask(self, method: str, x: np.ndarray, elements: np.ndarray) -> np.ndarray:
         return self.weights @ [getattr(part, method)(x, elements) for part in self.parts]

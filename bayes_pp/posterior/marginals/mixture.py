@@ -26,6 +26,7 @@ FAR_TAIL = 2e-5  # thinning does not see smaller probabilities
 LEAST_WEIGHT = 1e-20  # of an enumerated state that can change a probability
 NUMERICAL_LAW_COST = 300  # for one value of a law that has no quantile function, and integrates for its cdf
 LEVEL_ROUNDING = 1e-13  # a level that a cumulative sum misses by no more than this share counts as reached
+LEAST_SD_IN_BITS = 50  # so that a first step towards a quantile changes it
 # For the last step towards a quantile, in normal score.
 EXACT_SCORE_TOLERANCE = 1e-8
 SCORE_TOLERANCE = 1e-4
@@ -153,7 +154,9 @@ class Mixture(Marginal):
         distinct, which = np.unique(elements, return_inverse=True)
         typical = at_scores(self._heaviest.frozen(distinct), np.array([-1.0, 0.0, 1.0]))[:, which]
         low, middle, high = typical
-        sd = np.maximum((high - low) / 2, 50 * np.spacing(np.abs(middle)) + np.finfo(float).tiny)
+        sd = np.maximum(
+            (high - low) / 2, LEAST_SD_IN_BITS * np.spacing(np.abs(middle)) + np.finfo(float).tiny
+        )
 
         def line(problems: np.ndarray | slice) -> Unbounding:
             return Unbounding(self.law.lower, self.law.upper, middle[problems], 3 * sd[problems])

@@ -102,7 +102,7 @@ class Grid:
                 jumps = jumps[(self.surface(sides) > self.modes.log_densities[0] - LEAST_DEPTH).any(axis=0)]
             self.warps[axis] = warp.closing_in_on(jumps - self.origin[axis])
             margin = JUMP_SCALE * np.exp(warp.log_stretch(sides[..., axis] - self.origin[axis]))
-            sides[..., axis] += [[-1], [1]] * margin
+            sides[..., axis] += np.array([[-1], [1]]) * margin
             seeds += list(sides)
         return seeds
 

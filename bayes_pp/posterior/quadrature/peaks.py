@@ -28,6 +28,8 @@ COVERED_SDS = 3.0  # a state whose own mode is this near a known one needs no se
 MOST_STATE_STARTS = 24
 PARALLEL_LINES = 12  # along a frequency, spread over the prior of the other coordinates
 PEAKS_PER_LINE = 40
+ONE_SD_DROP = 0.5  # in log-density
+MOST_DOUBLINGS = 64  # of the width of a mode at a jump
 # Rounding is measured by steps far too short for a true density to bend: in sds, and in last bits.
 NOISE_STEP = 1e-5
 NOISE_ULPS = 1_000
@@ -74,17 +76,34 @@ def _require_quiet(surface: Surface, mode: Modes) -> None:
 def _with_ridges(problem: Problem, modes: Modes) -> tuple[Modes, list[Ridge]]:
     surface = problem.space.surface
     for _ in range(MOST_ROUNDS):
+        modes = _widened(surface, modes)
         ridges = trace_ridges(surface, modes)
         require_proper(surface, modes, ridges)
         highest = modes.log_densities.max()
         bumps = [ridge.points[prominent_peaks(ridge.log_density)] for ridge in ridges]
         modes = with_more(problem, modes, np.concatenate(bumps))
         if modes.log_densities.max() < highest + 1:
-            return modes, ridges
+            return _widened(surface, modes), ridges
     raise NoExactPosterior(
         f"The density of {surface.names} keeps rising, so the posterior may be improper. "
         "Check that their priors are proper."
     )
+
+
+def _widened(surface: Surface, modes: Modes) -> Modes:
+    """At a jump, Newton's method makes a mode ever narrower. Its true width shows on its higher side."""
+    if not surface.rough:
+        return modes
+    factors = 2.0 ** np.arange(1, MOST_DOUBLINGS)
+    moves = factors[:, None, None, None] * modes.roots.mT
+    higher_side = np.maximum(*[possible(surface(modes.points[:, None] + sign * moves)) for sign in (-1, 1)])
+    level = (np.abs(higher_side - modes.log_densities[:, None]) < ONE_SD_DROP) & (
+        np.abs(moves) < surface.widest
+    ).all(-1)
+    doublings = np.cumprod(level, axis=0).sum(axis=0)
+    widened = Modes(modes.points, modes.log_densities, modes.roots * 2.0 ** doublings[:, None])
+    widened = widened[~widened.repeated()]
+    return widened[np.argsort(-widened.log_masses)]
 
 
 def _too_rugged(names: str) -> NoExactPosterior:

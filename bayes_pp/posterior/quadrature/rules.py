@@ -24,6 +24,7 @@ MOST_STATES_ON_GRID = 5_000
 # For 0 to 3 dimensions: the evaluations that a typical integral takes, and the limit on their total cost.
 TYPICAL_POINTS = (1, 600, 4_000, 30_000)
 MOST_WORK = (2e9, 1e10, 1e10, 2.5e9)
+MOST_WORK_WITH_STATES = 2e9  # lower, since each marginal goes through the states again
 # On the error of the grid of twice the step. Only for a smooth density is the grid's own error far smaller.
 SMOOTH_TOLERANCE = 5e-5
 ROUGH_TOLERANCE = 3e-5
@@ -133,7 +134,8 @@ def work_of(graph: Graph, window: Window | None = None) -> float:
     if dimension > MOST_DIMENSIONS or not states <= (MOST_STATES_ON_GRID if dimension else MOST_STATES):
         return np.inf
     work = TYPICAL_POINTS[dimension] * states * cost_of(term.expr for term in graph.terms)
-    return work if work <= MOST_WORK[dimension if states == 1 else 0] else np.inf
+    limit = MOST_WORK[dimension] if states == 1 else MOST_WORK_WITH_STATES
+    return work if work <= limit else np.inf
 
 
 def integrate(graph: Graph) -> Rule:

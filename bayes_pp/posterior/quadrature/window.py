@@ -16,6 +16,7 @@ from .surface import split
 
 FIRST_WIDTH = 32  # values of a count, on each open side of where it starts
 EDGE_SHARE = 0.1  # of a window's width: the values in which a sum must have died away
+POISSON_SDS = 11  # within which a Poisson count has died away
 FEW_STATES = 300  # a window with no more than these is cheap, and grows in larger strides
 
 
@@ -107,7 +108,7 @@ class Window:
 
     def around(self, state: np.ndarray) -> Window:
         """A window about one state, wide enough for a count that is no more spread than a Poisson's."""
-        margin = np.ceil(np.maximum(FIRST_WIDTH / 2, 11 * np.sqrt(np.abs(state))))
+        margin = np.ceil(np.maximum(FIRST_WIDTH / 2, POISSON_SDS * np.sqrt(np.abs(state))))
         return self._with_ends(state - margin, state + margin)
 
     def including(self, state: np.ndarray) -> Window:

@@ -28,21 +28,25 @@ class Appender:
         `own` holds the model's value of each `pm.Data`, which stands in for one that is not given.
         """
         new_rows = {name: x for name, x in given.items() if self._has_rows(name, x)}
-        if not all(
-            np.array_equal(x, self.earlier.values[name]) for name, x in given.items() if name not in new_rows
-        ):
-            return None  # a setting that differs between the old rows and the new
-        read = self._read_by([*self.arrival.likelihoods, *self.earlier.graph.variables])
-        repeated = {
-            name: own[name] for name in read & own.keys() - given.keys() if self._has_rows(name, own[name])
-        }
+        settings = given.keys() - new_rows.keys()
+        same_settings = all(np.array_equal(given[name], self.earlier.values[name]) for name in settings)
+        if not (same_settings and self.outcomes <= new_rows.keys()):
+            return None
 
-        longer = self._with(new_rows) if self.outcomes <= new_rows.keys() else None
-        if longer is not None:
-            repeated = {}
-        elif repeated and self.outcomes <= new_rows.keys():
+        repeated = {}
+        longer = self._with(new_rows)
+        if longer is None and (repeated := self._left_out(given, own)):
             longer = self._with({**new_rows, **repeated})
-        return longer if longer and self._keeps_units_apart(longer, new_rows, repeated) else None
+        return longer if longer and self._has_new_units(longer, new_rows, repeated) else None
+
+    def _left_out(self, given: Collection[str], own: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The covariates that were not given. The new rows have the same ones as the model."""
+        read = self._read_by([*self.arrival.likelihoods, *self.earlier.graph.variables])
+        return {
+            name: x
+            for name, x in own.items()
+            if name in read and name not in given and self._has_rows(name, x)
+        }
 
     def _read_by(self, names: Collection[str]) -> set[str]:
         return set().union(*[self.readers.reads[name] for name in names])
@@ -72,8 +76,8 @@ class Appender:
         except ValueError:
             return None
 
-    def _keeps_units_apart(self, longer: Batch, given: Collection[str], repeated: Collection[str]) -> bool:
-        """Whether any variable that has grown with the rows is meant to: they are new players, say."""
+    def _has_new_units(self, longer: Batch, given: Collection[str], repeated: Collection[str]) -> bool:
+        """False if a variable has grown with the rows, although they observe its old elements again."""
         before, after = self.earlier.graph.variables, longer.graph.variables
         grown = [name for name in before if after[name].shape != before[name].shape]
         read = self._read_by(grown)
@@ -84,6 +88,7 @@ class Appender:
                 f"It is not clear whether the new rows have their own {named(grown)} or share the earlier "
                 f"ones. To give them their own, pass {named(unclear)} too."
             )
+        # As many unlabelled rows as before, such as a second season of the same players, would double it.
         return any(after[name].size != 2 * before[name].size for name in grown)
 
 
