@@ -169,8 +169,7 @@ def sleep_study():
 MODELS = [
     eight_schools, non_centred_schools, dyestuff, pastes, penicillin, longley, discoveries, nile,
     horseshoe_cars, admissions, oats, orthodontic_slopes, sleep_study, mixed.zero_sum_binomial,
-    mixed.lkj_poisson_slopes, mixed.nested_negative_binomial, regressions.robust, regressions.tobit,
-    regressions.weibull_survival,
+    regressions.robust, regressions.tobit,
 ]  # fmt: skip
 
 

@@ -130,12 +130,20 @@ class ModelCopy:
                 self.effects[name] = replace(effect, multipliers=())
             else:
                 before.add_edges_from((parent, name) for parent in parents)
-        order = nx.lexicographical_topological_sort(
-            before, key=lambda name: (name in self.effects, self._draws[name].size)
-        )
+        order = nx.lexicographical_topological_sort(before, key=self._precedence)
         return [
             name for name in order if self._free[name].dtype.startswith("float") and self._draws[name].size
         ]
+
+    def _precedence(self, name: str) -> tuple[bool, int, float]:
+        """Of two effects of one size, the one whose scale is less certain comes first.
+
+        An effect's width depends on the scales of those after it, which its coordinates do not follow.
+        """
+        scales = self.effects[name].scale_names if name in self.effects else []
+        draws = [self._draws[scale].ravel() for scale in scales]
+        variation = max([values.std() / np.abs(values).mean() for values in draws], default=np.inf)
+        return name in self.effects, self._draws[name].size, -variation
 
     def _scaled(self, effect: Effect) -> bool:
         """Whether the multipliers are scales: continuous, positive, and no more than one for each element."""
