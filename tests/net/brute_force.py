@@ -94,8 +94,8 @@ def log_cauchy(nodes):
 class Space:
     """The free variables as a table of discrete states, times a vector of real coordinates.
 
-    A count is enumerated up to `window`. With no window it is the whole part of the exponential of a
-    coordinate, which reaches counts of any size.
+    A count is enumerated up to `window`. With no window it is the exponential of a coordinate, rounded up,
+    which reaches counts of any size. Whether it is zero is then part of the state, as zero is often a mode.
     """
 
     def __init__(self, density, data, supports, prior_draws, window=None):
@@ -107,6 +107,8 @@ class Space:
         self.enumerated = [name for name in self.shapes if name in ranges]
         self.integrated = [name for name in self.shapes if name not in ranges]
         axes = [ranges[name] for name in self.enumerated for _ in range(math.prod(self.shapes[name]))]
+        self.wide_counts = [name for name in self.counts if name in self.integrated]  # each has one element
+        axes += [range(2)] * len(self.wide_counts)
         self.states = np.array(list(itertools.product(*axes)), dtype=int)
         self.dimensions = sum(math.prod(self.shapes[name]) for name in self.integrated)
 
@@ -122,15 +124,17 @@ class Space:
     def evaluate(self, states, coordinates):
         """The log-density at coordinates shaped (state, point, dimension), and the outputs at each."""
         count, points, _ = coordinates.shape
-        values = self._unpack(self.enumerated, np.repeat(self.states[states], points, axis=0))
+        table = np.repeat(self.states[states], points, axis=0)
+        values = self._unpack(self.enumerated, table)
         values |= self._unpack(self.integrated, coordinates.reshape(count * points, -1))
         log_jacobian = np.zeros(count * points)
-        for name in set(self.counts) & set(self.integrated):
-            logs = values[name]
-            log_jacobian += (
-                np.where(logs < LARGEST_LOG_COUNT, logs, -np.inf).reshape(len(logs), -1).sum(axis=1)
-            )
-            values[name] = np.exp(np.minimum(logs, LARGEST_LOG_COUNT)).astype(int)
+        for name, positive in zip(self.wide_counts, table.T[::-1], strict=False):
+            logs = values[name].ravel()
+            # Where the count is zero its coordinate is idle, and is given a normal density.
+            idle = -(logs**2 + np.log(2 * np.pi)) / 2
+            log_jacobian += np.where(positive, np.where(logs < LARGEST_LOG_COUNT, logs, -np.inf), idle)
+            counts = positive * (1 + np.exp(np.minimum(logs, LARGEST_LOG_COUNT)).astype(int))
+            values[name] = counts.reshape(values[name].shape)
         logp, outputs = self.density(values, self.data)
         return (logp + log_jacobian).reshape(count, points), outputs
 
