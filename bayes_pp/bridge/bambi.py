@@ -18,6 +18,7 @@ from pytensor.graph.traversal import ancestors
 from bayes_pp.graph.labels import by_label
 
 OFFSET_SUFFIX = "_offset"
+GROUPS_SUFFIX = "__factor_dim"
 ROWS_DIMENSION = "__obs__"  # by which a PyMC model shows that Bambi built it
 
 
@@ -36,7 +37,7 @@ def as_pymc(model: Any) -> pm.Model:
 def as_pymc_fit(model: Any, fit: Any) -> Any:
     """A DataTree or a dict of draws, as a fit of `as_pymc(model)`."""
     if _is_bambi(model) and isinstance(fit, Mapping) and not isinstance(fit, xr.DataTree):
-        posterior = fit if isinstance(fit, xr.Dataset) else dict_to_dataset(dict(fit))
+        posterior = fit if isinstance(fit, xr.Dataset) else _labelled(as_pymc(model), fit)
         fit = xr.DataTree.from_dict({"posterior": posterior})
     if not isinstance(fit, xr.DataTree):
         return fit
@@ -66,6 +67,16 @@ def as_pymc_fit(model: Any, fit: Any) -> Any:
 def centred_intercepts(model: Any) -> list[str]:
     """The intercepts that mean something else in `as_pymc(model)` than in Bambi's summaries."""
     return [_name(part.component.intercept_term) for part in _centred_parts(model)]
+
+
+def _labelled(model: pm.Model, arrays: Mapping[str, Any]) -> xr.Dataset:
+    """Bare arrays have their axes as in Bambi's fit: in the order of the model's coords, with groups last."""
+    order = sorted(model.coords, key=lambda dim: dim.endswith(GROUPS_SUFFIX))
+    named = {name: sorted(dims, key=order.index) for name, dims in model.named_vars_to_dims.items()}
+    bare = {name: values for name, values in arrays.items() if not isinstance(values, xr.DataArray)}
+    labelled = {name: values for name, values in arrays.items() if name not in bare}
+    coords = {dim: list(labels) for dim, labels in model.coords.items()}
+    return dict_to_dataset(bare, dims=named, coords=coords).assign(labelled)
 
 
 def _is_bambi(model: Any) -> bool:

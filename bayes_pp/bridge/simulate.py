@@ -21,7 +21,7 @@ from .density import (
     outside_transform,
 )
 from .reading.read import require_matching_shapes
-from .samplers.points import Point, to_plain
+from .samplers.points import Point, to_constrained
 from .samplers.starts import Starts
 
 TRIAL_DRAWS = 2000  # a constraint that cuts off less of the prior than these can see cannot move a verdict
@@ -73,13 +73,13 @@ def _named(rvs: Sequence[Any], arrays: Sequence[np.ndarray]) -> Point:
 
 def starting_point(model: pm.Model) -> Point:
     """Where PyMC would start, on the free variables' own scale."""
-    return to_plain(model, compiled=False)(Starts(model).centre)
+    return to_constrained(model, compiled=False)(Starts(model).initial_point)
 
 
 def tied_variables(model: pm.Model) -> list[str]:
     """The free variables whose elements are bound by an equation, as those of a simplex are."""
-    point = Starts(model).centre
-    values = to_plain(model, compiled=False)(point)
+    point = Starts(model).initial_point
+    values = to_constrained(model, compiled=False)(point)
     return [
         rv.name for rv in model.free_RVs if point[model.rvs_to_values[rv].name].size < values[rv.name].size
     ]

@@ -34,42 +34,44 @@ def nuts(job: Job, nuts_sampler: str | None = None, target_accept: float | None 
     only_nuts = len(chosen) == 1
     if nuts_sampler == "nutpie" or (nuts_sampler is None and only_nuts and _pymc_prefers_nutpie()):
         return Nutpie(job, options)
-    centre = job.starts.centre
+    initial_point = job.starts.initial_point
     if not only_nuts:
         steps = instantiate_steppers(
-            job.model, [], chosen, step_kwargs={"nuts": options}, initial_point=centre
+            job.model, [], chosen, step_kwargs={"nuts": options}, initial_point=initial_point
         )
         return Steps(job, steps, jitter=False)
     # pm.init_nuts would do, but it insists on data that are possible, and a calibration's need not be yet.
-    mean = DictToArrayBijection.map(centre).data
+    mean = DictToArrayBijection.map(initial_point).data
     metric = QuadPotentialDiagAdapt(mean.size, mean, np.ones_like(mean), INITIAL_WEIGHT)
-    step = pm.NUTS(model=job.model, potential=metric, initial_point=centre, **options)
+    step = pm.NUTS(model=job.model, potential=metric, initial_point=initial_point, **options)
     return Steps(job, step, jitter=True)
 
 
 def metropolis(job: Job) -> Sampler:
     """Random-walk Metropolis, an element at a time, and for categories PyMC's own Metropolis steps."""
     model = job.model
-    centre = job.starts.centre
+    initial_point = job.starts.initial_point
     methods = [pm.BinaryGibbsMetropolis, pm.CategoricalGibbsMetropolis, pm.Metropolis]
     try:
         steps = []
         if continuous := model.continuous_value_vars:
             # One step for them all makes the same moves, and compiles the density once instead of for each.
-            steps.append(pm.Metropolis(continuous, model=model, blocked=True, initial_point=centre))
-        steps = instantiate_steppers(model, *assign_step_methods(model, steps, methods), initial_point=centre)
+            steps.append(pm.Metropolis(continuous, model=model, blocked=True, initial_point=initial_point))
+        steps = instantiate_steppers(
+            model, *assign_step_methods(model, steps, methods), initial_point=initial_point
+        )
     except TypeError as error:
         if any(as_plain(value) is not value for value in model.value_vars):
             raise DoesNotApply("Metropolis does not apply: PyMC cannot build it for pymc.dims.") from error
         raise
-    return Steps(job, steps, jitter=True, scatter=True)
+    return Steps(job, steps, jitter=True, discrete_from_prior=True)
 
 
 def given_step(job: Job, step: Any) -> Sampler:
     """The user's step or list of steps, with PyMC's choice for the variables that it leaves out."""
     given, chosen = assign_step_methods(job.model, step)
-    steps = instantiate_steppers(job.model, given, chosen, initial_point=job.starts.centre)
-    return Steps(job, steps, jitter=True, scatter=True)
+    steps = instantiate_steppers(job.model, given, chosen, initial_point=job.starts.initial_point)
+    return Steps(job, steps, jitter=True, discrete_from_prior=True)
 
 
 def given_step_class(job: Job, make: Callable[..., Any]) -> Sampler:

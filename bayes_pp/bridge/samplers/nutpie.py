@@ -32,7 +32,11 @@ class Nutpie(Sampler):
         return self._joined()
 
     def extend(self, run: Run, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
-        """nutpie cannot go on, but the draws of new chains can follow those of the old."""
+        """nutpie cannot go on, but the draws of new chains can follow those of the old.
+
+        That hides nothing. If the parts are stuck in different places, the whole is worth about one
+        independent draw for each part, which is far too few for any verdict but a rejection.
+        """
         if (more := min(sweeps, self._most_sweeps) - run.sweeps) > 0:
             self._parts.append(self._part(run.tuned, more, rng, deadline))
         return self._joined()

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 from pymc.step_methods.compound import BlockedStep
 
-from .points import to_plain, to_transformed
+from .points import to_constrained, to_transformed
 
 # From the flat values of all free variables to new ones for some of them.
 type Update = Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndarray]]
@@ -35,7 +35,7 @@ class OutsideStep(BlockedStep):
         self.names = names
         self.vars = [model.rvs_to_values[model[name]] for name in names]
         self.stats_dtypes: list[dict[str, Any]] = [{}]
-        self._to_plain = to_plain(model, compiled=True)
+        self._to_plain = to_constrained(model, compiled=True)
         self._to_transformed = to_transformed(model, names)
         self.setup_chain(np.random.default_rng(), 0, 0)
 

@@ -15,7 +15,7 @@ type Point = dict[str, np.ndarray]
 type Conversion = Callable[[Mapping[str, Any]], Point]
 
 
-def to_plain(model: pm.Model, names: Sequence[str] | None = None, *, compiled: bool) -> Conversion:
+def to_constrained(model: pm.Model, names: Sequence[str] | None = None, *, compiled: bool) -> Conversion:
     """The map from a point to the values of these variables or Deterministics; by default the free variables.
 
     Compiling takes about a second, and pays where every draw of a long run is converted.

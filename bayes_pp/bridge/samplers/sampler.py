@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from .points import Conversion, Point, to_plain
+from .points import Conversion, Point, to_constrained
 from .starts import Starts
 
 HELD_VALUES = 20_000_000  # in the draws of one sampler: 160 MB
@@ -37,7 +37,7 @@ class Job:
     @cached_property
     def recorded(self) -> Conversion:
         """From one of PyMC's points to the values to record."""
-        return to_plain(self.model, list(self.shapes), compiled=True)
+        return to_constrained(self.model, list(self.shapes), compiled=True)
 
     def thinning(self, sweeps: int) -> int:
         return math.ceil(sweeps / self.kept)

@@ -26,26 +26,26 @@ class Starts:
         self._model = model
 
     @cached_property
-    def centre(self) -> Point:
+    def initial_point(self) -> Point:
         """PyMC's initial point, which gives the step methods their shapes. Its density may be zero."""
         return self._unjittered(0)
 
-    def draw(self, rng: np.random.Generator, *, jitter: bool, scatter: bool = False) -> Point:
+    def draw(self, rng: np.random.Generator, *, jitter: bool, discrete_from_prior: bool = False) -> Point:
         """PyMC's initial point, with its continuous values jittered or not, as in `pm.sample`.
 
-        The discrete values come from the prior if that point is impossible, or to `scatter` the chains.
+        The discrete values come from the prior if that point is impossible, or to set the chains apart.
         """
-        for propose in self._proposals(jitter, scatter):
+        for propose in self._proposals(jitter, discrete_from_prior):
             point = propose(int(rng.integers(SEEDS)))
             if np.isfinite(self._log_density(point)):
                 return point
-        self._model.check_start_vals(self.centre, mode="FAST_COMPILE")
-        return dict(self.centre)
+        self._model.check_start_vals(self.initial_point, mode="FAST_COMPILE")
+        return dict(self.initial_point)
 
-    def _proposals(self, jitter: bool, scatter: bool) -> Iterator[Proposal]:
-        if not scatter:
+    def _proposals(self, jitter: bool, discrete_from_prior: bool) -> Iterator[Proposal]:
+        if not discrete_from_prior:
             yield from repeat(self._jittered if jitter else self._unjittered, USUAL_ATTEMPTS)
-        yield from repeat(self._scattered, PRIOR_ATTEMPTS)
+        yield from repeat(self._from_prior, PRIOR_ATTEMPTS)
 
     @cached_property
     def _unjittered(self) -> Proposal:
@@ -56,7 +56,7 @@ class Starts:
         return self._proposal(jittered=self._continuous, from_prior=set())
 
     @cached_property
-    def _scattered(self) -> Proposal:
+    def _from_prior(self) -> Proposal:
         unset = {rv for rv, value in self._model.rvs_to_initial_values.items() if value is None}
         return self._proposal(jittered=self._continuous, from_prior=unset - self._continuous)
 

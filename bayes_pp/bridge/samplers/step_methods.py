@@ -20,11 +20,11 @@ from .points import Point
 from .sampler import Job, OutOfTime, Run, Sampler, made_by, seed_from
 
 TUNING_SHARE = 0.5  # of the time allowed
-GLIMPSE_SHARE = 0.03  # of the time allowed, for tuning and again for drawing, where a verdict is out of reach
-# Over all chains. At its best a random walk needs five sweeps for an effective draw, and a verdict 1,000 of
-# those. On most models, or against a reference that has an error of its own, it needs several times as many.
-FEWEST_RANDOM_WALK_SWEEPS = 5000
-USUAL_RANDOM_WALK_SWEEPS = 15_000
+# The sweeps, over all chains, that a random walk needs to be worth 1,000 independent draws.
+FEWEST_RANDOM_WALK_SWEEPS = 5 * 1000  # at its best, on one normal variable
+USUAL_RANDOM_WALK_SWEEPS = 15 * 1000  # on a small model with some correlation
+# A random walk that is too slow for that gets only this share of the time for tuning, and again for drawing.
+SHORT_RUN_SHARE = 0.03
 
 
 @dataclass
@@ -56,14 +56,17 @@ class _Trace:
 
 
 class Steps(Sampler):
-    """A step method or a list of them. `jitter` and `scatter` say where its chains start: see `Starts`."""
+    """A step method or a list of them. The options say where its chains start: see `Starts.draw`."""
 
-    def __init__(self, job: Job, step: Any, *, jitter: bool, scatter: bool = False) -> None:
+    def __init__(self, job: Job, step: Any, *, jitter: bool, discrete_from_prior: bool = False) -> None:
         super().__init__(job)
         self._step = pm.CompoundStep(step) if isinstance(step, list) else step
         self._jitter = jitter
-        self._scatter = scatter
+        self._discrete_from_prior = discrete_from_prior
         self._trace = _Trace(job.kept, thin=1)
+        self._points: list[Point] = []
+        self._steps: list[Any] = []
+        self._tuned = 0
 
         methods = flatten_steps(self._step)
         kinds = list(dict.fromkeys(map(type, methods)))
@@ -73,7 +76,9 @@ class Steps(Sampler):
         wishes = [getattr(method, "default_tune_steps", None) for method in methods]
         self.tune = max(Sampler.tune if wish is None else wish for wish in wishes)
         self._random_walk = kinds == [pm.Metropolis]
-        self._hamiltonian = False
+        self._hamiltonian = any(
+            "diverging" in getattr(method, "stats_dtypes_shapes", ()) for method in methods
+        )
 
     def compile(self) -> None:
         self._begin(tune=1, sweeps=1, rng=np.random.default_rng(0))
@@ -88,8 +93,8 @@ class Steps(Sampler):
             self._advance()
             self._tuned += 1
             self.job.status(f"tuning {self._tuned:,} of {tune:,}")
-            if self._is_hopeless(time.monotonic() - began, allowed):
-                deadline = min(deadline, time.monotonic() + GLIMPSE_SHARE * allowed)
+            if self._is_too_slow(time.monotonic() - began, allowed):
+                deadline = min(deadline, time.monotonic() + SHORT_RUN_SHARE * allowed)
                 break
         for step in self._steps:
             step.stop_tuning()
@@ -112,9 +117,9 @@ class Steps(Sampler):
             attrs=made_by("pymc"),
         )
 
-    def _is_hopeless(self, spent: float, allowed: float) -> bool:
-        """Whether this is a random walk whose pace rules out a verdict in the time allowed."""
-        if not self._random_walk or spent < GLIMPSE_SHARE * allowed:
+    def _is_too_slow(self, spent: float, allowed: float) -> bool:
+        """Whether this is a random walk that cannot make a useful run in the time allowed."""
+        if not self._random_walk or spent < SHORT_RUN_SHARE * allowed:
             return False
         return self._tuned * self.job.chains * allowed / spent < USUAL_RANDOM_WALK_SWEEPS
 
@@ -123,7 +128,8 @@ class Steps(Sampler):
         self._trace = _Trace(job.kept, job.thinning(sweeps))
         self._tuned = 0
         self._points = [
-            job.starts.draw(rng, jitter=self._jitter, scatter=self._scatter) for _ in range(job.chains)
+            job.starts.draw(rng, jitter=self._jitter, discrete_from_prior=self._discrete_from_prior)
+            for _ in range(job.chains)
         ]
         self._steps = [copy_of_step(self._step) for _ in self._points]
         for chain, step in enumerate(self._steps):
@@ -141,9 +147,7 @@ class Steps(Sampler):
         diverging = []
         for chain, step in enumerate(self._steps):
             self._points[chain], statistics = step.step(self._points[chain])
-            flags = [entry["diverging"] for entry in statistics if "diverging" in entry]
-            self._hamiltonian = bool(flags)
-            diverging.append(any(flags))
+            diverging.append(any(entry.get("diverging", False) for entry in statistics))
         return diverging
 
     def _sample(self, sweeps: int, deadline: float) -> Run:

@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 
 import bayes_pp as bp
+from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.cli import main
 
 # With so many rows, most of the time is spent inside compiled code.
@@ -31,7 +32,8 @@ def simulate(check, sampler):
 
 
 def geweke():
-    density = model.compile_logp()
+    with interruptible():  # Numba can drop a press while it compiles, and geweke has not begun yet
+        density = model.compile_logp()
 
     def transition(state, observed, rng):
         for _ in range(20):
