@@ -171,6 +171,7 @@ class Trial:
 
     def _attempt[T](self, call: Callable[..., T], *arguments: object) -> T | None:
         """Time a call of the sampler. Whatever one sampler does, the others' results are kept."""
+        stop_if_interrupted()  # compiling may have dropped a press
         began = time.monotonic()
         try:
             return call(*arguments)

@@ -83,6 +83,7 @@ class Verification(ABC):
         self.exact = reference.exact
         if reference.refusal:
             self.notes.append(f"There is no exact posterior: {str(reference.refusal).rstrip('.')}.")
+        stop_if_interrupted()
         self._judge(reference, status)
         if self.exact is None and (doubt := survey_modes(graph).doubt):
             self.notes.append(doubt)
