@@ -92,8 +92,8 @@ def _in_plan(plan: Plan, values: Values) -> dict[str, np.ndarray]:
 
 def _near_a_mode(approximation: Approximation, chain: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """The chains take the heavy modes in turn, so that R-hat shows it if they cannot pass between them."""
-    mixture = approximation.mixture[: approximation.canonical]
-    heavy = max(1, np.count_nonzero(mixture.weights > LEAST_STARTING_WEIGHT))
+    mixture = approximation.mixture[: approximation.found_count]
+    heavy = max(1, int(np.count_nonzero(mixture.weights > LEAST_STARTING_WEIGHT)))
     centre, root = mixture.centres[chain % heavy], mixture.roots[chain % heavy]
     # Far from normal, a draw can lie very low; it is then pulled in.
     shares = np.array([OVERDISPERSION, 1.0, 0.3, 0.1, 0.0])

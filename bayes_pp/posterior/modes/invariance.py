@@ -85,12 +85,12 @@ def _same(before: tuple[np.ndarray, ...], after: tuple[np.ndarray, ...]) -> np.n
 
 
 class _Finder:
-    def __init__(self, graph: Graph, probes: State, random: int) -> None:
+    def __init__(self, graph: Graph, probes: State, random_count: int) -> None:
         self.graph = graph
         self.probes = probes
         # The likeliest state and the first random one sift the candidates.
-        self.sieve = {name: values[[0, -random]] for name, values in probes.items()}
-        self.expected = _signature(graph, self.sieve)
+        self.screening_states = {name: values[[0, -random_count]] for name, values in probes.items()}
+        self.expected = _signature(graph, self.screening_states)
         affordable = WORK / cost_of(term.expr for term in graph.terms)
         self.combinations = int(np.clip(affordable, FEWEST_COMBINATIONS, MOST_COMBINATIONS))
 
@@ -106,7 +106,9 @@ class _Finder:
         while whole := self._first("sign", 2, [Reflect((v,), np.ones(v.size, bool)) for v in signed]):
             # Later flips leave its first variable alone, so that this one can always fix a sign.
             signed.remove(whole.actions[0].variables[0])
-            found = [[replace(s, unfit=s.unfit | {*whole.variables}) for s in group] for group in found]
+            found = [
+                [replace(s, moved_later=s.moved_later | {*whole.variables}) for s in group] for group in found
+            ]
             found.append(self._by_slices(whole))
         return [symmetry for group in found for symmetry in group]
 
@@ -135,7 +137,7 @@ class _Finder:
         alike = defaultdict(list)
         for v in variables:
             if v.lower.size == v.upper.size == 1:
-                alike[self._look(v)].append(v)
+                alike[self._exchange_key(v)].append(v)
                 yield from (AlongAxis((v,), axis) for axis in _free_axes(v) if v.shape[axis] == count)
                 if v.states == count:
                     yield Relabel((v,))
@@ -144,7 +146,7 @@ class _Finder:
         groups = (group for same in alike.values() for group in itertools.combinations(same, count))
         yield from map(Exchange, itertools.islice(groups, MOST_EXCHANGES))
 
-    def _look(self, variable: Variable) -> Hashable:
+    def _exchange_key(self, variable: Variable) -> Hashable:
         """What two variables must share if they are to be exchanged."""
         factor = self.graph.factors[variable.name]
         constants = tuple(p.expr for p in factor.parameters.values() if p.constant is not None)
@@ -177,8 +179,8 @@ class _Finder:
         if not candidates:
             return None
         rotation = np.tile(_generators(count)[-1], (2, 1))
-        moved = [candidate.apply(self.sieve, rotation) for candidate in candidates]
-        batch = {name: np.stack([state[name] for state in moved]) for name in self.sieve}
+        moved = [candidate.apply(self.screening_states, rotation) for candidate in candidates]
+        batch = {name: np.stack([state[name] for state in moved]) for name in self.screening_states}
         passed = _same(self.expected, _signature(self.graph, batch)).all(axis=1)
         return next(
             (c for c in itertools.compress(candidates, passed) if holds(c, self.graph, self.probes)), None

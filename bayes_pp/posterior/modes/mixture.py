@@ -16,7 +16,7 @@ from scipy import special
 from .newton import LogDensity, Modes, possible
 
 MOST_ROUNDS = 8
-GOOD_EFFICIENCY = 0.6  # effective draws for each draw; a component that reaches it is left as it is
+STOP_REFITTING_AT = 0.6  # effective draws for each draw; a component that reaches it is left as it is
 LEAST_EFFICIENCY = 0.1  # of the weights that a refit uses, which are flattened until they reach it
 LEAST_WEIGHT = 1e-4  # a lighter component would not be visited once in a default run
 WORSE = 0.8  # a fall in efficiency to this share is more than noise
@@ -111,7 +111,7 @@ def fit_mixture(log_density: LogDensity, modes: Modes, copies: Copies, draws: in
     pending = np.ones(len(modes), dtype=bool)
     for round_number in range(MOST_ROUNDS):
         proposal = copy.deepcopy(trial).with_copies(copies)
-        for k in np.flatnonzero(pending):
+        for k in np.flatnonzero(pending).tolist():
             standard = proposal.standard_draws(draws, rng)
             ratios = _log_ratios(log_density, proposal, k, standard)
             if np.isinf(ratios).all():  # every draw was impossible
@@ -127,13 +127,13 @@ def fit_mixture(log_density: LogDensity, modes: Modes, copies: Copies, draws: in
             best.centres[k], best.roots[k] = trial.centres[k], trial.roots[k]
             best.log_weights[k] = special.logsumexp(ratios) - np.log(draws)
             efficiencies[k] = efficiency
-            if efficiency < GOOD_EFFICIENCY:
+            if efficiency < STOP_REFITTING_AT:
                 shift, stretch = _moments(standard, ratios)
                 trial.centres[k] += trial.roots[k] @ shift
                 trial.roots[k] = trial.roots[k] @ stretch
         # A poor fit may have missed most of a mode's mass, so it is given up only when far lighter.
         pending &= best.weights / np.maximum(efficiencies, 1 / draws) ** 2 > LEAST_WEIGHT
-        if round_number and (efficiencies[pending] >= GOOD_EFFICIENCY).all():
+        if round_number and (efficiencies[pending] >= STOP_REFITTING_AT).all():
             break
     order = np.argsort(-best.log_weights)
     order = order[best.weights[order] > LEAST_WEIGHT]

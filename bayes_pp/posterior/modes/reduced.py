@@ -21,8 +21,8 @@ from .mixture import Copies
 from .newton import Modes, maximise, possible
 from .search import FEW_DIMENSIONS, GRADIENT_COST, Problem
 from .space import SearchSpace
-from .symmetry import Symmetry, all_copies, canonical
-from .target import Differentiable, Target
+from .symmetry import SAME_DENSITY, Symmetry, all_copies, canonical
+from .target import Differentiable, SearchTarget
 
 MOST_CELLS = 200_000  # of a discrete variable that is summed out at every evaluation
 COMPILED_FROM = 1e4  # numbers computed for one point; below this, compiling takes longer than it saves
@@ -63,7 +63,7 @@ class Reduced:
     def __init__(self, order: Order) -> None:
         self.order = order
         # Centred effects have no mode: their density rises without end as they and their scale shrink.
-        self.target = Target(non_centred(order.rest))
+        self.target = SearchTarget(non_centred(order.rest))
 
     @cached_property
     def space(self) -> SearchSpace:
@@ -89,15 +89,15 @@ class Reduced:
         """The same search for one copy of each mode."""
         left = self._left(symmetries)
 
-        def canonical_points(points: np.ndarray) -> np.ndarray:
+        def checked_copies(points: np.ndarray) -> np.ndarray:
             if not len(points):
                 return points
             copies = self.target.points(canonical(left, self.target.values(points)))
             # The symmetries are not yet confirmed at the modes.
-            same = np.isclose(problem.log_density(copies), problem.log_density(points), rtol=1e-8)
+            same = np.isclose(problem.log_density(copies), problem.log_density(points), rtol=SAME_DENSITY)
             return np.where(same[:, None], copies, points)
 
-        return replace(problem, canonical=canonical_points) if left else problem
+        return replace(problem, canonical=checked_copies) if left else problem
 
     def copies(self, symmetries: Sequence[Symmetry]) -> Copies:
         left = self._left(symmetries)

@@ -44,14 +44,14 @@ class Mode:
 class Approximation:
     """A mixture over the coordinates of the reduced density. Component k belongs to mode `labels[k]`.
 
-    The first `canonical` components are those that were found; the others are their symmetric copies.
+    The first `found_count` components are those that were found; the others are their symmetric copies.
     It is not `countable` if there are too many copies to list, and some coincide, so that weights are wrong.
     """
 
     reduced: Reduced
     mixture: Mixture
     labels: np.ndarray
-    canonical: int
+    found_count: int
     efficiency: float
     countable: bool
 
@@ -64,7 +64,6 @@ class Survey:
         summary: one sentence on what was done.
         symmetries: those whose copies of a mode lie apart.
         doubt: why the modes or their weights may be wrong, if there is a sign that they are.
-        single: whether the structure or the search points to one mode, apart from symmetric copies.
         complete: False if the doubt is about which modes there are, and not only about their weights.
         starts: where some variables should start, if only they could be searched.
         seconds: how long the survey took.
@@ -74,7 +73,6 @@ class Survey:
     modes: tuple[Mode, ...] = ()
     symmetries: tuple[Symmetry, ...] = ()
     doubt: str | None = None
-    single: bool = False
     complete: bool = True
     approximation: Approximation | None = None
     starts: tuple[State, ...] = ()

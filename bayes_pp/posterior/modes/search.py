@@ -36,6 +36,10 @@ MOST_MERGED = 200  # with more starts than this, comparing them in each iteratio
 NEGLIGIBLE = 40.0
 NOTABLE = 7.0
 FAR_BELOW = 400.0  # in log-density: a start this far under a mode is not near the top of a rival
+UNTRUSTED_DEPTH = 120.0  # in log-density: the width of a mode so far down may be no more than rounding
+POINTS_PER_START = 32  # of the scattered points
+SAME_POINT = 1e-9  # a difference of coordinates that is only rounding
+COARSE_SCANS = 4  # what the lines along other axes than frequencies may take
 MOST_PEAKS = 5000  # on a line; comparing them takes the square of their number
 LOG_WIDTH_RATIO = 5.0  # a mode is taken to be at most e⁵ times as wide as the highest, along each axis
 RUGGED_FROM = 12  # peaks along one line
@@ -119,7 +123,9 @@ def first_starts(problem: Problem) -> np.ndarray:
     space = problem.space
     if space.dimension <= FEW_DIMENSIONS:
         count = problem.affordable(1, 1, FEWEST_POINTS * space.dimension, MOST_POINTS)
-        return scattered_peaks(problem.log_density, space, count, most=2 * space.dimension + count // 32)
+        return scattered_peaks(
+            problem.log_density, space, count, most=2 * space.dimension + count // POINTS_PER_START
+        )
     # Spare draws replace those that constraints rule out.
     draws = space.draws(4 * problem.ascents, np.random.default_rng(0))
     draws[0] = space.centre
@@ -166,10 +172,10 @@ def _line(problem: Problem, point: np.ndarray, axis: int) -> Line:
     if space.dimension == 1 or space.periodic[axis]:
         finest = problem.affordable(POINTS_PER_COUNT, FINEST_SCANS, count, MOST_LINE_POINTS)
         return scan_line(problem.log_density, space, point, axis, count, finest)
-    finest = problem.affordable(evaluations, 4, count, MOST_LINE_POINTS)
+    finest = problem.affordable(evaluations, COARSE_SCANS, count, MOST_LINE_POINTS)
     line = scan_line(problem.log_density, space, point, axis, count, finest)
     rivals = line.log_densities > problem.log_density(point) - NOTABLE
-    return line._replace(resolved=line.resolved or np.count_nonzero(rivals) <= RUGGED_FROM)
+    return line._replace(resolved=line.resolved or int(rivals.sum()) <= RUGGED_FROM)
 
 
 def _starts_around(problem: Problem, point: np.ndarray) -> _Around:
@@ -188,9 +194,8 @@ def _starts_around(problem: Problem, point: np.ndarray) -> _Around:
     if dimension == 1:  # a peak cannot rise off the line, so its height is known
         worthwhile = np.count_nonzero(values > heights[0] - FAR_BELOW)
         most = int(np.clip(worthwhile, MOST_MERGED, MOST_PEAKS))
-        resolved = (
-            resolved and np.count_nonzero(values > values.max(initial=heights[0]) - NEGLIGIBLE) <= MOST_PEAKS
-        )
+        matter = values > values.max(initial=heights[0]) - NEGLIGIBLE
+        resolved = resolved and int(matter.sum()) <= MOST_PEAKS
     starts = starts[np.argsort(-values)[:most]]
     rugged = [axis for axis, line in enumerate(lines) if len(line.peaks) > RUGGED_FROM or not line.resolved]
     return _Around(starts, resolved, rugged[0] if rugged else None)
@@ -240,7 +245,7 @@ def _fitted(problem: Problem, starts: np.ndarray, roots: np.ndarray) -> Modes:
 
     found = newton(starts, roots)
     copies = problem.canonical(found.points)
-    moved = ~np.isclose(copies, found.points, rtol=1e-9, atol=1e-9).all(axis=1)
+    moved = ~np.isclose(copies, found.points, rtol=SAME_POINT, atol=SAME_POINT).all(axis=1)
     if not moved.any():
         return found
     return Modes.joined([found[~moved], newton(copies[moved], found.roots[moved])])
@@ -290,8 +295,7 @@ def _leads_to(problem: Problem, points: np.ndarray, mode: np.ndarray, root: np.n
 def _distinct(modes: Modes) -> Modes:
     if not len(modes):
         return modes
-    # The width of a mode that is very far down may be no more than rounding.
-    depth = 3 * NEGLIGIBLE + LOG_WIDTH_RATIO * modes.points.shape[1]
+    depth = UNTRUSTED_DEPTH + LOG_WIDTH_RATIO * modes.points.shape[1]
     modes = modes[~modes.repeated() & (modes.log_densities > modes.log_densities.max() - depth)]
     masses = modes.log_masses
     order = np.argsort(-masses)

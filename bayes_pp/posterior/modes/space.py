@@ -70,7 +70,7 @@ class SearchSpace:
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Random points over the prior. Where that is flat, half of them are at the scale of the data."""
         points = self.centre + self.scale * rng.standard_normal((count, self.dimension))
-        for axis in np.flatnonzero(self.flat):
+        for axis in np.flatnonzero(self.flat).tolist():
             places = rng.choice([0.0, *self.landmarks(axis, count)], count)
             points[:, axis] += places * rng.integers(2, size=count)
         for variable, span in self.spans.items():

@@ -17,7 +17,7 @@ _PERIODIC = {"sin", "cos", "mod"}
 _HEAVY_TAILED = {"t", "cauchy"}
 
 
-class Shape(Flag):
+class Curvature(Flag):
     """What is known to hold in every row of an expression."""
 
     UNKNOWN = 0
@@ -25,14 +25,14 @@ class Shape(Flag):
     CONCAVE = auto()
     AFFINE = CONVEX | CONCAVE
 
-    def negated(self) -> "Shape":
-        return {Shape.CONVEX: Shape.CONCAVE, Shape.CONCAVE: Shape.CONVEX}.get(self, self)
+    def negated(self) -> "Curvature":
+        return {Curvature.CONVEX: Curvature.CONCAVE, Curvature.CONCAVE: Curvature.CONVEX}.get(self, self)
 
-    def scaled(self, low: float, high: float) -> "Shape":
+    def scaled(self, low: float, high: float) -> "Curvature":
         """After a product with numbers between these bounds."""
-        if low >= 0 or self is Shape.AFFINE:
+        if low >= 0 or self is Curvature.AFFINE:
             return self
-        return self.negated() if high <= 0 else Shape.UNKNOWN
+        return self.negated() if high <= 0 else Curvature.UNKNOWN
 
 
 def is_log_concave(graph: Graph) -> bool:
@@ -57,12 +57,12 @@ def is_ordinary_hierarchy(graph: Graph) -> bool:
     if not _concave(terms + walls, locations):
         return False
     nodes = {node for term in terms for node in term.expr.walk() if node.variables}
-    gaps = [
+    potential_walls = [
         term
         for term in walls
         if term.origin not in graph.variables and graph.factors[term.origin].role == "potential"
     ]
-    return _concave(gaps, graph.variables.keys()) and not any(
+    return _concave(potential_walls, graph.variables.keys()) and not any(
         _is_curve(node) for node in nodes if locations.isdisjoint(node.variables)
     )
 
@@ -73,7 +73,7 @@ def is_concave_in(graph: Graph, names: Collection[str]) -> bool:
 
 
 def is_affine_in(expr: Expr, names: Collection[str]) -> bool:
-    return _Shapes(names).of(expr) is Shape.AFFINE
+    return _Curvatures(names).of(expr) is Curvature.AFFINE
 
 
 def is_periodic(node: Expr) -> bool:
@@ -89,7 +89,7 @@ def _is_location(variable: Variable) -> bool:
 
 
 def _is_curve(node: Expr) -> bool:
-    """Whether parameters shape a nonlinear curve or a mixture here, which scales do not."""
+    """Whether parameters curvature a nonlinear curve or a mixture here, which scales do not."""
     if isinstance(node, Reduce):
         return node.op != "add"
     if not isinstance(node, Apply):
@@ -100,22 +100,23 @@ def _is_curve(node: Expr) -> bool:
 
 
 def _concave(terms: Iterable[Term], block: Collection[str]) -> bool:
-    shapes = _Shapes(block)
+    curvatures = _Curvatures(block)
     return all(
-        Shape.CONCAVE in shapes.of(term.expr).scaled(term.weight.min(), term.weight.max()) for term in terms
+        Curvature.CONCAVE in curvatures.of(term.expr).scaled(term.weight.min(), term.weight.max())
+        for term in terms
     )
 
 
-class _Shapes:
+class _Curvatures:
     """The rules of disciplined convex programming (Grant, Boyd and Ye 2006), in a block of variables."""
 
     def __init__(self, block: Collection[str]) -> None:
         self.block = frozenset(block)
-        self._known: dict[Expr, Shape] = {}
+        self._known: dict[Expr, Curvature] = {}
 
-    def of(self, node: Expr) -> Shape:
+    def of(self, node: Expr) -> Curvature:
         if self._fixed(node):
-            return Shape.AFFINE
+            return Curvature.AFFINE
         if node not in self._known:
             self._known[node] = self._find(node)
         return self._known[node]
@@ -123,29 +124,29 @@ class _Shapes:
     def _fixed(self, node: Expr) -> bool:
         return self.block.isdisjoint(node.variables)
 
-    def _all(self, nodes: Iterable[Expr]) -> Shape:
-        shape = Shape.AFFINE
+    def _all(self, nodes: Iterable[Expr]) -> Curvature:
+        curvature = Curvature.AFFINE
         for node in nodes:
-            shape &= self.of(node)
-        return shape
+            curvature &= self.of(node)
+        return curvature
 
-    def _find(self, node: Expr) -> Shape:
+    def _find(self, node: Expr) -> Curvature:
         match node:
             case Ref() if self._fixed(node.index):
-                return Shape.AFFINE
+                return Curvature.AFFINE
             case At() if self._fixed(node.index):
                 return self.of(node.source)
             case Scatter() if self._fixed(node.target):
                 return self.of(node.body)
             case Reduce():
-                return self.of(node.body) if node.op == "add" else self.of(node.body) & Shape.CONVEX
+                return self.of(node.body) if node.op == "add" else self.of(node.body) & Curvature.CONVEX
             case Apply():
                 return self._of_operation(node)
-            case Whole() if self._all(node.args) is Shape.AFFINE and self._is_affine(node):
-                return Shape.AFFINE
-        return Shape.UNKNOWN
+            case Whole() if self._all(node.args) is Curvature.AFFINE and self._is_affine(node):
+                return Curvature.AFFINE
+        return Curvature.UNKNOWN
 
-    def _of_operation(self, node: Apply) -> Shape:
+    def _of_operation(self, node: Apply) -> Curvature:
         first = node.args[0]
         match node.op:
             case "add":
@@ -156,45 +157,47 @@ class _Shapes:
                 return self._all(node.args[1:])
             case "power":
                 return self._of_power(first, node.args[1].bounds[0])
-            case "abs" | "cosh" if self.of(first) is Shape.AFFINE:
-                return Shape.CONVEX
+            case "abs" | "cosh" if self.of(first) is Curvature.AFFINE:
+                return Curvature.CONVEX
             case "maximum":
-                return self._all(node.args) & Shape.CONVEX
+                return self._all(node.args) & Curvature.CONVEX
             case "minimum":
-                return self._all(node.args) & Shape.CONCAVE
+                return self._all(node.args) & Curvature.CONCAVE
             case "require" if self._is_convex_set(first):
-                return Shape.CONCAVE
+                return Curvature.CONCAVE
             case "log" if all(map(self._is_log_convex, summands(first))):
-                return Shape.CONVEX
+                return Curvature.CONVEX
             case op if op in _CONVEX_RISING:
-                return self.of(first) & Shape.CONVEX
+                return self.of(first) & Curvature.CONVEX
             case op if op in _CONCAVE_RISING:
-                return self.of(first) & Shape.CONCAVE
-        return Shape.UNKNOWN
+                return self.of(first) & Curvature.CONCAVE
+        return Curvature.UNKNOWN
 
-    def _of_product(self, factors: Iterable[Expr]) -> Shape:
+    def _of_product(self, factors: Iterable[Expr]) -> Curvature:
         varying = [factor for factor in factors if not self._fixed(factor)]
         bounds = mul(*filter(self._fixed, factors)).bounds
         if len(varying) == 1:
             return self.of(varying[0]).scaled(*bounds)
-        return Shape.CONVEX.scaled(*bounds) if all(map(self._is_log_convex, varying)) else Shape.UNKNOWN
+        return (
+            Curvature.CONVEX.scaled(*bounds) if all(map(self._is_log_convex, varying)) else Curvature.UNKNOWN
+        )
 
-    def _of_power(self, base: Expr, exponent: float) -> Shape:
-        shape = self.of(base)
-        if shape is Shape.AFFINE and exponent > 0 and exponent % 2 == 0:
-            return Shape.CONVEX
+    def _of_power(self, base: Expr, exponent: float) -> Curvature:
+        curvature = self.of(base)
+        if curvature is Curvature.AFFINE and exponent > 0 and exponent % 2 == 0:
+            return Curvature.CONVEX
         if base.bounds[0] < 0:
-            return Shape.UNKNOWN
+            return Curvature.UNKNOWN
         if exponent < 0:
-            return shape.negated() & Shape.CONVEX
-        return shape & (Shape.CONVEX if exponent >= 1 else Shape.CONCAVE)
+            return curvature.negated() & Curvature.CONVEX
+        return curvature & (Curvature.CONVEX if exponent >= 1 else Curvature.CONCAVE)
 
     def _is_log_convex(self, node: Expr) -> bool:
         if self._fixed(node):
             return node.bounds[0] >= 0
         if is_op(node, "mul"):
             return all(map(self._is_log_convex, node.children))
-        return is_op(node, "exp") and Shape.CONVEX in self.of(node.children[0])
+        return is_op(node, "exp") and Curvature.CONVEX in self.of(node.children[0])
 
     def _is_convex_set(self, condition: Expr) -> bool:
         if is_op(condition, "and"):
@@ -204,7 +207,7 @@ class _Shapes:
         if not (is_op(comparison, "lt") or is_op(comparison, "le")):
             return False
         smaller, larger = comparison.children[::-1] if negated else comparison.children
-        return Shape.CONVEX in self.of(smaller) and Shape.CONCAVE in self.of(larger)
+        return Curvature.CONVEX in self.of(smaller) and Curvature.CONCAVE in self.of(larger)
 
     def _is_affine(self, node: Whole) -> bool:
         """Tested along one random line, on which a smooth function that is not affine shows it."""

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import special
 
+from bayes_pp.conjugacy.order import Order
 from bayes_pp.display.text import counted
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.cost import cost_of
@@ -35,7 +36,7 @@ FULL_WORK = 5e6  # see `search.WORK`; a survey then takes up to about a second
 MOST_INTEGERS = 4  # that are searched as if they were real numbers
 FEWEST_ORDERED_VALUES = 10
 MOST_SMALL_ELEMENTS = 8  # of a variable that is searched even when the whole density cannot be
-QUIET_SPREAD = 0.1
+CENTRAL_SPREAD = 0.1  # in free coordinates
 # A hierarchy gets a light search of its scales, if its effects collapse and its data are few.
 LIGHT_WORK = 3e5
 MOST_LIGHT_COST = 3e4
@@ -63,18 +64,26 @@ def survey_modes(graph: Graph) -> Survey:
 
 def _survey(graph: Graph) -> Survey:
     if is_log_concave(graph):
-        return Survey("The density is log-concave, so it has one mode.", single=True)
-    hierarchy = is_ordinary_hierarchy(graph)
-    ordinary = Survey("The density is log-concave given its scales, so no search was made.", single=True)
-    if hierarchy and cost_of(term.expr for term in graph.terms) > MOST_LIGHT_COST:
-        return ordinary
-    order = collapsed_for_search(graph)
+        return Survey("The density is log-concave, so it has one mode.")
+    if is_ordinary_hierarchy(graph):
+        return _of_hierarchy(graph)
+    return _of_any_model(graph, collapsed_for_search(graph))
+
+
+def _of_hierarchy(graph: Graph) -> Survey:
+    if cost_of(term.expr for term in graph.terms) <= MOST_LIGHT_COST:
+        order = collapsed_for_search(graph)
+        if 0 < order.size_left <= FEW_DIMENSIONS:
+            reduced = Reduced(order)
+            return _searched(graph, reduced, reduced.problem(LIGHT_WORK))
+    return Survey("The density is log-concave given its scales, so one mode is presumed and none was sought.")
+
+
+def _of_any_model(graph: Graph, order: Order) -> Survey:
     if not order.size_left:
-        return Survey("Every variable is drawn directly, so no mode can be missed.", single=True)
-    if hierarchy and order.size_left > FEW_DIMENSIONS:
-        return ordinary
+        return Survey("Every variable is drawn directly, so no mode can be missed.")
     integers = [v for v in order.rest.variables.values() if v.discrete]
-    if sum(v.size for v in integers) > MOST_INTEGERS or not all(_is_number(graph, v) for v in integers):
+    if sum(v.size for v in integers) > MOST_INTEGERS or not all(_can_be_relaxed(graph, v) for v in integers):
         return _with_integers(graph, [v.name for v in integers])
     reduced = Reduced(order)
     if _has_funnel(reduced.target.graph):
@@ -83,8 +92,7 @@ def _survey(graph: Graph) -> Survey:
     curvature_cost = order.size_left * reduced.target.surface.cost
     if order.size_left > MOST_DIMENSIONS or (has_effects and curvature_cost > MOST_CURVATURE_COST):
         return _partly_searched(graph, f"a search in {order.size_left:,} dimensions would take too long")
-    problem = reduced.problem(LIGHT_WORK) if hierarchy else reduced.problem(FULL_WORK, may_compile=True)
-    return _searched(graph, reduced, problem)
+    return _searched(graph, reduced, reduced.problem(FULL_WORK, may_compile=True))
 
 
 def _has_funnel(graph: Graph) -> bool:
@@ -100,7 +108,7 @@ def _has_funnel(graph: Graph) -> bool:
     return False
 
 
-def _is_number(graph: Graph, integer: Variable) -> bool:
+def _can_be_relaxed(graph: Graph, integer: Variable) -> bool:
     """Whether an integer can pass for a real number: it has many values, and no equation or sum ties it."""
     constraints = [term.expr for term in graph.touching([integer.name]) if is_op(term.expr, "require")]
     pinned = any(is_op(node, "eq") for constraint in constraints for node in constraint.walk())
@@ -120,16 +128,16 @@ def _with_integers(graph: Graph, integers: Sequence[str]) -> Survey:
 
 def _unsearched(graph: Graph, summary: str) -> Survey:
     """Without a search, the symmetries can still be found."""
-    state = _quiet_state(graph)
+    state = _near_prior_centre(graph)
     return Survey(summary, symmetries=() if state is None else _symmetries_at(graph, state))
 
 
-def _quiet_state(graph: Graph) -> dict[str, np.ndarray] | None:
+def _near_prior_centre(graph: Graph) -> dict[str, np.ndarray] | None:
     """A possible state near the centre of the prior."""
     rng = np.random.default_rng(0)
     initial = {name: v.initial for name, v in graph.variables.items() if v.initial is not None}
     try:
-        return repaired(graph, random_state(graph, rng, QUIET_SPREAD), initial, rng)
+        return repaired(graph, random_state(graph, rng, CENTRAL_SPREAD), initial, rng)
     except NoStart:
         return None
 
@@ -159,7 +167,7 @@ def _partly_searched(graph: Graph, why: str) -> Survey:
     large = [name for name, v in graph.variables.items() if v.size > MOST_SMALL_ELEMENTS]
     held = {*large, *graph.parents(*large)}
     size = sum(v.size for name, v in graph.variables.items() if name not in held)
-    state = _quiet_state(graph)
+    state = _near_prior_centre(graph)
     if state is None or not held or not 0 < size <= MOST_DIMENSIONS:
         return _unsearched(graph, f"No search for modes was made, since {why}.")
     part = _survey(graph.given({name: state[name] for name in held}))
@@ -170,7 +178,7 @@ def _from_part(graph: Graph, part: Survey, summary: str) -> Survey:
     """What a survey of some of the variables says about the whole."""
     rivals = [mode for mode in part.modes if mode.weight > LARGEST_WEIGHT_ERROR]
     starts = tuple(mode.location for mode in rivals)
-    state = _quiet_state(graph)
+    state = _near_prior_centre(graph)
     symmetries = () if state is None else _symmetries_at(graph, {**state, **(starts[0] if starts else {})})
     places = " or ".join(mode.description for mode in rivals[:2])
     doubt = f"There may be several modes, with {places}; they could not be weighed."
@@ -241,7 +249,6 @@ def _concluded(
         modes=modes,
         symmetries=tuple(symmetries),
         doubt=_doubt(finished, countable, modes),
-        single=len(modes) == 1,
         complete=bool(finished and countable),
         approximation=Approximation(
             reduced, mixture, np.resize(labels, len(mixture)), len(labels), efficiency, countable

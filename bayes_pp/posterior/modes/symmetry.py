@@ -18,6 +18,7 @@ from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Variable
 from bayes_pp.posterior.quadrature.surface import listing
 
+SAME_DENSITY = 1e-8  # the relative difference that rounding leaves between copies, once blocks are collapsed
 GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo 1, give weights whose sums are never tied
 
 
@@ -115,14 +116,14 @@ class Symmetry:
     """Every permutation of `count` things, done by all the actions together, keeps the density.
 
     Attributes:
-        unfit: variables that another symmetry changes later, so that they cannot fix this one's order.
+        moved_later: variables that another symmetry changes later, so that they cannot fix this one's order.
         key: the feature by which the canonical copy is sorted. Without one, a blend of all is used.
     """
 
     kind: Literal["labels", "sign"]
     count: int
     actions: tuple[Action, ...]
-    unfit: frozenset[str] = frozenset()
+    moved_later: frozenset[str] = frozenset()
     key: int | None = None
 
     @property
@@ -175,7 +176,7 @@ class Symmetry:
         columns = [np.zeros((len(state[self.variables[0]]), self.count, 0))]
         moved = [name for action in self.actions for name in action.names]
         for action in self.actions:
-            if self.unfit.isdisjoint(action.names):
+            if self.moved_later.isdisjoint(action.names):
                 features = action.features(state)
                 # As in a transition matrix, a second action may reorder the numbers within each thing.
                 twice = any(moved.count(name) > 1 for name in action.names)

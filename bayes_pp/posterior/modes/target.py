@@ -25,7 +25,7 @@ MOST_THRESHOLDS = 4  # each may double the number of peaks
 MOST_BARRIER_ROWS = 60  # a bound on each datum would add up to more than a nudge
 
 
-class Target:
+class SearchTarget:
     """An integer is held as a real number that rounds to it, which spreads its chance over a unit interval.
 
     Attributes:

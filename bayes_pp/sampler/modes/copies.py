@@ -7,7 +7,7 @@ import numpy as np
 from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.graph.factors import Graph
-from bayes_pp.posterior.modes.symmetry import Symmetry
+from bayes_pp.posterior.modes.symmetry import SAME_DENSITY, Symmetry
 
 type Draws = Mapping[str, np.ndarray]  # shaped (chain, draw, ...)
 
@@ -32,7 +32,9 @@ def keeps_density(symmetry: Symmetry, graph: Graph, ends: Sequence[State]) -> bo
         return graph.variables.keys().isdisjoint(symmetry.variables)
     states = {name: np.stack([end[name] for end in ends]) for name in graph.variables}
     rotation = np.tile(np.roll(np.arange(left.count), 1), (len(ends), 1))
-    return np.allclose(graph.log_density(left.apply(states, rotation)), graph.log_density(states), rtol=1e-8)
+    return np.allclose(
+        graph.log_density(left.apply(states, rotation)), graph.log_density(states), rtol=SAME_DENSITY
+    )
 
 
 def shuffled(

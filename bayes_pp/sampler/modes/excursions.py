@@ -30,7 +30,9 @@ FIRST_PENALTY = 2.0  # for each unit by which a constraint fails
 # Tuning lowers the penalty until excursions that never return take this share of the refused first moves.
 WASTE = 0.25
 PENALTY_RATE = 0.05
-SWAP, PASS, RAISE_BOTH, LOWER_BOTH, RAISE, LOWER = range(6)  # together, a symmetric proposal
+# Besides a swap, the moves on a pair, in strides. The reverse of each is as likely as itself.
+FIRST_CHANGES = (1, 1, -1, 1, -1)
+SECOND_CHANGES = (-1, 1, -1, 0, 0)
 PENALTY, DOUBLINGS = range(2)  # the entries of `settings`
 
 
@@ -124,17 +126,13 @@ def _move(
             k = (i + 1 + int((n - 1) * random.uniform(rng))) % n
             a = values[positions[i]]
             b = values[positions[k]]
-            kind = int(6 * random.uniform(rng))
-            first = b if kind == SWAP else a - stride if kind in (LOWER_BOTH, LOWER) else a + stride
-            second = (
-                a
-                if kind == SWAP
-                else b + stride
-                if kind == RAISE_BOTH
-                else b
-                if kind >= RAISE
-                else b - stride
-            )
+            kind = int((len(FIRST_CHANGES) + 1) * random.uniform(rng))
+            if kind == len(FIRST_CHANGES):
+                first = b
+                second = a
+            else:
+                first = a + FIRST_CHANGES[kind] * stride
+                second = b + SECOND_CHANGES[kind] * stride
             if not (lower[i] <= first <= upper[i] and lower[k] <= second <= upper[k]):
                 continue
             values[positions[i]] = first

@@ -27,7 +27,7 @@ from bayes_pp.sampler.steps.target import TargetStep
 FEW_JUMPS = 2
 MANY_JUMPS = 4
 SLICE_WIDTH = 3.0  # standard deviations
-GOOD_EFFICIENCY = 0.75  # of the mixture as an importance sampler, at which the jumps alone would do
+JUMPS_ALONE_FROM = 0.75  # of the mixture as an importance sampler, at which the jumps alone would do
 FEWEST_SLICES = 0.02  # for each dimension and sweep
 
 
@@ -48,7 +48,7 @@ class Jumps(TargetStep):
         # Triangular roots line the modes' axes up, so that a jump keeps what the modes have in common.
         axes = np.linalg.qr(mixture.roots.mT, mode="r")
         axes *= np.sign(np.diagonal(axes, axis1=1, axis2=2))[:, :, None]
-        shortfall = 2 * (1 - self.efficiency / GOOD_EFFICIENCY)
+        shortfall = 2 * (1 - self.efficiency / JUMPS_ALONE_FROM)
         move = _move(
             rng=program.rng,
             density=density,
@@ -169,7 +169,7 @@ def _move(
         log_density = slice_move(rng, density, 0, line, limits, log_density, width, 0.0)
     for i in range(d):
         proposal[i] = values[positions[i]]
-    _log_parts(x, mixture, parts, scratch)
+    _log_parts(x, mixture, parts, scratch)  # anew, since `cumulate` overwrites them
     share_before = parts[component] - log_mixture
     _log_parts(proposal, mixture, parts, scratch)
     share_after = parts[component]

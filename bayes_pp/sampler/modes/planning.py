@@ -12,11 +12,11 @@ from .jumps import Jumps
 
 # Jumps replace the usual steps, so they must pay: either the mixture fits well, or the other modes have
 # weight and the dimension is low enough for slice moves to make up for a poor fit.
-GOOD_EFFICIENCY = 0.3
+JUMPS_PAY_FROM = 0.3
 NOTICEABLE_WEIGHT = 2.5e-4  # one draw of a default run
 LEAST_RIVAL_WEIGHT = 0.005
 MOST_SLICED = 60
-LEAST_EFFICIENCY = 0.02
+HOPELESS_BELOW = 0.02
 MOST_LISTED = 10  # with more modes than this, there may be many light ones that the search passed over
 
 
@@ -24,9 +24,9 @@ def jumps_pay(survey: Survey) -> bool:
     if len(survey.modes) < 2 or survey.approximation is None or not survey.approximation.countable:
         return False
     efficiency = survey.approximation.efficiency
-    workable = efficiency > LEAST_EFFICIENCY or survey.approximation.mixture.dimension <= MOST_SLICED
+    workable = efficiency > HOPELESS_BELOW or survey.approximation.mixture.dimension <= MOST_SLICED
     rivals = 1 - survey.modes[0].weight
-    return (efficiency > GOOD_EFFICIENCY and rivals > NOTICEABLE_WEIGHT) or (
+    return (efficiency > JUMPS_PAY_FROM and rivals > NOTICEABLE_WEIGHT) or (
         workable and rivals > LEAST_RIVAL_WEIGHT
     )
 

@@ -35,13 +35,15 @@ class Selection(TargetStep):
         program = context.program
         target = self.target
         prepare, density = program.function(target.log_density, target.names)
-        n = self.variables[0].size
+        [indicators] = self.variables
+        n = indicators.size
         affordable = int(NANOSECONDS_PER_SWEEP / (2 * nanoseconds(target.log_density)))
         move = _move(
             rng=program.rng,
             density=density,
             values=program.values,
             positions=program.positions(target.names),
+            fixed=np.broadcast_to(indicators.lower == indicators.upper, n).astype(np.int64),
             n=n,
             variables=len(target.variables),
             rounds=min(max(affordable, FEWEST_ROUNDS), n),
@@ -84,6 +86,7 @@ def _move(
     density: Callee,
     values: Floats,
     positions: Integers,
+    fixed: Integers,
     n: int,
     variables: int,
     rounds: int,
@@ -114,6 +117,11 @@ def _move(
             on_after = on - removed + added
             log_correction = _log_choose(on, removed) + _log_choose(n - on, added)
             log_correction -= _log_choose(on_after, added) + _log_choose(n - on_after, removed)
+        forbidden = 0
+        for k in range(count):
+            forbidden += fixed[changed[k]]
+        if forbidden:
+            continue
         _change(values, positions, n, variables, changed, count)
         proposed = call(density, 0)
         log_ratio = proposed - current + log_correction

@@ -11,7 +11,7 @@ from bayes_pp.posterior.modes.ascent import ascend
 from bayes_pp.posterior.modes.compiled import Compiled
 from bayes_pp.posterior.modes.structure import is_log_concave, is_ordinary_hierarchy
 from bayes_pp.posterior.modes.survey import survey_modes
-from bayes_pp.posterior.modes.target import Differentiable, Target
+from bayes_pp.posterior.modes.target import Differentiable, SearchTarget
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(40, 5))
@@ -177,6 +177,7 @@ def test_no_symmetry_is_reported_that_fails_or_makes_no_second_mode(build):
     assert survey_modes(graph_of(build)).symmetries == ()
 
 
+@pytest.mark.slow
 def test_too_many_modes_are_a_doubt():
     survey = survey_modes(
         graph_of(lambda: pm.Normal("y", pm.Normal("x", 0.1, 2, shape=9) ** 2, 0.2, observed=np.full(9, 9)))
@@ -185,7 +186,7 @@ def test_too_many_modes_are_a_doubt():
 
 
 def test_the_compiled_density_and_gradient_are_those_of_numpy():
-    surface = Target(graph_of(named_apart)).smooth
+    surface = SearchTarget(graph_of(named_apart)).smooth
     points = np.random.default_rng(0).normal(size=(100, surface.dimension))
     compiled = Compiled(surface.terms, surface.axes)
     np.testing.assert_allclose(compiled.log_density(points), surface(points))

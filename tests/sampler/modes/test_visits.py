@@ -73,6 +73,7 @@ def test_jumps_correct_a_mixture_with_the_wrong_weights_and_widths(monkeypatch):
     assert_mean(sample(model, draws=10_000)["a"] > 0, positive, largest_error=0.01)
 
 
+@pytest.mark.slow
 def test_elements_with_two_peaks_each_get_their_weights():
     with pm.Model() as model:
         pm.NormalMixture("x", [0.3, 0.7], [-3, 3], [0.1, 0.3], shape=8)
@@ -149,6 +150,17 @@ def test_correlated_predictors_trade_places():
     draws = sample(model, draws=4000)["z"].values
     for column, truth in enumerate(inclusion):
         assert_mean(draws[..., column], truth)
+
+
+def test_an_indicator_that_a_constraint_fixes_stays_fixed():
+    rng = np.random.default_rng(0)
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", 0.5, shape=6)
+        pm.Potential("kept", pt.log(pt.eq(z[0], 1)))
+        pm.Normal(
+            "y", rng.normal(size=(60, 6)) @ (z * pm.Normal("b", 0, 3, shape=6)), observed=rng.normal(size=60)
+        )
+    assert (sample(model)["z"][..., 0] == 1).all()
 
 
 @pytest.mark.slow
