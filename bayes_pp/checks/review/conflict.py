@@ -32,6 +32,7 @@ NEAR_BOUND = 0.5  # posterior sds between a bound and the nearest draw
 MOVED = 3.0  # standard errors by which another variable must differ, to be named as hiding the conflict
 HARMLESS_SHIFT = 0.5  # posterior sds
 HARMLESS_DISTANCE = 2.0  # widths of the prior's central 95%, which for a normal is 8 sds
+MOST_ELEMENTS = 0.6  # the share of a large variable that must be out of reach, all on one side
 TIED = 0.99  # the correlation that an uncentred predictor causes
 FEWEST_ORDERED_VALUES = 10  # a discrete variable with fewer is a label, and a rare label is no conflict
 
@@ -72,7 +73,7 @@ class Conflicts:
             surface = self._without_bounds(dict.fromkeys(_blamed(at_bounds), (-np.inf, np.inf)))
             in_tails = self._in_tails(surface)
         large = [name for name in surface.fixed if name not in surface.separate + _blamed(at_bounds)]
-        return [*in_tails, *at_bounds, *self.in_posterior(large)]
+        return [*in_tails, *at_bounds, *self._as_a_whole(surface, large)]
 
     def _in_tails(self, surface: Surface) -> list[Finding]:
         if not surface.separate:
@@ -100,11 +101,19 @@ class Conflicts:
         # Together they may be unidentified, so that the data put none of them anywhere.
         return [finding for name in suspects[:MOST_SUSPECTS] for finding in without([name])]
 
+    def _as_a_whole(self, surface: Surface, names: list[str]) -> Iterator[Finding]:
+        """For variables too large to move element by element: whether the data shift them out of reach."""
+        for name in names:
+            switches = surface.switches(off=[name])
+            estimate = Estimate.of(surface, surface.maximum(switches), switches)
+            if estimate and (finding := self._out_of_reach(name, estimate, MOST_ELEMENTS)):
+                yield finding
+
     def in_posterior(self, names: list[str]) -> Iterator[Finding]:
-        """For discrete and large variables: whether the posterior itself has most elements out of reach."""
+        """For discrete variables: whether the posterior itself has most elements out of reach."""
         posterior = Estimate({name: np.median(x, axis=0) for name, x in self.draws.items()}, self.draws)
         ordered = [name for name in names if self.graph.variables[name].states > FEWEST_ORDERED_VALUES]
-        return filter(None, (self._out_of_reach(name, posterior, least_share=0.5) for name in ordered))
+        return filter(None, (self._out_of_reach(name, posterior, MOST_ELEMENTS) for name in ordered))
 
     def _out_of_reach(self, name: str, estimate: Estimate, least_share: float = 0.0) -> Finding | None:
         prior = prior_quantiles(self.model, self.graph, name, estimate.best)
@@ -114,7 +123,7 @@ class Conflicts:
         low, high = np.quantile(estimate.draws[name], INTERVAL, axis=0)
         excess = np.maximum(least - high, low - greatest) / (prior.greatest - prior.least)
         outside = (excess > 0) & np.isfinite(excess)
-        if outside.mean() <= least_share:
+        if max((outside & (high < least)).mean(), (outside & (low > greatest)).mean()) <= least_share:
             return None
         k = int(np.where(outside, excess, 0).argmax())
         return self._tail_finding(name, k, int(outside.sum()), prior, estimate)

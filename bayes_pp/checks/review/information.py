@@ -12,7 +12,7 @@ from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.labels import element_names
 
-from .priors import prior_quantiles
+from .priors import FEW_ELEMENTS, prior_quantiles
 from .result import figure
 from .surface import Curvature, Surface
 
@@ -88,6 +88,8 @@ class _Ridge(NamedTuple):
 
 def _ridges(graph: Graph, surface: Surface, curvature: Curvature) -> Iterator[_Ridge]:
     """The directions without curvature that inflate the variances of their elements, worst first."""
+    observations = sum(f.value.size for f in graph.factors.values() if f.role == "likelihood" and f.value)
+    many_elements = min(MANY_ELEMENTS, max(observations, FEW_ELEMENTS))
     shares, vectors = curvature
     level = vectors[:, np.abs(shares) < MOST_DATA_SHARE]
     own_curvature = np.linalg.solve(surface.coordinates.root.T, vectors) ** 2 @ np.maximum(shares, 0)
@@ -99,7 +101,7 @@ def _ridges(graph: Graph, surface: Surface, curvature: Curvature) -> Iterator[_R
             for name in graph.variables
             if (pattern[surface.coordinates.owners == name] ** 2).sum() > LEAST_PART
         )
-        many = any(graph.variables[name].size > MANY_ELEMENTS for name in names if name in surface.fixed)
+        many = any(graph.variables[name].size >= many_elements for name in names if name in surface.fixed)
         if names and inflation > (LEAST_INFLATION_OF_MANY if many else LEAST_INFLATION):
             yield _Ridge(names, level @ combination)
 

@@ -50,8 +50,10 @@ def support_findings(graph: Graph) -> Iterator[Finding]:
     for factor in graph.factors.values():
         allowed = np.isfinite(log_density([t for t in constraints if t.origin != factor.name], state))
         if allowed.any():
-            find = _out_of_range if factor.parameters else _undefined
-            if finding := find(graph, factor, value, allowed):
+            finding = _out_of_range(graph, factor, value, allowed) or _undefined(
+                graph, factor, value, allowed
+            )
+            if finding:
                 yield finding
 
 
@@ -85,7 +87,9 @@ def _out_of_range(graph: Graph, factor: Factor, value: Evaluator, allowed: np.nd
     for name, tensor, domain in _bounded_parameters(factor):
         values = value.rows(tensor.expr, tensor.size)[allowed]
         fault = (
-            _not_definite(tensor, values) if domain == "definite" else _not_in_range(tensor, values, domain)
+            _not_definite(tensor, values)
+            if domain == "definite"
+            else _not_in_range(graph, tensor, values, domain)
         )
         if fault:
             variables = [other for other in graph.variables if other in tensor.expr.variables]
@@ -100,35 +104,40 @@ def _not_definite(tensor: Tensor, values: np.ndarray) -> str:
     return f"It must be a valid covariance, but {_share(failed)} of the prior is not." if failed.any() else ""
 
 
-def _not_in_range(tensor: Tensor, values: np.ndarray, domain: str) -> str:
+def _not_in_range(graph: Graph, tensor: Tensor, values: np.ndarray, domain: str) -> str:
     must_be = RANGES[domain][2]
     outside = _outside(values, domain)
     if outside.any():
         example = figure(values[outside][0])
         share = _share(outside.any(axis=1))
         return f"It must be {must_be}, but {share} of the prior gives values like {example}."
-    if isinstance(tensor.expr, Ref) and _outside(np.array(tensor.expr.bounds), domain).any():
+    unguarded = isinstance(tensor.expr, Ref) and not _has_bounding_potential(graph)
+    if unguarded and _outside(np.array(tensor.expr.bounds), domain).any():
         return f"It must be {must_be}, but the prior does not keep it so."
     return ""
 
 
 def _undefined(graph: Graph, factor: Factor, value: Evaluator, allowed: np.ndarray) -> Finding | None:
-    """For any other density: a logarithm or a root of a negative number that leaves it undefined."""
-    for term in graph.terms:
-        if term.origin != factor.name or not term.expr.variables or is_opaque(term.expr):
-            continue
-        undefined = np.isnan(value(term.expr)).any(axis=-1)
-        for argument in _must_not_be_negative(term.expr) if undefined.any() else ():
-            failed = (undefined & (value(argument) < -ROUNDING).any(axis=-1))[allowed]
-            if failed.any():
-                variables = [name for name in graph.variables if name in argument.variables]
-                message = (
-                    f"`{factor.name}` takes the logarithm or a root of a value that comes from "
-                    f"{named(variables)}, but that value is negative in {_share(failed)} of the prior."
-                )
-                return Finding(
-                    "support", "warning", tuple(dict.fromkeys([*variables, factor.name])), message, ADVICE
-                )
+    """For any density: a logarithm or a root of a negative number, where the density is not defined."""
+    terms = [t for t in graph.terms if t.origin == factor.name and not is_opaque(t.expr)]
+    undefined = ~np.isfinite(log_density(terms, value.state))
+    for argument in (argument for term in terms for argument in _must_not_be_negative(term.expr)):
+        variables = [graph.variables[name] for name in graph.variables if name in argument.variables]
+        # A requirement on a single variable is kept as a narrower range, and is no longer a term.
+        cut_off = [
+            ((value(v.elements) < v.lower) | (value(v.elements) > v.upper)).any(axis=-1) for v in variables
+        ]
+        impossible = np.any([undefined, *cut_off], axis=0)
+        if (
+            impossible.any()
+            and (failed := (impossible & (value(argument) < -ROUNDING).any(axis=-1))[allowed]).any()
+        ):
+            names = [v.name for v in variables]
+            message = (
+                f"The density of `{factor.name}` takes the logarithm or a root of a value that comes from "
+                f"{named(names)}, but that value is negative in {_share(failed)} of the prior."
+            )
+            return Finding("support", "warning", tuple(dict.fromkeys([*names, factor.name])), message, ADVICE)
     return None
 
 
@@ -151,12 +160,22 @@ def _is_deliberate(graph: Graph, term: Term) -> bool:
     return own and is_op(term.expr, "require") and not is_opaque(term.expr)
 
 
+def _has_bounding_potential(graph: Graph) -> bool:
+    """A Potential without terms has become the bounds of some variable, which are then deliberate."""
+    with_terms = {term.origin for term in graph.terms}
+    return any(f.role == "potential" and name not in with_terms for name, f in graph.factors.items())
+
+
 def _simulate(graph: Graph, count: int) -> dict[str, np.ndarray]:
     """Draws from the priors as they were declared, before any other statement narrowed them."""
+    bounded = _has_bounding_potential(graph)
     rng = np.random.default_rng(0)
     state: dict[str, np.ndarray] = {}
     for name, variable in graph.variables.items():
-        draws = _draw(variable, graph.factors[name], state, count, rng)
+        factor = graph.factors[name]
+        if bounded:
+            factor = replace(factor, value=Tensor(variable.elements, variable.shape))
+        draws = _draw(variable, factor, state, count, rng)
         order = [t for t in graph.touching([name]) if t.expr.variables == {name} and _is_deliberate(graph, t)]
         if order and variable.shape and variable.space == "real":
             rising = np.sort(draws.reshape(count, *variable.shape))

@@ -70,6 +70,17 @@ MISTAKES = {
     "a normal sd": (lambda: pm.Normal("y", 1, pm.Normal("s", 2, 2), observed=Y), "support", "s"),
     "no link": (lambda: pm.Poisson("y", 5 + pm.Normal("b") * X, observed=np.full(40, 5)), "support", "b"),
     "a negative shape": (lambda: pm.Weibull("y", pm.Normal("k", 2, 2), 3, observed=Y**2), "support", "k"),
+    "a root": (lambda: pm.Normal("y", pt.sqrt(pm.Normal("a", 4, 3)) * X, 1, observed=Y), "support", "a"),
+    "a weight above one": (
+        lambda: pm.ZeroInflatedPoisson("y", pm.HalfNormal("psi"), 3, observed=GROUP),
+        "support",
+        "psi",
+    ),
+    "many levels": (
+        lambda: noise(np.resize(REACTION, 800), pm.Normal("a", shape=400)[np.arange(800) % 400]),
+        "prior-conflict",
+        "a",
+    ),
     "data cast": (lambda: noise(Y, pm.Normal("b") * pm.Data("x", 9 * X).astype(int)), "support", "y"),
     "flat and collinear": (lambda: noise(Y, pm.Flat("a") + pm.Flat("b")), "improper", "a"),
     "a spare variable": (with_spare, "unused", "spare"),
