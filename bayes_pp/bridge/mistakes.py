@@ -20,9 +20,10 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
 
 from .density import interpreted
+from .reading.rounding import ROUNDING, is_scalar_op
 
 FEWEST_PAIRED = 4  # a smaller square is more likely a table than rows of data
-_ROUNDING = (ps.Floor, ps.Ceil, ps.Trunc, ps.RoundHalfToEven, ps.RoundHalfAwayFromZero, ps.Sign)
+ADDITIVE = 1e-9  # relative to its range: how closely a square must equal a column plus a row
 _REARRANGING = (DimShuffle, Alloc, CheckAndRaise, Reshape, JoinDims, SpecifyShape, ViewOp)
 
 
@@ -175,12 +176,8 @@ def _is_outer_sum(x: Any) -> bool:
     data = data.astype(float)
     column = data[:, :1] - data[0, 0]
     row = data[:1] - data[0, 0]
-    additive = np.abs(data - data[0, 0] - column - row).max() <= 1e-9 * np.ptp(data)
+    additive = np.abs(data - data[0, 0] - column - row).max() <= ADDITIVE * np.ptp(data)
     return bool(additive and column.any() and row.any() and not np.allclose(np.abs(column.T), np.abs(row)))
-
-
-def _is_scalar_op(x: Any, kinds: type | tuple[type, ...]) -> bool:
-    return x.owner is not None and isinstance(getattr(x.owner.op, "scalar_op", None), kinds)
 
 
 def _kind(x: Any) -> str:
@@ -191,7 +188,7 @@ def _cast_source(result: Any) -> Any:
     """The numbers of another type that were put into this array of integers, if any were."""
     if result.owner is None or _kind(result) not in ("i", "u"):
         return None
-    if _is_scalar_op(result, ps.Cast):
+    if is_scalar_op(result.owner, ps.Cast):
         source = result.owner.inputs[0]
     elif isinstance(result.owner.op, IncSubtensor | AdvancedIncSubtensor):
         source = result.owner.inputs[1]
@@ -202,6 +199,8 @@ def _cast_source(result: Any) -> Any:
 
 def _continuous_sources(source: Any, free: set[Any]) -> tuple[str, ...]:
     """The continuous variables that reach a value without being rounded or compared on the way."""
-    whole = [x for x in ancestors([source], blockers=free) if _kind(x) != "f" or _is_scalar_op(x, _ROUNDING)]
+    whole = [
+        x for x in ancestors([source], blockers=free) if _kind(x) != "f" or is_scalar_op(x.owner, ROUNDING)
+    ]
     reached = ancestors([source], blockers={*free, *whole})
     return tuple(x.name for x in reached if x in free and _kind(x) == "f")

@@ -1,5 +1,6 @@
 """Integrate or sum a block out of the graph. Its conditional recovers it afterwards."""
 
+from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -64,18 +65,23 @@ def _improper(law: Conditional) -> Improper:
 def candidates(
     graph: Graph, reasons: dict[str, str] | None = None, most_cells: int = MOST_CELLS
 ) -> Iterator[Conditional]:
-    """Every block with a known conditional, largest first. `reasons` collects why the others have none."""
+    """Every block with a known conditional, largest first. `reasons` collects why the others have none.
+
+    If a block of several variables has none, they are tried one by one after all the other blocks.
+    """
     blocks = quadratic_blocks(graph)
     joined = {name for block in blocks for name in block}
     blocks += [(name,) for name in graph.variables if name not in joined]
     # Children before parents among equals: summing out a leaf links nothing new.
     depth = {name: i for i, name in enumerate(graph.variables)}
     blocks.sort(key=lambda block: (-sum(graph.variables[name].size for name in block), -depth[block[-1]]))
-    for block in blocks:
+    waiting = deque(blocks)
+    while waiting:
+        block = waiting.popleft()
         try:
             yield conditional(graph, block, most_cells)
         except Declined as reason:
             if reasons is not None:
                 reasons.update(dict.fromkeys(block, str(reason)))
             if len(block) > 1:
-                blocks += [(name,) for name in block]
+                waiting.extend((name,) for name in block)

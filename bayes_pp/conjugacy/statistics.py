@@ -21,6 +21,8 @@ class Declined(Exception):
 
 
 class Statistic(NamedTuple):
+    """A function of a variable: a "power" and its exponent, or else a name with {} for the variable."""
+
     kind: str
     exponent: float = 0.0
 
@@ -42,7 +44,12 @@ INVERSE = Statistic("the inverse of {}")  # the entries of a matrix's inverse
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """coefficient × statistic(variable[index]). Its entries are the rows themselves, or belong to `rows`."""
+    """Entries of the form coefficient × statistic(variable[index]), each added to one row of an expression.
+
+    Entry k belongs to row k, unless `rows` gives the row of each entry. For a 2 × 3 matrix X, the expression
+    X @ beta is one part with six entries: its coefficient is X flattened, its index is (0, 1, 2, 0, 1, 2),
+    and its rows are (0, 0, 0, 1, 1, 1).
+    """
 
     statistic: Statistic
     name: str
@@ -54,17 +61,20 @@ class Part:
         """A value for each row, repeated for each of the row's entries."""
         return by_row if self.rows is None else take(by_row, self.rows)
 
-    def count(self, rows: int) -> int:
-        return rows if self.rows is None else len(self.rows)
+    def count(self, row_count: int) -> int:
+        """The number of entries."""
+        return row_count if self.rows is None else len(self.rows)
 
-    def positions(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    def positions(self, row_count: int) -> tuple[np.ndarray, np.ndarray]:
         """The row of each entry and the element that it reads, for an index that is data."""
         assert isinstance(self.index, Const)
-        row = np.arange(rows) if self.rows is None else self.rows
+        row = np.arange(row_count) if self.rows is None else self.rows
         return row, full(self.index.values, len(row)).astype(np.int64, copy=False)
 
 
 class Form(NamedTuple):
+    """An expression as the sum of its parts and a `rest` that is free of the block."""
+
     rest: Expr
     parts: list[Part]
 
@@ -100,7 +110,8 @@ def _by_operation(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
         case Apply(op="mul" | "gate"):
             inside = [arg for arg in expr.args if not block.isdisjoint(arg.variables)]
             form = decompose(inside[0], rows, block) if len(inside) == 1 else None
-            return form and form.times(mul(*[arg for arg in expr.args if arg is not inside[0]]))
+            others = [arg for arg in expr.args if arg is not inside[0]]
+            return None if form is None else form.times(mul(*others))
         case Apply(op="power"):
             return _power(_single(expr.args[0], rows, block), expr.args[1].bounds[0])
         case Apply(op="log" | "log1p"):
@@ -220,8 +231,8 @@ def _by_cases(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
     else:
         return None
     on = decompose(cases[0], rows, block)
-    off = on and decompose(cases[1], rows, block)
+    off = None if on is None else decompose(cases[1], rows, block)
     if on is None or off is None:
         return None
     both = _sum([on.only_if(switch), off.only_if(apply("not", switch))])
-    return both and Form(where(switch, on.rest, off.rest), both.parts)
+    return None if both is None else Form(where(switch, on.rest, off.rest), both.parts)

@@ -10,20 +10,10 @@ from .laws import LAWS
 LOCATIONS = ("mu", "location")  # the parameters that shift a law
 
 
-def is_custom(factor: Factor) -> bool:
-    """Whether the user wrote its density, which then need not integrate to one."""
-    return "custom" in factor.law.lower()
-
-
-def is_missing_data(name: str) -> bool:
-    """Whether PyMC made the variable for the gaps in some observations."""
-    return name.endswith("_unobserved")
-
-
 def frozen_prior(factor: Factor, state: State) -> Any:
     """SciPy's form of a prior on independent elements, given its parents; None if it has none."""
     law = LAWS.get(factor.law)
-    if law is None or law.scipy is None or law.event_ndim or is_missing_data(factor.name):
+    if law is None or law.scipy is None or law.event_ndim or factor.imputed:
         return None
     assert factor.value is not None
     value = Evaluator(state)

@@ -94,10 +94,11 @@ def _choices(order: Order, keep: Collection[str], careful: bool = False) -> Iter
         except Declined as reason:
             order.reasons.update(dict.fromkeys(law.names, str(reason)))
             continue
-        yield _guarded(rest, law, careful) if isinstance(law, Gaussian) else law
+        yield _with_solver(rest, law, careful) if isinstance(law, Gaussian) else law
 
 
-def _guarded(graph: Graph, law: Gaussian, careful: bool) -> Gaussian:
+def _with_solver(graph: Graph, law: Gaussian, careful: bool) -> Gaussian:
+    """Quadrature must know where rounding spoils the density, so the solve gives NaN there."""
     law = replace(law, guarded=True)
     if not careful:
         return law

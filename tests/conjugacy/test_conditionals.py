@@ -106,3 +106,10 @@ def test_a_scale_factors_out_only_if_it_leaves_the_mean_alone(model, owners):
     assert (found and found.owner.tolist()) == owners
     first, second = (law.solve(state).mean for state in possible_states(graph, np.random.default_rng(0), 2))
     assert np.allclose(first, second) == (owners is not None)
+
+
+def test_a_draw_stays_inside_its_bounds():
+    with pm.Model() as model:
+        pm.Beta("p", 0.01, 0.01)
+    p = conditional(read_model(model), ["p"]).draw({}, 1000, np.random.default_rng(0))["p"]
+    assert np.isfinite(special.logit(p)).all()

@@ -160,7 +160,10 @@ IMPROPER = {
     "flat dispersion": (lambda: pm.NegativeBinomial("y", 9, pm.HalfFlat("k"), observed=SCHOOLS + 4), "k"),
     "Haldane without successes": (lambda: haldane(0), "p"),
     "Haldane without failures": (lambda: haldane(10), "p"),
-    "a custom prior": (lambda: pm.CustomDist("a", logp=lambda x: -pt.log1p(pt.abs(x))), "a"),
+    "a custom prior": (
+        lambda: pm.CustomDist("a", logp=lambda x: -pt.log1p(pt.abs(x)), class_name="Own"),
+        "a",
+    ),
 }
 
 PROPER = {
@@ -200,6 +203,9 @@ SPIKES = {
     "rounded mixture": lambda: mixture(Y.round(), pm.HalfNormal("s", shape=2)),
     "rounded mixture with labels": lambda: mixture(Y.round(), pm.Exponential("s", 1, shape=2), labels=True),
     "a constant group": lambda: by_group(np.where(GROUP == 2, 1.5, Y), pm.HalfNormal("s", shape=4)),
+    "ties under a precision": lambda: pm.NormalMixture(
+        "y", [0.5, 0.5], pm.Normal("mu", [-1, 1], 5), tau=pm.HalfCauchy("s", 1, shape=2), observed=Y.round()
+    ),
     "an exact line": lambda: line(1 + 2 * X[:, 0]),
 }
 

@@ -10,7 +10,7 @@ from bayes_pp.expr.algebra import factors, is_number, is_op
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.graph.factors import Graph, Variable
-from bayes_pp.graph.priors import LOCATIONS, frozen_prior, is_missing_data
+from bayes_pp.graph.priors import LOCATIONS, frozen_prior
 
 LEVELS = np.array([0.0005, 0.025, 0.1, 0.5, 0.9, 0.975, 0.9995])
 PRIOR_DRAWS = 10_000  # five fall beyond the outer levels
@@ -62,7 +62,7 @@ def prior_quantiles(model: pm.Model, graph: Graph, name: str, state: State) -> Q
 def has_fixed_prior(graph: Graph, name: str) -> bool:
     """Whether the user's own numbers say how widely the variable ranges. Otherwise the data set its scale."""
     factor = graph.factors[name]
-    if is_missing_data(name) or _is_standardised_effect(graph, graph.variables[name]):
+    if factor.imputed or _is_standardised_effect(graph, graph.variables[name]):
         return False
     if not factor.parameters:
         return not graph.parents(name)

@@ -10,7 +10,7 @@ import xarray as xr
 from bayes_pp.bridge.bambi import as_pymc, as_pymc_fit
 from bayes_pp.bridge.interrupts import interruptible, stop_if_interrupted
 from bayes_pp.bridge.mistakes import in_likelihood
-from bayes_pp.bridge.reading.read import data_of, read_model
+from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.checks.compare.draws import as_arrays, evenly_spaced, flatten
 from bayes_pp.checks.compare.fit import opened, read_fit
 from bayes_pp.conjugacy.collapse import Improper
@@ -71,7 +71,7 @@ def review(
         graph = read_model(pymc_model)
     except InvalidModel as invalid:
         return Review(invalid.findings, NO_POSTERIOR)
-    draws = None if fit is None else read_fit(as_pymc_fit(model, opened(fit)), graph, data_of(pymc_model))
+    draws = None if fit is None else read_fit(as_pymc_fit(model, opened(fit)), graph)
     findings = structural_findings(pymc_model, graph)
     if any(finding.severity == "error" for finding in findings):
         return Review(tuple(findings), NO_POSTERIOR)

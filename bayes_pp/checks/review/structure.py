@@ -8,7 +8,6 @@ from bayes_pp.bridge.mistakes import PlainGraphs
 from bayes_pp.display.names import named
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
-from bayes_pp.graph.priors import is_missing_data
 
 
 def plain_graphs(model: pm.Model, graph: Graph) -> PlainGraphs:
@@ -43,8 +42,7 @@ def cast_findings(plain: PlainGraphs) -> Iterator[Finding]:
 
 def unused_variables(graph: Graph) -> list[str]:
     """The free variables that reach no data, Potential or Deterministic; none if the model has no data."""
-    ends = [name for name, factor in graph.factors.items() if factor.role != "prior"]
-    ends += [name for name in graph.variables if is_missing_data(name)]
+    ends = [name for name, factor in graph.factors.items() if factor.role != "prior" or factor.imputed]
     if not ends:
         return []
     recorded = [

@@ -20,6 +20,7 @@ from bayes_pp.expr.rows import group_sum
 from bayes_pp.expr.tensors import tensor
 from bayes_pp.graph.charts import user_name
 from bayes_pp.graph.factors import Graph, Term, Variable, terms_of
+from bayes_pp.native.random import BELOW_ONE, HUGE, TINY
 
 from .base import Conditional, Integral, describe_entry, describe_factor, describe_support
 from .gaussian import Gaussian
@@ -106,22 +107,23 @@ class Conjugate(Conditional):
 
     def draw(self, state: State, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         x = self.family.sample(rng, (count, *self.variable.shape), *self.values(state))
-        if self.variable.unknown.low == 0:  # a draw that underflowed would have no logarithm
-            x = np.maximum(x, np.finfo(float).tiny)
+        # As in compiled code: a draw that was rounded onto a bound would have no logarithm or logit.
+        lower, upper = self.variable.elements.bounds
+        x = np.clip(x, TINY if lower == 0 else -HUGE, BELOW_ONE if upper == 1 else HUGE)
         return {self.variable.name: x.reshape(count, self.size)}
 
     def marginal(self, name: str) -> ElementLaws:
-        law = self.family.element_law
-        if law is None:
+        element_law = self.family.element_law
+        if element_law is None:
             raise Declined(f"the entries of a {self.name} have no known law")
         if not self.family.event_ndim:
-            return ElementLaws.of_exprs(law, self.size, self.parameters)
+            return ElementLaws.of_exprs(element_law, self.size, self.parameters)
 
         def compute(state: State, elements: np.ndarray) -> Arrays:
             parameters = np.broadcast_arrays(*self.family.element_parameters(*self.values(state)))
             return tuple(x.reshape(-1, self.size)[:, elements] for x in parameters)
 
-        return ElementLaws(self.size, law, compute, self.size)
+        return ElementLaws(self.size, element_law, compute, self.size)
 
     def as_gaussian(self) -> Gaussian:
         if not self.normal:

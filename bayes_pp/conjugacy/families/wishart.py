@@ -44,7 +44,8 @@ class WishartEntry:
         return np.where(self.sign > 0, self._average(chi2.cdf, x), self._average(chi2.sf, x))
 
     def sf(self, x: np.ndarray) -> np.ndarray:
-        return 1 - self.cdf(x)
+        chi2 = scipy.stats.chi2
+        return np.where(self.sign > 0, self._average(chi2.sf, x), self._average(chi2.cdf, x))
 
     def pdf(self, x: np.ndarray) -> np.ndarray:
         return self._average(scipy.stats.chi2.pdf, x) / self.large

@@ -14,11 +14,9 @@ from bayes_pp.expr.algebra import (
     factors,
     gate,
     is_number,
-    is_op,
     mul,
-    split_power,
 )
-from bayes_pp.expr.nodes import Const, Expr, Reduce
+from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce
 from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.graph.factors import Graph, Term
 from bayes_pp.native.cholesky import Pattern
@@ -62,23 +60,22 @@ def _products(expr: Expr, rows: int, weight: Expr, block: frozenset[str]) -> Ite
     if len(inside) > 1:
         yield _product_of(inside, rows, weight, block)
         return
-    (factor,) = inside
-    switch = factor.children[0]
-    if is_op(factor, "add"):
-        for part in factor.children:
-            yield from _products(part, rows, weight, block)
-    elif isinstance(factor, Reduce) and factor.op == "add" and factor.size == rows:
-        yield from _products(factor.body, factor.starts[-1], take(weight, factor.owners), block)
-    elif is_op(factor, "gate") and block.isdisjoint(switch.variables):
-        yield from _products(factor.children[1], rows, weight * switch, block)
-    elif is_op(factor, "where") and switch.boolean and block.isdisjoint(switch.variables):
-        yield from _products(factor.children[1], rows, gate(switch, weight), block)
-        yield from _products(factor.children[2], rows, gate(apply("not", switch), weight), block)
-    elif split_power(factor)[1] == 2:
-        side = affine_form(split_power(factor)[0], rows, block)
-        yield side and Product(rows, weight, side, side)
-    else:
-        yield _product_of([factor, ONE], rows, weight, block)
+    match inside[0]:
+        case Apply(op="add", args=parts):
+            for part in parts:
+                yield from _products(part, rows, weight, block)
+        case Reduce(op="add") as total if total.size == rows:
+            yield from _products(total.body, total.starts[-1], take(weight, total.owners), block)
+        case Apply(op="gate", args=(switch, value)) if block.isdisjoint(switch.variables):
+            yield from _products(value, rows, weight * switch, block)
+        case Apply(op="where", args=(test, on, off)) if test.boolean and block.isdisjoint(test.variables):
+            yield from _products(on, rows, gate(test, weight), block)
+            yield from _products(off, rows, gate(apply("not", test), weight), block)
+        case Apply(op="power", args=(base, exponent)) if is_number(exponent, 2):
+            side = affine_form(base, rows, block)
+            yield None if side is None else Product(rows, weight, side, side)
+        case factor:
+            yield _product_of([factor, ONE], rows, weight, block)
 
 
 def _product_of(sides: list[Expr], rows: int, weight: Expr, block: frozenset[str]) -> Product | None:

@@ -14,7 +14,6 @@ from bayes_pp.graph.factors import Graph, Term, Variable
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.labels import element_names
 from bayes_pp.graph.points import random_point
-from bayes_pp.graph.priors import is_custom
 from bayes_pp.posterior.modes.possible import NoStart, repaired
 
 from .paths import STRETCHES, Path, diverges, diverges_with_descendants, is_opaque, toward_end
@@ -61,7 +60,7 @@ def _is_suspect(graph: Graph, variable: Variable) -> bool:
 
 def _is_flat(graph: Graph, variable: Variable) -> bool:
     factor = graph.factors[variable.name]
-    return not factor.proper or is_custom(factor)
+    return not factor.proper or factor.custom
 
 
 def _may_inflate(graph: Graph, term: Term) -> bool:
@@ -101,7 +100,7 @@ def _limit(variable: Variable, upper: bool) -> str:
     return "grows without limit" if upper else "falls without limit"
 
 
-def _diverges_either_way(graph: Graph, state: State, path: Path) -> bool:
+def _diverges_held_or_redrawn(graph: Graph, state: State, path: Path) -> bool:
     return diverges(graph, state, path) or diverges_with_descendants(graph, state, path)
 
 
@@ -115,7 +114,7 @@ def _single_limits(graph: Graph, state: State, suspects: list[Variable]) -> Iter
             chosen.append(np.arange(variable.size))
         for elements, upper in itertools.product(chosen, (True, False)):
             path = toward_end(variable, state[variable.name], elements, upper)
-            if _diverges_either_way(graph, state, path):
+            if _diverges_held_or_redrawn(graph, state, path):
                 label = (
                     element_names(graph, variable.name, elements)[0] if len(elements) == 1 else variable.name
                 )
@@ -152,7 +151,7 @@ def _products_and_ratios(graph: Graph, state: State, suspects: list[Variable]) -
         stretched = list(zip(pair, powers, strict=True))
         points = {v.name: state[v.name] * STRETCHES[:, None] ** power for v, power in stretched}
         log_volume = sum(v.size * power for v, power in stretched) * np.log(STRETCHES)
-        if _diverges_either_way(graph, state, Path(points, log_volume)):
+        if _diverges_held_or_redrawn(graph, state, Path(points, log_volume)):
             yield _error(points, f"it does not die away where, of {named(points)}, {way}")
             return
 

@@ -13,7 +13,7 @@ from bayes_pp.expr.nodes import Expr, Whole
 from bayes_pp.graph.charts import in_coordinates
 from bayes_pp.graph.factors import Graph, Term, Variable, pointwise_log_density
 from bayes_pp.graph.laws import LAWS
-from bayes_pp.graph.priors import frozen_prior, is_custom
+from bayes_pp.graph.priors import frozen_prior
 
 # From about 1e4 to 1e64. Powers of two, so that a product of which one factor grows as another shrinks is
 # exactly unchanged. Several lie below 1e16, where a probability can still be told from 1.
@@ -79,12 +79,12 @@ def _never_falls(graph: Graph, terms: list[Term], staged: State, path: Path) -> 
     if any(((staged[v.name] < v.lower) | (staged[v.name] > v.upper)).any() for v in variables):
         return False
     rise, error = _rises(terms, staged)
-    if not _holds(rise + np.diff(path.log_volume), error):
+    if not _ends_without_falling(rise + np.diff(path.log_volume), error):
         return False
     # A formula that cancels within itself shows that only by giving other digits at a neighbouring point.
     nearby, _ = _rises(terms, {**staged, **{v.name: _jittered(v, staged[v.name]) for v in variables}})
     noise = np.nan_to_num(NOISE_MARGIN * np.abs(nearby - rise), nan=0.0)
-    return _holds(rise + np.diff(path.log_volume), error + noise)
+    return _ends_without_falling(rise + np.diff(path.log_volume), error + noise)
 
 
 def _rises(terms: list[Term], staged: State) -> tuple[np.ndarray, np.ndarray]:
@@ -107,12 +107,12 @@ def _jittered(variable: Variable, points: np.ndarray) -> np.ndarray:
     return points + JITTER * moves * room * np.random.default_rng(0).uniform(-1, 1, points.shape)
 
 
-def _holds(rise: np.ndarray, error: np.ndarray) -> bool:
+def _ends_without_falling(rise: np.ndarray, error: np.ndarray) -> bool:
     """Whether the log mass ends without falling, as far as floating point can tell."""
     falls = np.flatnonzero(rise + error < -LEAST_FALL)
-    holds = np.isfinite(rise) & (rise - error >= -LEAST_FALL)
+    level_or_rising = np.isfinite(rise) & (rise - error >= -LEAST_FALL)
     after_last_fall = falls[-1] + 1 if falls.size else 0
-    return bool(holds[after_last_fall:].sum() >= STAGES_OF_PROOF)
+    return bool(level_or_rising[after_last_fall:].sum() >= STAGES_OF_PROOF)
 
 
 def is_opaque(expr: Expr) -> bool:
@@ -124,7 +124,7 @@ def _from_prior(graph: Graph, name: str, staged: State, stages: int) -> np.ndarr
     """A draw for each stage, all from the same random numbers; None if the prior offers none."""
     variable = graph.variables[name]
     factor = graph.factors[name]
-    if variable.discrete or is_custom(factor) or (factor.law in LAWS and not factor.normalised):
+    if variable.discrete or factor.custom or (factor.law in LAWS and not factor.normalised):
         return None
     states = [{k: x[stage] if x.ndim > 1 else x for k, x in staged.items()} for stage in range(stages)]
     priors = [frozen_prior(factor, state) for state in states]
@@ -146,8 +146,8 @@ def _by_scipy(prior: Any, size: int) -> np.ndarray:
 def _by_conditional(graph: Graph, variable: Variable, states: list[dict[str, np.ndarray]]) -> np.ndarray:
     """For vectors with a joint prior, such as a random walk or a sum-to-zero effect."""
     others = [name for name in graph.factors if name != variable.name]
-    curved = [variable.name] if variable.space == "manifold" else []
-    prior, charts = in_coordinates(graph.without(others), curved)
+    on_manifold = [variable.name] if variable.space == "manifold" else []
+    prior, charts = in_coordinates(graph.without(others), on_manifold)
     law = conditional(prior, list(prior.variables))
     value = charts[variable.name].value if charts else variable.elements
     draws: list[np.ndarray] = []

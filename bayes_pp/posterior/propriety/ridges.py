@@ -19,6 +19,8 @@ from .paths import Path, diverges
 MOST_COEFFICIENTS = 1_000  # their curvature is a dense matrix
 FIRST_WIDTH = 1e-4
 WIDTH_ROUNDS = 8
+MOST_RESCALING = 1e4  # of a width in one round, as where the gradient overflows
+DIFFERENCE = 1e-4  # in widths, for the curvature in a Newton step
 NEWTON_STEPS = 60
 STEP_MULTIPLES = np.array([0, 1e-6, 1e-4, 1e-2, 0.1, 0.5, 1, 2, 4, 16])  # the long ones hasten a separation
 # Curvatures are in units of each coefficient's own. Rounding leaves about 1e-13 where there is none.
@@ -108,7 +110,7 @@ def _widths(surface: _Slice) -> np.ndarray:
     widths = np.full(len(surface.start), FIRST_WIDTH)
     for _ in range(WIDTH_ROUNDS):
         own = np.abs(np.diag(surface.curvature(surface.start, widths)[1]))
-        change = np.nan_to_num(own**-0.5, nan=FIRST_WIDTH).clip(FIRST_WIDTH, 1 / FIRST_WIDTH)
+        change = np.nan_to_num(own**-0.5, nan=1 / MOST_RESCALING).clip(1 / MOST_RESCALING, MOST_RESCALING)
         widths = widths * change
         if (np.abs(np.log10(change)) < 1).all():
             break
@@ -118,13 +120,13 @@ def _widths(surface: _Slice) -> np.ndarray:
 def _maximum(surface: _Slice, widths: np.ndarray) -> np.ndarray:
     """Newton's method, until the density rises no more."""
     x = surface.start
-    short = FIRST_WIDTH * widths
+    short = DIFFERENCE * widths
     for _ in range(NEWTON_STEPS):
         slope, curvature = surface.curvature(x, short)
         if not np.isfinite(curvature).all():
             break
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-        values = np.maximum(np.abs(values), LEAST_CURVATURE * FIRST_WIDTH**2)
+        values = np.maximum(np.abs(values), LEAST_CURVATURE * DIFFERENCE**2)
         trials = x + STEP_MULTIPLES[:, None] * short * (vectors @ (slope @ vectors / values))
         best = surface.graph.log_density(surface.state(trials)).argmax()
         if best == 0:

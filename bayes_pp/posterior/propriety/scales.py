@@ -22,6 +22,7 @@ from bayes_pp.posterior.rounding import guarded
 
 DECADES = 10.0 ** np.arange(31)
 DECADES_OF_PROOF = 4
+SHARP_DECADES = 2  # the first of those; the later ones may be blurred by rounding, and need only agree
 LEAST_FALL = 1e-4  # in log mass for each decade; a Gamma(0.001) tail falls by 0.002
 STEADY = 0.05  # how far the rises of successive decades may differ, if they follow a power law
 MOST_COST = 2e7  # of one solve, as there is one for each decade
@@ -37,8 +38,10 @@ class ScaleMarginal:
 
     def __init__(self, graph: Graph, state: State, name: str) -> None:
         self.name = name
-        curved = [other for other, v in graph.variables.items() if v.space == "manifold" and not v.discrete]
-        graph, charts = in_coordinates(replace(graph, outputs={}), curved)
+        on_manifold = [
+            other for other, v in graph.variables.items() if v.space == "manifold" and not v.discrete
+        ]
+        graph, charts = in_coordinates(replace(graph, outputs={}), on_manifold)
         state = {**state, **coordinates_at(charts.values(), state)}
         real = [v for v in graph.variables.values() if v.ranges_over(-np.inf, np.inf) and v.size]
         if not real:
@@ -62,9 +65,12 @@ class ScaleMarginal:
         for rows in batches(len(values), self._cost):
             log_mass[rows] += log_density(self._terms, {self.name: values[rows, None]}, unknown=np.nan)
         rises = np.diff(log_mass)
-        # The later ones may be blurred by rounding, so they need only agree with the earlier.
         last = rises[~np.isnan(rises)][-DECADES_OF_PROOF:]
-        return bool(len(last) == DECADES_OF_PROOF and np.ptp(last) < STEADY and last[:2].min() > -LEAST_FALL)
+        return bool(
+            len(last) == DECADES_OF_PROOF
+            and np.ptp(last) < STEADY
+            and last[:SHARP_DECADES].min() > -LEAST_FALL
+        )
 
 
 def _as_normal(term: Term, block: frozenset[str], state: State) -> Iterator[Term]:

@@ -87,14 +87,14 @@ def _tie(
     row, element = _reads(factor, scale)
     ties = [(k, tied) for k in np.unique(element) if len(tied := _commonest(data, row[element == k])) > 1]
     for k, tied in ties[:MOST_SCALE_ELEMENTS]:
-        shrinking = toward_end(scale, state[scale.name], np.array([k]), upper=False)
-        centred = (path for v in locations for path in _centred(shrinking, factor, v, state, tied))
-        if any(diverges(summed, state, path) for path in (shrinking, *centred)):
+        if any(
+            diverges(summed, state, path) for path in _spike_paths(factor, scale, k, locations, state, tied)
+        ):
             (name,) = element_names(graph, scale.name, np.array([k]))
             message = (
                 f"`{factor.name}` has the value {data[tied[0]]:.6g} in {len(tied)} rows "
                 f"({listed(map(str, tied))}, counting from 0). The density has a spike of infinite mass "
-                f"where `{name}` shrinks onto them. Away from that spike the posterior can still be used."
+                f"where `{name}` leaves them no noise. Away from that spike the posterior can still be used."
             )
             return Finding(
                 "improper", "warning", (scale.name, factor.name), message, ROUNDED_DATA.format(scale.name)
@@ -102,10 +102,21 @@ def _tie(
     return None
 
 
-def _centred(
-    shrinking: Path, factor: Factor, location: Variable, state: State, tied: np.ndarray
+def _spike_paths(
+    factor: Factor, scale: Variable, k: int, locations: list[Variable], state: State, tied: np.ndarray
 ) -> Iterator[Path]:
-    """The path with the nearest element of a location on the tied value, or on its logarithm."""
+    """Element k of the scale goes to 0, or as a precision to infinity; a location may join the tie."""
+    # The location must stay within one standard deviation of the value, which is this power of the scale.
+    for upper, power in ((False, 1.0), (True, -0.5)):
+        path = toward_end(scale, state[scale.name], np.array([k]), upper)
+        yield path
+        for location in locations:
+            for points in _centred(factor, location, state, tied):
+                yield Path({**path.points, location.name: points}, (1 + power) * path.log_volume)
+
+
+def _centred(factor: Factor, location: Variable, state: State, tied: np.ndarray) -> Iterator[np.ndarray]:
+    """The location at each stage, with its nearest element on the tied value or on its logarithm."""
     row, element = _reads(factor, location)
     read = np.unique(element[row == tied[0]])
     x = state[location.name]
@@ -114,8 +125,7 @@ def _centred(
         if read.size and np.isfinite(centre):
             points = np.tile(x, (len(STRETCHES), 1))
             points[:, read[np.abs(x[read] - centre).argmin()]] = centre
-            # The location must stay within one scale of the value, so its range shrinks as well.
-            yield Path({**shrinking.points, location.name: points}, 2 * shrinking.log_volume)
+            yield points
 
 
 def _with_labels_summed(graph: Graph, parents: list[Variable]) -> Graph:
