@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 
+from bayes_pp.bridge.bambi import as_pymc
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.conjugacy.normal.quadratic import quadratic_blocks
 from bayes_pp.display.steps import Section
@@ -49,6 +50,7 @@ def derive(model: pm.Model) -> Derivation:
     Example:
         >>> print(bp.derive(bp.coin_toss(heads=7, tosses=10)))
     """
+    model = as_pymc(model)
     graph = read_model(model)
     if not graph.variables:
         raise ValueError("the model has no free variables, so there is nothing to derive")

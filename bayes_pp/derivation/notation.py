@@ -320,7 +320,7 @@ def _multiplied_out(expr: Expr) -> Expr:
 
 
 def _monic(base: Expr) -> tuple[float, Expr] | None:
-    """a + b x as b and (x + a / b), so that a square of merged rows shows their mean."""
+    """a + b x as −b and (−a / b − x), so that a square of merged rows shows their mean."""
     parts = summands(base)
     if base.size != 1 or len(parts) != 2 or not isinstance(parts[0], Const):
         return None

@@ -92,7 +92,7 @@ def _after_collapse(writer: Writer, step: Collapsed) -> Section:
         titled("Conditional of" if law.parents else "Marginal posterior of", writer.names(law.names))
     )
     section.add(
-        "method", f"Integrate out {gone.text}: divide the joint density by the conditional found above."
+        "method", f"Integrate out {gone.text}: divide the joint density by the conditional of {gone.text}."
     )
     write_law(law, section, writer, graph)
     return section

@@ -15,7 +15,7 @@ from bayes_pp.graph.factors import Graph, Variable, log_density, new_variable
 from bayes_pp.graph.finding import Finding, Severity
 from bayes_pp.graph.labels import element_names
 
-from .misreadings import misreading
+from .mixups import parameter_mixup
 from .priors import Quantiles, prior_quantiles
 from .result import figure
 from .support import parameters_in_range
@@ -137,7 +137,7 @@ class Conflicts:
         if count > 1:
             message += f" In all, {count:,} elements of `{name}` are out of their prior's reach."
         advice = [
-            misreading(self.graph.factors[name], k, estimate.best),
+            parameter_mixup(self.graph.factors[name], k, estimate.best),
             self._centring_advice(name, k, estimate),
             f"Check the units of the data, or widen the prior of `{name}` to cover {figure(value)}.",
         ]

@@ -18,7 +18,7 @@ class Review(Displayed):
 
     Attributes:
         findings: each has a code, a severity, the variables concerned, a message and advice.
-        unchecked: why the checks that need the posterior were not made; empty if they were.
+        unchecked: why the checks that need the posterior were not made or are in doubt; otherwise empty.
     """
 
     findings: tuple[Finding, ...]
@@ -29,6 +29,9 @@ class Review(Displayed):
         """Whether every check was made, and none gave an error or a warning."""
         return not self.unchecked and all(finding.severity == "note" for finding in self.findings)
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     def document(self) -> Document:
         severities = [finding.severity for finding in self.findings]
         counts = [
@@ -36,7 +39,7 @@ class Review(Displayed):
         ]
         parts = finding_parts(self.findings)
         if self.unchecked:
-            parts.append(Paragraph(f"Only the model's structure was checked. {self.unchecked}"))
+            parts.append(Paragraph(self.unchecked))
         elif self.ok:
             parts.append(Paragraph("No mistake was found. That does not show that the model fits the data."))
         tone: Tone = "good" if self.ok else "unsure"

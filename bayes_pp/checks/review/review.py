@@ -11,7 +11,7 @@ from bayes_pp.bridge.bambi import as_pymc, as_pymc_fit
 from bayes_pp.bridge.interrupts import interruptible, stop_if_interrupted
 from bayes_pp.bridge.mistakes import in_likelihood
 from bayes_pp.bridge.reading.read import read_model
-from bayes_pp.checks.compare.draws import as_arrays, evenly_spaced, flatten
+from bayes_pp.checks.compare.draws import as_arrays, evenly_spaced, flatten, r_hat
 from bayes_pp.checks.compare.fit import opened, read_fit
 from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.expr.evaluate import State
@@ -44,7 +44,9 @@ MOST_DRAWS = 2000  # that are read from a fit
 MOST_EXACT_DIMENSIONS = 2
 MOST_EXACT_WORK = 2e7
 TIME_LIMIT = 60.0
-NO_POSTERIOR = "The other checks need a posterior, so mend the errors first."
+NO_POSTERIOR = "Only the model's structure was checked. The rest needs a posterior: mend the errors first."
+MOST_R_HAT = 1.2  # the checks need only the rough place and spread of the posterior
+MOST_ELEMENTS_DIAGNOSED = 20  # of each variable
 
 
 @interruptible()
@@ -86,8 +88,9 @@ def review(
         return Review((Finding(code, "error", named, str(fault)), *findings), NO_POSTERIOR)
     except (TimeoutError, ValueError) as failure:
         stop_if_interrupted()
-        return Review(tuple(findings), f"The posterior could not be sampled, so pass a fit: {failure}")
-    return Review(tuple(gravest_first(findings + posterior_findings(pymc_model, graph, draws))))
+        return Review(tuple(findings), f"Only the structure was checked, since sampling failed: {failure}")
+    doubt = _doubt(graph, draws)
+    return Review(tuple(gravest_first(findings + posterior_findings(pymc_model, graph, draws))), doubt)
 
 
 def structural_findings(model: pm.Model, graph: Graph) -> list[Finding]:
@@ -141,6 +144,25 @@ def _on_priors(model: pm.Model, graph: Graph, draws: State) -> list[Finding]:
 
 def _variables(findings: list[Finding]) -> set[str]:
     return {name for finding in findings for name in finding.variables}
+
+
+def _doubt(graph: Graph, draws: xr.DataTree) -> str:
+    """Why the draws may not show the posterior. Chains may differ in their labels and signs."""
+    arrays = {name: flatten(array) for name, array in as_arrays(draws).items() if name in graph.variables}
+    for name, values in arrays.items():
+        if not np.isfinite(values).all():
+            raise ValueError(f"the draws of `{name}` are not all finite")
+    canonical = survey_modes(graph).canonical({k: np.concatenate(x, dtype=float) for k, x in arrays.items()})
+    for name, values in arrays.items():
+        chains = canonical[name].reshape(values.shape)
+        elements = evenly_spaced(values.shape[-1], MOST_ELEMENTS_DIAGNOSED)
+        worst = np.fmax.reduce([r_hat(chains[..., k]) for k in elements], initial=1.0)
+        if worst > MOST_R_HAT:
+            return (
+                f"The chains disagree about `{name}` (R-hat {worst:.2f}), so the checks that need the "
+                "posterior are in doubt. Pass a longer run as the fit."
+            )
+    return ""
 
 
 def _draw(model: pm.Model, graph: Graph, rng: np.random.Generator, time_limit: float | None) -> xr.DataTree:

@@ -186,6 +186,20 @@ def test_a_fit_is_used_and_no_sampler_is_run(monkeypatch):
         reviewed(MISTAKES["absorbed by noise"][0], fit={"a": fit["a"]})
 
 
+def test_draws_that_have_not_converged_are_not_trusted():
+    def statements():
+        pm.Normal("y", pm.Normal("a", 0, 10), 2, observed=pm.Data("data", Y))
+
+    draws = np.random.default_rng(1).normal(Y.mean(), 0.3, (2, 200))
+    assert reviewed(statements, fit={"a": draws})
+    apart = reviewed(statements, fit={"a": draws + [[0], [1]]})
+    assert not apart and "disagree about `a`" in apart.unchecked
+    with pytest.raises(ValueError, match="not all finite"):
+        reviewed(statements, fit={"a": draws * np.nan})
+    with pytest.raises(ValueError, match="lacks `a`"):
+        reviewed(statements, fit={"b": draws})
+
+
 def test_a_broken_model_is_reported_and_names_stay_text():
     result = reviewed(lambda: pm.Flat("<b>"))
     assert not result.ok and "Only the model's structure was checked" in str(result)

@@ -16,7 +16,7 @@ LEAST_TAIL = 0.001  # of a prior that covers a value
 WITH_RATE = ("exponential", "gamma")  # PyMC takes their rate, where SciPy and NumPy take its reciprocal
 
 
-def misreading(factor: Factor, k: int, best: State) -> str:
+def parameter_mixup(factor: Factor, k: int, best: State) -> str:
     """A sentence on the reading that best covers element k of the variable at `best`, or an empty one."""
     key = next((key for key in ("sigma", "scale") if key in factor.parameters), None)
     typed = None if key is None else factor.parameters[key].constant
