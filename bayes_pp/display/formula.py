@@ -14,7 +14,8 @@ import numpy as np
 
 from .text import WRITTEN_OUT_BELOW, printable
 
-# How tightly a formula holds together. A large sum or product swallows whatever follows it.
+# How tightly a formula holds together, loosest first: "a = b", "a + b", "Σ a" or "a/b", "a·b", "a^b", "a".
+# LARGE is looser than PRODUCT since a Σ or Π swallows whatever follows it.
 CLAUSE, SUM, LARGE, PRODUCT, POWER, ATOM = range(6)
 
 GREEK = (
@@ -222,9 +223,11 @@ def from_template(template: str, values: Mapping[str, Formula]) -> Formula:
     text = " ".join(re.sub(r"\be\^\{", "exp{", text).translate(str.maketrans("{}-", "()−", "\\")).split())
 
     def held(match: re.Match[str]) -> Formula:
-        return values[match[2]].at_least(ATOM if match[1] or match[3] else PRODUCT)
+        """The value, in brackets where a division before it or a script after it would take only a part."""
+        tightly = match["divisor"] or match["script"]
+        return values[match["name"]].at_least(ATOM if tightly else PRODUCT)
 
-    place = r"(?:(?<=(/ ))|)<(\w+)>(?=(\^|_)?)"
+    place = r"(?:(?<=(?P<divisor>/ ))|)<(?P<name>\w+)>(?=(?P<script>\^|_)?)"
     return Formula(
         re.sub(place, lambda match: held(match).text, text),
         re.sub(place, lambda match: f"{{{held(match).latex}}}", template),

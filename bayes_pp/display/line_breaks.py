@@ -90,7 +90,7 @@ def broken(latex: str, room: float) -> list[str]:
 
 def _line_end(fragments: list[_Fragment], room: float) -> int:
     """How many fragments the next line takes: up to the most natural place to break, and the last such."""
-    places = []
+    places = []  # the least is the best: not too short a line, then the least reluctance, then the latest
     width = 0.0
     for k, fragment in enumerate(fragments):
         if k > 0 and fragment.reluctance is not None:

@@ -16,6 +16,7 @@ RIVAL_SHARE = 0.3  # where a fit that pools only partly is sought, to hold again
 
 RETREAT = 4.0  # how far to step back from complete pooling, in the logarithm of a scale
 RUNS_AWAY = 1.0  # what moves this much over that retreat has no finite limit
+LARGEST_LOG_MOVE = 3 * RETREAT  # a logarithm moves about as far as the retreat; a location may move far more
 SAME_LIKELIHOOD = 1e-7  # in logs; the optimiser cannot tell smaller differences
 PRECISE = 1e-10  # the tolerance of a search whose result is compared at that level
 INSTEAD = "fix the prior, or use exact(), which lets the hyperprior decide"
@@ -64,7 +65,10 @@ class Estimate:
         return self._optimiser.profile(self.best, axis, np.array([sign * RETREAT]), PRECISE).points[0]
 
     def retreat_to(self, share: float) -> np.ndarray:
-        """From complete pooling, about the point at which a group's own data have this share."""
+        """The point on the way back from complete pooling at which a group's own data have this share.
+
+        It is extrapolated from two points, taking the log of the share to be linear along the way.
+        """
         near, far = map(self.hierarchy.own_share, (self.less_pooled, self.point))
         retreats = np.nan_to_num(np.log(share / far) / np.log(near / far))
         return self.point + retreats * (self.less_pooled - self.point)
@@ -73,6 +77,7 @@ class Estimate:
         return self.hierarchy.own_share(point) < POOLED_BELOW
 
     def _require_pooling_is_best(self) -> None:
+        """Refuse data that a clearly unpooled prior fits as well, since they then say nothing of pooling."""
         axis, _ = self.pooling_axis
         offset = (self.retreat_to(RIVAL_SHARE) - self.point)[[axis]]
         rival = self._optimiser.profile(self.best, axis, offset, PRECISE)
@@ -86,9 +91,11 @@ class Estimate:
         for name, earlier in self.hierarchy.outputs_at(self.less_pooled).items():
             now = values[name]
             if self.hierarchy.graph.outputs[name].expr.bounds[0] >= 0:
-                change, least = np.log(now / earlier), 0.0
-            else:  # a logarithm moves about as far as the retreat; far more is a location in large units
-                change, least = np.where(np.abs(now - earlier) < 3 * RETREAT, now - earlier, 0), -np.inf
+                change = np.log(now / earlier)
+                least = 0.0
+            else:  # it may be the logarithm of a scale, or only a location in large units
+                change = np.where(np.abs(now - earlier) < LARGEST_LOG_MOVE, now - earlier, 0)
+                least = -np.inf
             values[name] = np.select([change > RUNS_AWAY, change < -RUNS_AWAY], [np.inf, least], now)
         return values
 

@@ -30,13 +30,13 @@ class GroupFamily:
         sum_and_count: from the family's parameters.
         totals: what new data add to each statistic, if the data alone tell that.
         sizes: what the sizes of new data are, if they have any.
-        spent: the part of the prior's count that the mean does not get.
+        count_offset: subtracted from the prior's count, as an inverse gamma's mean is scale / (shape − 1).
     """
 
     sum_and_count: Callable[..., tuple[np.ndarray, np.ndarray]]
     totals: Callable[[NewData], Totals] | None = None
     sizes: str | None = None
-    spent: float = 0
+    count_offset: float = 0
 
 
 def _binomial(data: NewData) -> Totals:
@@ -77,7 +77,7 @@ def _positive(sizes: np.ndarray, what: str) -> np.ndarray:
 GROUP_FAMILIES = {
     "Beta": GroupFamily(lambda a, b: (a, a + b), _binomial, "trials"),
     "Gamma": GroupFamily(lambda shape, rate: (shape, rate), _poisson, "exposures"),
-    "InverseGamma": GroupFamily(lambda shape, scale: (scale, shape), spent=1),
+    "InverseGamma": GroupFamily(lambda shape, scale: (scale, shape), count_offset=1),
     "Normal": GroupFamily(lambda mean, precision: (mean * precision, precision), _normal, "standard errors"),
     "Dirichlet": GroupFamily(
         lambda a: (a, np.broadcast_to(a.sum(axis=-1, keepdims=True), a.shape)), _multinomial

@@ -50,7 +50,10 @@ def empirical_bayes(
     var_name: str | None = None,
     prob: float = 0.95,
 ) -> "Fit":
-    """Maximise the marginal likelihood of a hierarchy whose groups collapse; the hyperprior plays no part.
+    """Fit the prior that a hierarchy's groups share, by maximising the marginal likelihood.
+
+    The groups must be conjugate, so that a formula integrates them out. The hyperprior, which is the prior
+    of the hyperparameters, plays no part in the fit. It counts only in the doubt about each group.
 
     Args:
         model: a PyMC model, with any prior on the hyperparameters.

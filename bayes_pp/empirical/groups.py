@@ -35,7 +35,10 @@ class Shrinkage(NamedTuple):
 
 
 class Quantity(NamedTuple):
-    """What is reported of the groups: offset + multiple × their variable. Only non-centred ones differ."""
+    """What is reported of the groups: offset + multiple × their variable.
+
+    That is the variable itself unless the groups are non-centred, as z is in mu + tau × z.
+    """
 
     name: str
     offset: Expr = ZERO
@@ -103,7 +106,7 @@ class Groups:
 
         own_sum, own_count = self.family.sum_and_count(*self._data.values(state))
         prior_sum, prior_count = self.family.sum_and_count(*self.prior.values(state))
-        prior_count = np.maximum(prior_count - self.family.spent, 0)
+        prior_count = np.maximum(prior_count - self.family.count_offset, 0)
         count = prior_count + own_count
         return Shrinkage(
             raw=reported(own_sum / own_count),

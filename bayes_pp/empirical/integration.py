@@ -18,9 +18,9 @@ from bayes_pp.posterior.solution import Solution
 from .estimate import Estimate
 from .groups import Groups
 from .hierarchy import for_groups
-from .optimum import ROUGH_ITERATIONS, round_roots
+from .optimum import ROUGH_ITERATIONS, spherical_roots
 
-FREEDOM = 5  # of the Student's t proposal, whose tails are then heavier than a usual posterior's
+PROPOSAL_DF = 5  # of the Student's t proposal, whose tails are then heavier than a usual posterior's
 ROUNDS = (11, 11, 13, 15)  # log₂ of the number of Sobol points in each
 ENOUGH_EFFECTIVE = 3_000  # draws, for an error under 0.02 sd
 LEAST_EFFECTIVE = 1_000  # accepted in the last round
@@ -35,7 +35,7 @@ class Integrator:
         self._hierarchy = estimate.hierarchy
 
     def posterior_of(self, groups: Groups) -> tuple[Solution, Marginal]:
-        """The fitted groups, or new ones, which do not update the hyperparameters."""
+        """The posterior of the fitted groups, or of new ones, whose data leave the hyperparameters alone."""
         kept = () if groups is self._hierarchy.groups else self._hierarchy.hyperparameters
         try:
             return self._with_marginal(Solution.of(self._hierarchy.graph, kept), groups)
@@ -62,7 +62,7 @@ class Integrator:
         if not self._estimate.pooled and surface.dimension == len(self._estimate.point):
             starts[0] = self._estimate.point
         found = maximise(
-            surface, starts, round_roots(starts, 0.5), surface.widest, iterations=ROUGH_ITERATIONS
+            surface, starts, spherical_roots(starts, 0.5), surface.widest, iterations=ROUGH_ITERATIONS
         )
         mode = found[found.log_densities.argmax()[None]]
         if any(factor.role == "potential" or not factor.proper for factor in graph.factors.values()):
@@ -95,5 +95,5 @@ def _student_points(dimension: int, power: int, seed: int) -> tuple[np.ndarray, 
     uniform = (
         stats.qmc.Sobol(dimension + 1, rng=seed).random_base2(power).clip(OFF_THE_EDGE, 1 - OFF_THE_EDGE)
     )
-    z = special.ndtri(uniform[:, 1:]) * np.sqrt(FREEDOM / stats.chi2.ppf(uniform[:, :1], FREEDOM))
-    return z, -(FREEDOM + dimension) / 2 * np.log1p((z**2).sum(axis=1) / FREEDOM)
+    z = special.ndtri(uniform[:, 1:]) * np.sqrt(PROPOSAL_DF / stats.chi2.ppf(uniform[:, :1], PROPOSAL_DF))
+    return z, -(PROPOSAL_DF + dimension) / 2 * np.log1p((z**2).sum(axis=1) / PROPOSAL_DF)

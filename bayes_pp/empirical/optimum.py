@@ -47,7 +47,7 @@ class Optimiser:
         found = maximise(
             self._log_likelihood,
             starts,
-            round_roots(starts, 0.5),
+            spherical_roots(starts, 0.5),
             self._widest,
             tolerance=ROUGH_GAIN,
             iterations=ROUGH_ITERATIONS,
@@ -63,7 +63,7 @@ class Optimiser:
                 scan = self.profile(best, axis, SCAN_OFFSETS)
                 if scan.log_densities.max() > best.log_densities[0] + SCAN_GAIN:
                     best = self._refined(
-                        Modes(scan.points, scan.log_densities, round_roots(scan.points, 0.1))
+                        Modes(scan.points, scan.log_densities, spherical_roots(scan.points, 0.1))
                     )
         return best
 
@@ -123,7 +123,7 @@ class Optimiser:
         return np.flatnonzero(self.surface.logarithmic | (np.abs(point) > MAY_BE_PLATEAU))[:MOST_SCANNED_AXES]
 
 
-def round_roots(points: np.ndarray, sd: float) -> np.ndarray:
+def spherical_roots(points: np.ndarray, sd: float) -> np.ndarray:
     """For each point, the square root of a covariance with this sd in every direction."""
     count, dimension = points.shape
     return np.broadcast_to(sd * np.eye(dimension), (count, dimension, dimension))

@@ -62,9 +62,8 @@ def group_table(
 def chance_greater(solution: Solution, groups: Groups, first: int, second: int) -> float:
     """P(first > second). Both move with the hyperparameters, so they are compared at each node."""
     if groups.law.normal:
-        difference = take(groups.tensor.expr, np.array([first])) - take(
-            groups.tensor.expr, np.array([second])
-        )
+        values = groups.tensor.expr
+        difference = take(values, np.array([first])) - take(values, np.array([second]))
         return float(solution.marginal(Tensor(difference, ())).sf(0))
     variable = groups.law.variable
     if groups.law.family.event_ndim and first // variable.shape[-1] == second // variable.shape[-1]:

@@ -148,6 +148,7 @@ def logical_or() -> SolvedModel:
     with pm.Model() as model:
         either = pm.Bernoulli("either", pm.math.maximum(pm.Bernoulli("a", 0.2), pm.Bernoulli("b", 0.2)))
         pm.Bernoulli("test", 0.2 + 0.7 * either, observed=1)
+    # Before the test, `either` holds with probability 1 − 0.8² = 0.36.
     evidence = 0.36 * 0.9 + 0.64 * 0.2
     cause = stats.bernoulli(0.2 * 0.9 / evidence)
     return model, {"a": cause, "b": cause, "either": stats.bernoulli(0.36 * 0.9 / evidence)}
@@ -156,7 +157,7 @@ def logical_or() -> SolvedModel:
 def one_node_at_a_time(observed: ByName, rng: Generator, draws: int = CALIBRATION_DRAWS) -> ByName:
     a, b, either = np.indices((2, 2, 2))
     likelihood = stats.bernoulli.pmf(observed["test"], 0.2 + 0.7 * either)
-    joint = np.where(a, 0.2, 0.8) * np.where(b, 0.2, 0.8) * (either == a | b) * likelihood
+    joint = np.where(a, 0.2, 0.8) * np.where(b, 0.2, 0.8) * (either == (a | b)) * likelihood
     visited = gibbs_chain(joint).simulate(WARMUP + draws, start=(1, 1, 1), random_seed=rng)[WARMUP:]
     return {name: visited.get_level_values(i).to_numpy() for i, name in enumerate(["a", "b", "either"])}
 

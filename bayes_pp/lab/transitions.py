@@ -41,7 +41,7 @@ def metropolis_chain(
     P = joint.to_numpy()[possible]
     q = q[np.ix_(possible, possible)]
     back = q.T if hastings else q
-    S = np.minimum(q, back * P / P[:, None])
+    S = np.minimum(q, back * P / P[:, None])  # the formula above, with q(w′ | w) taken inside the minimum
     np.fill_diagonal(S, 0)
     stay = 1 - S.sum(axis=1)
     np.fill_diagonal(S, np.where(stay > RESIDUE, stay, 0))
@@ -56,9 +56,9 @@ def gibbs_chain(target: Any, *, evidence: Any = None, scan: str = "fixed") -> Fi
     joint = joint[joint > 0]
     differs = _differences(joint.index)
     updates = []
-    for variable in differs:
+    for differs_in_this in differs:
         # An update reaches the states that agree on every other variable, in proportion to their probability.
-        weights = (differs.sum(axis=0) == variable) * joint.to_numpy()
+        weights = (differs.sum(axis=0) == differs_in_this) * joint.to_numpy()
         updates.append(weights / weights.sum(axis=1, keepdims=True))
     S = reduce(np.matmul, updates) if scan == "fixed" else np.mean(updates, axis=0)
     return FiniteChain(S, joint, joint.index)

@@ -49,16 +49,18 @@ def fit_tables(
     cells = Cells([table.shape for table in engine.tables])
     rows = observations.rows
     if earlier is not None and prior_strength is None:  # go on as if all the data had come at once
-        prior, carried = earlier.counted, earlier.incomplete
+        prior = earlier.counted
+        earlier_incomplete = earlier.incomplete
     else:
-        prior, carried = _prior(engine, codebook, earlier, prior_strength), rows[:0]
+        prior = _prior(engine, codebook, earlier, prior_strength)
+        earlier_incomplete = rows[:0]
 
     # A gap with nothing observed below it sums out of the likelihood, so counting what is there is exact.
     lacks_parent = np.zeros(len(rows), bool)
     for v, parents in enumerate(engine.parents):
         lacks_parent |= (rows[:, v] != UNKNOWN) & (rows[:, parents] == UNKNOWN).any(axis=1)
     counted = prior + _counts(rows[~lacks_parent], engine)
-    incomplete = np.concatenate([carried, rows[lacks_parent]])
+    incomplete = np.concatenate([earlier_incomplete, rows[lacks_parent]])
     if not len(incomplete):
         return TablePosterior(cells, counted, incomplete, counted[None], counted)
 

@@ -15,7 +15,7 @@ from .engine import UNKNOWN
 if TYPE_CHECKING:
     from bayes_pp.networks.engine.directed import DirectedTables
 
-ROWS_AT_A_TIME = 500  # rows at a time, to bound memory and let Ctrl-C through
+ROWS_AT_A_TIME = 500  # to bound memory and let Ctrl-C through
 # NumPy answers up to these sizes, so that a textbook example waits for no compiler.
 NUMPY_NODES = 12
 NUMPY_ROWS = 20

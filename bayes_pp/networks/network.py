@@ -33,9 +33,8 @@ if TYPE_CHECKING:
 
 type Seed = int | np.random.Generator | None
 
-MAX_JOINT = (
-    MAX_ENTRIES // 8
-)  # entries in the answer to a joint query, whose index takes more room than they do
+# Entries in the answer to a joint query, whose index takes more room than they do.
+MAX_JOINT = MAX_ENTRIES // 8
 
 
 class Network(Displayed):

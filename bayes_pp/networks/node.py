@@ -11,9 +11,8 @@ from .domain import Domain
 from .wording import assignments, listing, repeated
 
 ROW_TOLERANCE = 0.001  # published tables are rounded to three or four places
-SUM_ROUNDING = (
-    1e-14  # a row this near to summing to 1 stays as written, so that saving and reading change nothing
-)
+# A row this near to summing to 1 stays as written, so that saving and reading change nothing.
+SUM_ROUNDING = 1e-14
 MAX_CELLS = 2**25  # in all the tables of a network
 MAX_PARENTS = 30
 
