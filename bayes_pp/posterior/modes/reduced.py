@@ -1,5 +1,6 @@
 """The smallest density in which to look for a graph's modes, and the way back to all its variables."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from .mixture import Copies
 from .newton import Modes, maximise, possible
 from .search import FEW_DIMENSIONS, GRADIENT_COST, Problem
 from .space import SearchSpace
+from .structure import has_atom_at_zero
 from .symmetry import SAME_DENSITY, Symmetry, all_copies, canonical
 from .target import Differentiable, SearchTarget
 
@@ -84,6 +86,27 @@ class Reduced:
             costlier = max(1.0, gradient.cost / (GRADIENT_COST * self.space.cost))
             problem = replace(problem, gradient=gradient, work=work / costlier)
         return replace(problem, is_mode=partial(_is_regular, problem))
+
+    def atoms(self, near: Modes) -> Modes:
+        """The peak with each zero-inflated count at zero, which the smooth density passes over."""
+        surface = self.target.surface
+        graph = self.order.rest
+        state = self.target.values(near.points[:1])
+        found = [Modes.none(surface.dimension)]
+        for name in [name for name, v in graph.variables.items() if has_atom_at_zero(graph, v)]:
+            axes = np.flatnonzero([owner is self.target.reals[name] for owner in surface.owners])
+            for zeroed in list(itertools.product((False, True), repeat=len(axes)))[1:]:
+                start = self.target.points({**state, name: np.where(zeroed, 0.0, state[name])})
+                found.append(self._peak_beside(start, axes[list(zeroed)], near.roots[0]))
+        atoms = Modes.joined(found)
+        return atoms[np.isfinite(atoms.log_densities)]
+
+    def _peak_beside(self, start: np.ndarray, held: np.ndarray, root: np.ndarray) -> Modes:
+        """Maximise over the other coordinates. In the held ones, zero's unit interval is about 1 wide."""
+        identity = np.eye(len(root))
+        guess = np.delete(identity * np.linalg.norm(root, axis=1), held, axis=1)
+        peak = maximise(self.target.surface, start, guess[None], self.space.widest)
+        return replace(peak, roots=np.concatenate([peak.roots, identity[None][..., held]], axis=-1))
 
     def symmetric(self, problem: Problem, symmetries: Sequence[Symmetry]) -> Problem:
         """The same search for one copy of each mode."""

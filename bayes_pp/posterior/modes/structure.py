@@ -5,7 +5,7 @@ from enum import Flag, auto
 
 import numpy as np
 
-from bayes_pp.expr.algebra import is_op, mul, summands
+from bayes_pp.expr.algebra import is_number, is_op, mul, summands
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter, Whole
 from bayes_pp.graph.factors import Graph, Term, Variable
 
@@ -74,6 +74,14 @@ def is_concave_in(graph: Graph, names: Collection[str]) -> bool:
 
 def is_affine_in(expr: Expr, names: Collection[str]) -> bool:
     return _Curvatures(names).of(expr) is Curvature.AFFINE
+
+
+def has_atom_at_zero(graph: Graph, variable: Variable) -> bool:
+    """Whether the density of a count singles out zero, as a zero-inflated law does."""
+    nodes = (node for term in graph.touching([variable.name]) for node in term.expr.walk())
+    comparisons = (node.children for node in nodes if is_op(node, "eq") and variable.name in node.variables)
+    is_count = variable.space == "integer" and bool((variable.lower <= 0).all())
+    return is_count and any(is_number(side, 0) for sides in comparisons for side in sides)
 
 
 def is_periodic(node: Expr) -> bool:

@@ -10,6 +10,8 @@ from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.incidence import widest_row
 from bayes_pp.expr.nodes import Const, Expr, Whole
 from bayes_pp.graph.factors import Graph, Term, Variable
+from bayes_pp.posterior.modes.structure import has_atom_at_zero
+from bayes_pp.sampler.modes.atoms import ZeroJumps
 from bayes_pp.sampler.modes.excursions import Excursions
 from bayes_pp.sampler.modes.lattice import LatticeMoves, conserving_moves
 from bayes_pp.sampler.modes.selection import Selection
@@ -74,6 +76,15 @@ def enumerations(situation: Situation) -> Iterator[Step]:
 def slices(situation: Situation) -> Iterator[Step]:
     for variable in situation.integers():
         yield Slices.of(situation.graph, [variable], situation.why_no_law([variable]))
+
+
+def zero_jumps(situation: Situation) -> Iterator[Step]:
+    """A slice cannot pass between a count's atom at zero and its other likely values."""
+    for step in list(situation.steps):
+        if isinstance(step, Slices) and has_atom_at_zero(situation.graph, step.variables[0]):
+            yield ZeroJumps(
+                step.variables, "zero may be likely while the values near it are not", step.target
+            )
 
 
 def tied_integers(situation: Situation) -> Iterator[Step]:

@@ -21,6 +21,7 @@ RULES: list[Rule] = [
     discrete.selections,
     discrete.enumerations,
     discrete.slices,
+    discrete.zero_jumps,
     discrete.tied_integers,
     discrete.switches,
 ]

@@ -135,6 +135,13 @@ def test_a_switch_takes_its_count_along(size):
     assert_mean(sample(model)["z"], high / (high + low))
 
 
+@pytest.mark.parametrize("size", [(), (8,)])
+def test_a_count_passes_between_its_atom_at_zero_and_its_other_values(size):
+    with pm.Model() as model:
+        pm.Binomial("y", pm.ZeroInflatedPoisson("n", 0.7, 600, shape=size), 0.002, observed=np.zeros(size))
+    assert_mean(sample(model)["n"] == 0, 0.3 / (0.3 + 0.7 * np.exp(-600 * 0.002)))
+
+
 def test_correlated_predictors_trade_places():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 6))
