@@ -5,7 +5,7 @@ import io
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -111,15 +111,15 @@ def _verify(options: argparse.Namespace) -> int:
     cards = []
     with interruptible():
         defined = _load(options.file)
-        if defined.get("claims") is not None:
-            checked = bp.check(defined["model"], defined["claims"])
+        if isinstance(defined.get("claims"), Mapping):  # a file may use that name for its data, too
+            checked = bp.check(_pymc_model(defined), defined["claims"])
             print(checked, end="\n\n", flush=True)
             statuses.append(_status_of_claims(checked))
             cards.append(checked._repr_html_())
         verify = bp.verify  # its imports take seconds
 
     step = defined.get("step")
-    if not fits and not isinstance(step, int | float):  # a common name for a number, too
+    if not fits and _is_step(step):
         arguments["step"] = step
     if _are_quantities(defined.get("quantities")):
         arguments["quantities"] = defined["quantities"]
@@ -151,7 +151,7 @@ def _review(options: argparse.Namespace) -> int:
 
 @interruptible()
 def _derive(options: argparse.Namespace) -> int:
-    derivation = bp.derive(_load(options.file)["model"])
+    derivation = bp.derive(_pymc_model(_load(options.file)))
     print(derivation.latex if options.latex else derivation)
     return OK
 
@@ -197,6 +197,15 @@ def _named_fits(paths: list[Path]) -> dict[str, Path]:
     return {"fit": paths[0]} if len(paths) == 1 else {str(path): path for path in paths}
 
 
+def _is_step(candidate: Any) -> bool:
+    """A step method or its class, or a collection of them. A file may use that name for a number, too."""
+    if isinstance(candidate, Mapping):
+        candidate = list(candidate.values())
+    if isinstance(candidate, list | tuple):
+        return any(map(_is_step, candidate))
+    return callable(getattr(candidate, "step", None))
+
+
 def _are_quantities(candidate: Any) -> bool:
     """A file may use that name for its data, too."""
     return isinstance(candidate, dict) and all(map(callable, candidate.values()))
@@ -226,10 +235,14 @@ def _load(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} called exit({stop.code!r}) while loading") from None
     if defined.get("model") is None:
         raise ValueError(f"{path} must define `model`, a PyMC model")
+    _pymc_model(defined)  # refuses anything else
+    return defined
+
+
+def _pymc_model(defined: dict[str, Any]) -> Any:
     from bayes_pp.bridge.bambi import as_pymc
 
-    as_pymc(defined["model"])  # refuses anything else
-    return defined
+    return as_pymc(defined["model"])
 
 
 def _check_destinations(paths: Sequence[Path | None], sources: Sequence[Path] = ()) -> None:

@@ -72,7 +72,7 @@ def test_fits_from_files(run, tmp_path):
 
 
 def test_gibbs_alone_is_inconclusive(run):
-    assert run(COIN, "--samplers", "gibbs", "--seed", "1")[0] == 3
+    assert run(COIN + "claims = [3, 1]\nstep = 'daily'", "--samplers", "gibbs", "--seed", "1")[0] == 3
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pymc as pm
 from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.bridge.samplers.points import Point
 from bayes_pp.bridge.simulate import Simulator, require_simulable
+from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.options import entropy_of, require_count
 from bayes_pp.checks.verdict import Verdict
 
@@ -21,13 +22,13 @@ from .quantities import (
     OBSERVATION,
     PARAMETER,
     PRIOR,
-    CustomQuantities,
-    Quantities,
+    QuantityTable,
     shares_of_alpha,
 )
 from .ranks import (
     ALPHA,
     GRID,
+    POWER,
     TOLERANCE,
     ecdf_band,
     ecdf_counts,
@@ -93,7 +94,7 @@ def calibrate(
     draws: int | None = None,
     tune: int = 400,
     var_names: Sequence[str] | None = None,
-    quantities: CustomQuantities | None = None,
+    quantities: Quantities | None = None,
     random_seed: Any = None,
     executor: Executor | None = None,
     progressbar: bool = True,
@@ -130,7 +131,7 @@ def calibrate(
         require_count("draws", draws, least=1)
     with interruptible():
         require_simulable(model)
-        index = Quantities(model, var_names, quantities).index
+        index = QuantityTable(model, var_names, quantities).index
     experiment = Experiment(model, sampler, draws, tune, var_names, quantities, entropy_of(random_seed))
     collected = collect(run_replicates(experiment, replicates, executor), replicates, progressbar)
     ran: list[Ranked] = collected.ran
@@ -141,10 +142,10 @@ def calibrate(
         verdict, reason = Verdict.INCONCLUSIVE, TOO_FEW
     else:
         ranks, table = _rank_table(ran, index, np.random.default_rng(experiment.entropy))
-        doubt = _doubt(table, len(ran), has_data=bool(model.observed_RVs))
+        doubt = _doubt(table, ran, has_data=bool(model.observed_RVs))
         assurance = (
-            f"No error was found in any of the {len(table)} test quantities. This many replicates would have "
-            f"detected a bias of {TOLERANCE} posterior standard deviations."
+            f"No error was found in any of the {len(table)} test quantities. This many replicates detect a "
+            f"bias of {TOLERANCE} posterior standard deviations with probability {POWER} or more."
         )
         verdict, reason = judge(table, collected.failures, doubt, assurance)
         table = table.drop(columns="needed")
@@ -206,7 +207,7 @@ def _finding(kind: str, p_value: float, shift_z: float, spread_z: float) -> str:
     return "draws are too low" if shift_z > 0 else "draws are too high"
 
 
-def _doubt(table: pd.DataFrame, replicates: int, has_data: bool) -> str | None:
+def _doubt(table: pd.DataFrame, ran: list[Ranked], has_data: bool) -> str | None:
     """Why uniform ranks would not yet show that the sampler is right."""
     main = table[table.kind.isin([PARAMETER, LIKELIHOOD, CUSTOM])]
     if main.empty:
@@ -216,12 +217,13 @@ def _doubt(table: pd.DataFrame, replicates: int, has_data: bool) -> str | None:
             f"The chains hold too few independent draws of `{main.draws.idxmin()}` to test its width. "
             "Run the sampler for longer."
         )
-    if has_data and not table.kind.isin([LIKELIHOOD, CUSTOM]).any():
+    data_tested = (table.kind == LIKELIHOOD).any() or any(replicate.custom_read_data for replicate in ran)
+    if has_data and not data_tested:
         return (
             "Without every free variable the likelihood is unknown, so a sampler that ignores the data would "
             "pass. Return them all, or give quantities that involve the data."
         )
-    if replicates < main.needed.max():
+    if len(ran) < main.needed.max():
         return (
             f"Nothing is wrong so far, but it takes {main.needed.max():,.0f} replicates to detect a bias of "
             f"{TOLERANCE} posterior standard deviations."

@@ -13,11 +13,12 @@ import pymc as pm
 from bayes_pp.bridge.interrupts import interruptible
 from bayes_pp.bridge.samplers.points import Point
 from bayes_pp.bridge.simulate import Simulator, require_simulable
+from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.options import entropy_of, require_count
 from bayes_pp.checks.verdict import Verdict
 
 from .drift import Chain, Drift, measure_drift
-from .quantities import BadSetup, CustomQuantities, Quantities
+from .quantities import BadSetup, QuantityTable
 from .ranks import TOLERANCE
 from .replicates import attempt
 from .report import FEWEST_JUDGED, ROWS_SHOWN, TOO_FEW, SimulationReport, collect, empty_table, judge
@@ -64,7 +65,7 @@ def geweke(
     *,
     replicates: int = 500,
     steps: int = 30,
-    quantities: CustomQuantities | None = None,
+    quantities: Quantities | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> Geweke:
@@ -91,7 +92,7 @@ def geweke(
     with interruptible():
         require_simulable(model)
         simulator = Simulator(model)
-        tested = Quantities(model, custom=quantities)
+        tested = QuantityTable(model, custom=quantities)
     if 3 * replicates * steps * len(tested.index) > MOST_VALUES:
         raise ValueError(
             f"{replicates:,} chains of {steps:,} steps with {len(tested.index):,} test quantities are over "
@@ -124,7 +125,7 @@ def geweke(
 
 
 def _run_chain(
-    simulator: Simulator, tested: Quantities, transition: Transition, steps: int, rng: np.random.Generator
+    simulator: Simulator, tested: QuantityTable, transition: Transition, steps: int, rng: np.random.Generator
 ) -> Chain:
     state, data = simulator.joint(rng)
     states = [state]
@@ -145,7 +146,7 @@ def _run_chain(
     return Chain(before, after, fresh, updated)
 
 
-def _read(returned: Any, tested: Quantities) -> Point:
+def _read(returned: Any, tested: QuantityTable) -> Point:
     """What the transition returned, checked against the model."""
     if not isinstance(returned, Mapping):
         raise BadSetup(f"The transition must return {{name: value}}, not {type(returned).__name__}.")
@@ -159,7 +160,7 @@ def _stacked(points: Sequence[Point]) -> Point:
 
 
 def _judge(
-    table: pd.DataFrame, chains: list[Chain], tested: Quantities, failures: pd.Series
+    table: pd.DataFrame, chains: list[Chain], tested: QuantityTable, failures: pd.Series
 ) -> tuple[Verdict, str]:
     updated = set().union(*(chain.updated for chain in chains))
     updated_rows = table.loc[tested.index.quantity[tested.index.variable.isin(updated)]]

@@ -5,7 +5,7 @@ a perfectly typical draw from the prior. The likelihood ties parameters to data,
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ import pymc as pm
 from bayes_pp.bridge.density import LogDensity
 from bayes_pp.bridge.samplers.points import Point
 from bayes_pp.bridge.simulate import starting_point
+from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.compare.draws import evenly_spaced
 from bayes_pp.graph.labels import axes_of, labels_along
 
@@ -34,11 +35,21 @@ LARGEST_BELOW_ONE = 1 - 1e-14
 SIGNIFICANT_BITS = 40  # twelve digits
 LOG_DENSITY_DECIMALS = 9
 
-type CustomQuantities = Mapping[str, Callable[[dict[str, np.ndarray]], Any]]
-
 
 class BadSetup(ValueError):
     """A mistake in the call that every replicate would repeat, as opposed to a replicate's failure."""
+
+
+class _Watched(dict[str, np.ndarray]):
+    """The values at one point, which note the names that are looked up."""
+
+    def __init__(self, values: Point, looked_up: set[str]) -> None:
+        super().__init__(values)
+        self._looked_up = looked_up
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        self._looked_up.add(name)
+        return super().__getitem__(name)
 
 
 class _Row(NamedTuple):
@@ -50,7 +61,7 @@ class _Row(NamedTuple):
 
 def _labels(model: pm.Model, name: str, shape: tuple[int, ...], positions: np.ndarray) -> list[str]:
     labelled = SimpleNamespace(dims=model.named_vars_to_dims, coords=model.coords)
-    # Quantities are looked up by label, so coords that repeat give way to positions.
+    # QuantityTable are looked up by label, so coords that repeat give way to positions.
     axes = [axis if axis.is_unique else pd.RangeIndex(len(axis)) for axis in axes_of(labelled, name, shape)]
     return labels_along(name, axes, positions)
 
@@ -81,14 +92,15 @@ def _without_rounding_noise(values: np.ndarray) -> np.ndarray:
     return np.ldexp(np.round(mantissa * 2**SIGNIFICANT_BITS), exponent - SIGNIFICANT_BITS)
 
 
-class Quantities:
+class QuantityTable:
     """Evaluates every test quantity at many points. `index` lists them, with the kind of each."""
 
     def __init__(
-        self, model: pm.Model, var_names: Sequence[str] | None = None, custom: CustomQuantities | None = None
+        self, model: pm.Model, var_names: Sequence[str] | None = None, custom: Quantities | None = None
     ) -> None:
         self.density = LogDensity(model)
         self.custom = dict(custom or {})
+        self._looked_up: set[str] = set()
         start = starting_point(model)
         self.shapes = {name: value.shape for name, value in start.items()}
         self.names = _tested_names(list(self.shapes), var_names)
@@ -103,6 +115,11 @@ class Quantities:
             if terms[name].size > 1
         }
         self.index = pd.DataFrame(self._rows(model, term_shapes), columns=list(_Row._fields))
+
+    @property
+    def custom_read_data(self) -> bool:
+        """Whether any of the user's own quantities has so far looked at an observed variable."""
+        return not self._looked_up.isdisjoint(self.density.observed)
 
     def _rows(self, model: pm.Model, term_shapes: Mapping[str, tuple[int, ...]]) -> Iterator[_Row]:
         """In the order of the columns that a call returns."""
@@ -154,7 +171,9 @@ class Quantities:
 
     def _custom(self, name: str, points: list[Point]) -> np.ndarray:
         try:
-            column = np.array([self.custom[name](point) for point in points], dtype=float)
+            column = np.array(
+                [self.custom[name](_Watched(point, self._looked_up)) for point in points], dtype=float
+            )
         except (KeyError, TypeError) as error:
             raise BadSetup(f"The test quantity {name!r} could not be evaluated: {error!r}") from error
         if column.shape != (len(points),):

@@ -79,7 +79,7 @@ class Uniformity:
 
 
 def uniformity(ranks: np.ndarray) -> Uniformity:
-    """The ECDF sees any departure. The two score tests see a bias or a wrong width in half the replicates."""
+    """The ECDF sees any departure. The score tests see a bias or a wrong width with half as many ranks."""
     n = len(ranks)
     counts = ecdf_counts(ranks)
     law = stats.binom(n, GRID[:, None])

@@ -18,10 +18,11 @@ from bayes_pp.bridge.interrupts import stop_if_interrupted
 from bayes_pp.bridge.samplers.copies import private_copy
 from bayes_pp.bridge.samplers.points import Point
 from bayes_pp.bridge.simulate import Simulator
+from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.compare.draws import evenly_spaced
 from bayes_pp.checks.errors import one_line
 
-from .quantities import PARAMETER, BadSetup, CustomQuantities, Quantities
+from .quantities import PARAMETER, BadSetup, QuantityTable
 from .ranks import MOST_DRAWS, effective_sizes, rank_ladder
 from .samplers import build_refit
 
@@ -38,6 +39,7 @@ class Ranked:
     ess: np.ndarray
     length: int
     evaluated: np.ndarray  # false for the densities, if the sampler left out a variable
+    custom_read_data: bool
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Experiment:
     draws: int | None
     tune: int
     var_names: Sequence[str] | None
-    custom: CustomQuantities | None
+    custom: Quantities | None
     entropy: int
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -91,7 +93,7 @@ class Runner:
     def __init__(self, experiment: Experiment, model: pm.Model) -> None:
         self.experiment = experiment
         self.simulator = Simulator(model)
-        self.quantities = Quantities(model, experiment.var_names, experiment.custom)
+        self.quantities = QuantityTable(model, experiment.var_names, experiment.custom)
         self.refit = build_refit(
             model, self.quantities.shapes, experiment.sampler, experiment.draws, experiment.tune
         )
@@ -114,7 +116,14 @@ class Runner:
             if not np.any(ess[self._parameters] < ENOUGH_ESS):
                 break
         ladder = rank_ladder(at_truth, at_draws, ranking)
-        return Ranked(number, ladder, ess, length=len(at_draws), evaluated=~np.isnan(at_truth))
+        return Ranked(
+            number,
+            ladder,
+            ess,
+            length=len(at_draws),
+            evaluated=~np.isnan(at_truth),
+            custom_read_data=self.quantities.custom_read_data,
+        )
 
     def _evaluate(self, truth: Point, draws: Point, data: Point) -> tuple[np.ndarray, np.ndarray]:
         """The test quantities at the truth, and at each draw."""

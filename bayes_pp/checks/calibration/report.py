@@ -110,6 +110,9 @@ class SimulationReport(Displayed):
         """Whether the verdict is "agrees"."""
         return self.verdict == Verdict.AGREES
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     @property
     def headline(self) -> str:
         count = f"{self.replicates + len(self.failures):,} replicates, {len(self.failures):,} failed"

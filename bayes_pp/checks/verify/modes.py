@@ -49,6 +49,8 @@ def _heaviest_missed(draws: xr.DataTree, graph: Graph) -> Mode | None:
         if not unvisited:
             break
         states = some_states(draws, graph, most)
-        visited = survey.assign(states) if all(map(len, states.values())) else ()
+        if not all(map(len, states.values())):
+            return None  # the draws are not even numbers, which the comparison says
+        visited = survey.assign(states)
         unvisited = {number: mode for number, mode in unvisited.items() if number not in visited}
     return next(iter(unvisited.values()), None)

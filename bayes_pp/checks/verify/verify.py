@@ -75,7 +75,7 @@ def verify(
         verification = SamplingVerification(model, settings, sampling)
     else:
         _refuse_beside_fit(
-            samplers=samplers, step=step, nuts_sampler=nuts_sampler, target_accept=target_accept
+            samplers=samplers, step=step, tune=tune, nuts_sampler=nuts_sampler, target_accept=target_accept
         )
         verification = FitVerification(model, settings, fit)
 

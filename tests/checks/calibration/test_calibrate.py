@@ -194,6 +194,9 @@ def test_a_sampler_of_some_variables_needs_a_quantity_that_involves_the_data():
         pm.Normal("y", pm.Normal("mu", 0, 1) + pm.Normal("noise", 0, 0.6), 0.8, observed=[0.0])
     options = {"var_names": ["mu"], "replicates": 600}
     assert "ignores the data" in calibrate(model, conjugate(use=slice(0)), **options).reason
+    options["quantities"] = {"square": lambda values: values["mu"] ** 2}
+    blind = calibrate(model, conjugate(use=slice(0)), **options)
+    assert not blind and "ignores the data" in blind.reason
     options["quantities"] = {"distance": lambda values: abs(values["mu"] - values["y"][0])}
     assert calibrate(model, conjugate(use=slice(0)), **options).verdict == "disagrees"
     assert calibrate(model, conjugate(), **options).verdict == "agrees"

@@ -85,7 +85,7 @@ def document(report: "Report", with_plots: bool) -> Document:
 
 def headline(report: "Report") -> str:
     sentence = _outcome(report)
-    if report.interrupted and "interrupted" not in sentence:
+    if report.interrupted and (report.misreading or report.outcome != Verdict.INCONCLUSIVE):
         return f"{sentence} The run was interrupted."
     if report.ok and _needs_a_look(report):
         subject = "The draws are" if report.of_fits else "The samplers are"
