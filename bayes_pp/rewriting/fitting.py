@@ -1,4 +1,4 @@
-"""Fit new coordinates for one effect to posterior draws.
+"""FittedCoordinates new coordinates for one effect to posterior draws.
 
 The data are taken to tell about each element what one normal observation would. Its precision, the
 information, is fitted by maximum likelihood; its value, the estimate, by regression on earlier variables.
@@ -71,7 +71,7 @@ class Predictors:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FittedCoordinates:
     """The best coordinates of an effect among those with this information about each element."""
 
     effect: EffectDraws
@@ -81,7 +81,7 @@ class Fit:
     rotation: np.ndarray | None = None  # by which `effect` has been multiplied already
 
     @cached_property
-    def weights(self) -> np.ndarray:
+    def data_share(self) -> np.ndarray:
         """The share of each element's precision that comes from the data, at each draw."""
         ratio = self.information * (self.effect.scale * self.effect.multiplier) ** 2
         return ratio / (1 + ratio)
@@ -90,8 +90,8 @@ class Fit:
     def _estimate(self) -> tuple[np.ndarray, np.ndarray]:
         """Its mean and coefficients. An element, less the prior's pull, is weight × estimate + noise."""
         effect = self.effect
-        pulled = (effect.elements - (1 - self.weights) * effect.location) * effect.multiplier
-        weight = self.weights.mean(axis=0)
+        pulled = (effect.elements - (1 - self.data_share) * effect.location) * effect.multiplier
+        weight = self.data_share.mean(axis=0)
         responses = np.divide(pulled, weight, out=np.zeros_like(pulled), where=weight > 0)
         return responses.mean(axis=0), self.predictors.regress(responses, self.ess)
 
@@ -167,18 +167,18 @@ class Fit:
         return Coordinates(self.effect.shape, self.information, mean + intercept, slopes, root, self.rotation)
 
 
-def fit_effect(effect: EffectDraws, earlier: Mapping[str, np.ndarray]) -> Fit | None:
+def fit_effect(effect: EffectDraws, earlier: Mapping[str, np.ndarray]) -> FittedCoordinates | None:
     """The best coordinates, given the draws of the earlier variables; None if an element never moved."""
     variances = (effect.elements * effect.multiplier).var(axis=0)
     if not (np.isfinite(variances) & (np.ptp(effect.current, axis=0) > 0)).all():
         return None
     predictors = Predictors(earlier, len(effect.elements))
     return _with_best_information(
-        Fit(effect, predictors, effective_draws(effect.elements), np.zeros(len(variances)))
+        FittedCoordinates(effect, predictors, effective_draws(effect.elements), np.zeros(len(variances)))
     )
 
 
-def along_principal_axes(fit: Fit, first: int) -> Fit:
+def along_principal_axes(fit: FittedCoordinates, first: int) -> FittedCoordinates:
     """The fit of the effect's principal components, among the elements from `first` on.
 
     Data on a random walk, a spline or collinear coefficients tell much about some combinations of the
@@ -192,7 +192,7 @@ def along_principal_axes(fit: Fit, first: int) -> Fit:
     return _with_best_information(replace(fit, effect=turned, rotation=rotation))
 
 
-def _with_best_information(fit: Fit) -> Fit:
+def _with_best_information(fit: FittedCoordinates) -> FittedCoordinates:
     variances = (fit.effect.elements * fit.effect.multiplier).var(axis=0)
 
     def best_of(candidates: list[np.ndarray]) -> np.ndarray:

@@ -117,24 +117,18 @@ def test_any_coordinates_keep_the_density(spelling):
     evaluate, size = on_vectors(model)
     copy = ModelCopy(model, evaluate(rng.normal(size=(5, size)))[1])
     changes = {}
-    slopes = {}
-    for name, predictor in copy.predictor_draws().items():
-        count = predictor.shape[1]
-        if name in copy.effects:
-            root = np.eye(count) + np.tril(rng.random((count, count))) if count > 1 else None
-            matrices = {other: rng.normal(size=(count, width)) / 5 for other, width in slopes.items()}
-            first = copy.effects[name].alike_from
-            turned = first is not None and count > 1 and spelling != "centred"
-            rotation = (
-                linalg.block_diag(np.eye(first), stats.ortho_group.rvs(count - first, random_state=0))
-                if turned
-                else None
-            )
-            shape = copy.draws_of(name).shape
-            changes[name] = Coordinates(
-                shape, rng.random(count), rng.normal(size=count), matrices, root, rotation
-            )
-        slopes[name] = count
+    for effect, earlier in copy.effects_in_order():
+        shape = copy.draws_of(effect.name).shape
+        count = np.prod(shape, dtype=int)
+        root = np.eye(count) + np.tril(rng.random((count, count))) if count > 1 else None
+        slopes = {name: rng.normal(size=(count, draws.shape[1])) / 5 for name, draws in earlier.items()}
+        rotation = None
+        if effect.alike_from is not None and count > 1 and spelling != "centred":
+            axes = stats.ortho_group.rvs(count - effect.alike_from, random_state=0)
+            rotation = linalg.block_diag(np.eye(effect.alike_from), axes)
+        changes[effect.name] = Coordinates(
+            shape, rng.random(count), rng.normal(size=count), slopes, root, rotation
+        )
     assert set(changes) == {"mu", "theta"}
     assert ("tau" in copy.effects["theta"].scale_names) == (spelling not in ("flat", "correlated"))
     assert_same_posterior(model, copy.rewritten(changes))

@@ -1,6 +1,6 @@
 """A copy of a model, in which effects can be measured on draws and then given new coordinates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -152,9 +152,8 @@ class ModelCopy:
         if any(parent.dtype != effect.variable.dtype for parent in free_parents(*effect.multipliers)):
             return False
         multiplier, elements = self._evaluate([effect.multiplier, effect.elements])
-        return (multiplier > 0).all() and np.broadcast_arrays(multiplier[0], elements[0])[
-            0
-        ].shape == elements[0].shape
+        one_each = np.broadcast_shapes(multiplier.shape[1:], elements.shape[1:]) == elements.shape[1:]
+        return one_each and bool((multiplier > 0).all())
 
     def _evaluate(self, tensors: Sequence[Tensor]) -> list[np.ndarray]:
         """The tensors at each draw."""
@@ -186,8 +185,14 @@ class ModelCopy:
         effect = self.effects.get(name)
         return (as_plain(self._free[name]) if effect is None else effect.elements * effect.multiplier).ravel()
 
-    def predictor_draws(self) -> dict[str, np.ndarray]:
-        return dict(zip(self.order, self._evaluate([self._predictor(n) for n in self.order]), strict=True))
+    def effects_in_order(self) -> Iterator[tuple[Effect, dict[str, np.ndarray]]]:
+        """Each effect, with the draws of the variables before it as (draw, element)."""
+        earlier: dict[str, np.ndarray] = {}
+        predictors = self._evaluate([self._predictor(name) for name in self.order]) if self.effects else []
+        for name, draws in zip(self.order, predictors, strict=False):
+            if name in self.effects:
+                yield self.effects[name], dict(earlier)
+            earlier[name] = draws
 
     def shape_of(self, name: str) -> tuple[int, ...]:
         return self._draws[name].shape[1:]
