@@ -49,11 +49,13 @@ class OutOfTime(BaseException):
 
 @contextmanager
 def time_limit(seconds):
-    def stop(*_):
-        raise OutOfTime(seconds)
+    def stop(_, frame):
+        # To break into a compilation would leave Numba unusable for the next model.
+        if not any("/numba/" in caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)):
+            raise OutOfTime(seconds)
 
     previous = signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds, 0.1)  # again, if a finaliser has swallowed it
+    signal.setitimer(signal.ITIMER_PROF, seconds, 0.1)  # and again, until it takes effect
     try:
         yield
     finally:
