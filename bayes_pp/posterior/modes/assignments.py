@@ -4,18 +4,19 @@ A narrow component can be invisible from nearly all of the prior, since a wide o
 With the rows assigned to it, it pulls from anywhere.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from bayes_pp.expr.evaluate import State
+from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr, Reduce, Unknown, Whole
 from bayes_pp.expr.rows import elements, reduce, rewrite
 from bayes_pp.graph.factors import log_density
 
 from .ascent import ascend
-from .newton import Modes, maximise
+from .newton import Modes, maximise, possible
 from .search import Problem, longest_steps
 from .target import Differentiable
 
@@ -29,7 +30,9 @@ TEMPERATURES = (100.0, 10.0)
 CONCENTRATION = 0.3  # of a start's shares of rows; below 1, one component often takes nearly all or few
 PENALTY = 1e12  # on the log-density of the components that a row is not assigned to
 MOST_PRIOR_ROWS = 20  # with more rows, as in a likelihood, a single assignment has no mass to speak of
-MOST_COMPONENTS = 12
+VARIED_MODES = 2
+COMPONENT_WORK = 1e8
+NEWTON_GRADIENTS = 10  # for each dimension, in the fit of one peak
 TEMPERATURE = Unknown("\0temperature", 1, low=0.0)
 
 
@@ -56,30 +59,68 @@ class Assignments:
         starts = np.concatenate([points, softened])
         return starts[np.isfinite(self._problem.log_density(starts))]
 
-    def components(self) -> Modes:
-        """The peak of the density with all rows in one component, for each component.
+    def components(self, modes: Modes) -> Modes:
+        """The peaks under single assignments: all rows alike, and those one change away from a heavy mode's.
 
-        A wide one may have no peak in the whole density, if a narrow one towers over its centre.
+        A wide one may have no peak in the whole density, or a tiny basin, if a narrow one towers over it.
         """
         space = self._problem.space
-        found = [Modes.none(space.dimension)]
         if not 0 < sum(node.size for node in self._mixtures.values()) <= MOST_PRIOR_ROWS:
-            return found[0]
-        points, penalties = self._assigned
-        for k in range(min(self._most_components, MOST_COMPONENTS)):
-            given = {name: values[k] for name, values in penalties.items()} | {TEMPERATURE.name: np.ones(1)}
+            return Modes.none(space.dimension)
+        points, random = self._assigned
+        trials = [
+            (points[k], {name: x[k] for name, x in random.items()}) for k in range(self._most_components)
+        ]
+        trials += [
+            (point, changed) for point in modes.points[:VARIED_MODES] for changed in self._changes(point)
+        ]
+        affordable = COMPONENT_WORK / (NEWTON_GRADIENTS * space.dimension * self._density.cost)
+        trials = trials[: max(int(affordable), self._most_components)]
+        penalties = {name: np.array([trial[1][name] for trial in trials]) for name in random}
+        return self._peaks(np.array([trial[0] for trial in trials]), penalties)
 
-            def density(x: np.ndarray, given: State = given) -> np.ndarray:
-                return log_density(self._terms, {**space.state(x), **given})
+    def _changes(self, point: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
+        """The penalties of the likeliest assignment at a point, with one row moved to another component."""
+        value = Evaluator(self._problem.space.state(point))
+        likeliest = {}
+        for unknown, node in self._mixtures.items():
+            if not node.variables <= value.state.keys():  # it holds another mixture
+                return
+            body = possible(value.rows(node.body, unknown.size))
+            best = np.maximum.reduceat(body, node.starts[:-1])[node.owners]
+            likeliest[unknown.name] = np.where(body == best, 0.0, PENALTY)
+        for unknown, node in self._mixtures.items():
+            for entry in np.flatnonzero(likeliest[unknown.name]):
+                changed = np.where(node.owners == node.owners[entry], PENALTY, likeliest[unknown.name])
+                changed[entry] = 0.0
+                yield likeliest | {unknown.name: changed}
 
-            def gradient(x: np.ndarray, given: State = given) -> tuple[np.ndarray, np.ndarray]:
-                return self._density(x, {name: np.tile(v, (len(x), 1)) for name, v in given.items()})
+    def _peaks(self, starts: np.ndarray, penalties: State) -> Modes:
+        """Newton's method under each assignment, whose number is a last coordinate that never moves."""
+        space = self._problem.space
 
-            root = np.diag(space.scale)[None] / 10
-            found.append(
-                maximise(density, points[[k]], root, space.widest, iterations=ITERATIONS, gradient=gradient)
-            )
-        return Modes.joined(found)
+        def inputs(numbered: np.ndarray) -> State:
+            chosen = {name: values[numbered[..., -1].astype(int)] for name, values in penalties.items()}
+            return chosen | {TEMPERATURE.name: np.ones((*numbered.shape[:-1], 1))}
+
+        def density(numbered: np.ndarray) -> np.ndarray:
+            return log_density(self._terms, {**space.state(numbered), **inputs(numbered)})
+
+        def gradient(numbered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            values, gradients = self._density(numbered[:, :-1], inputs(numbered))
+            return values, np.pad(gradients, ((0, 0), (0, 1)))
+
+        found = maximise(
+            density,
+            np.column_stack([starts, np.arange(len(starts))]),
+            np.tile(np.pad(np.diag(space.scale), ((0, 1), (0, 0))), (len(starts), 1, 1)),
+            np.append(space.widest, np.inf),
+            iterations=ITERATIONS,
+            gradient=gradient,
+        )
+        peaks = Modes(found.points[:, :-1], found.log_densities, found.roots[:, :-1])
+        peaks = peaks[np.isfinite(peaks.log_densities)]
+        return peaks[~peaks.repeated()]
 
     def _guided(self, node: Expr) -> Expr:
         if not (isinstance(node, Reduce) and node.op == "logsumexp"):

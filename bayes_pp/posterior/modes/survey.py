@@ -202,7 +202,7 @@ def _searched(graph: Graph, reduced: Reduced, problem: Problem) -> Survey:
     symmetries = [s for s in symmetries if holds(s, graph, at_modes) and _separates(s, reduced, rivals)]
 
     left_out = special.softmax(rivals.log_masses)[MOST_COMPONENTS:].sum()
-    unseen = [_hidden(assignments.components(), rivals), reduced.atoms(rivals)]
+    unseen = [_hidden(assignments.components(rivals), rivals), reduced.atoms(rivals)]
     rivals = Modes.joined([rivals[:MOST_COMPONENTS], *unseen])
     if len(rivals) == 1:
         fit = Fit(Mixture(rivals.points, rivals.roots, np.zeros(1)), np.ones(1), 1)

@@ -89,6 +89,21 @@ def test_a_wide_component_is_found_beneath_a_narrow_one():
     assert_weights(survey_modes(graph_of(build)), [0.4, 0.6])
 
 
+def test_the_ridge_on_which_two_like_predictors_share_the_work_is_found():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(80, 1)) + rng.normal(0, 0.02, (80, 2))
+    y = 3 * design[:, 0] + rng.normal(size=80)
+
+    def build():
+        pm.Normal("y", design @ pm.NormalMixture("b", [0.7, 0.3], 0, [0.005, 5], shape=2), observed=y)
+
+    sds = np.array([[5, 0.005], [0.005, 5], [5, 5]])
+    evidence = [
+        stats.multivariate_normal(cov=(design * sd**2) @ design.T + np.eye(80)).logpdf(y) for sd in sds
+    ]
+    assert_weights(survey_modes(graph_of(build)), special.softmax(evidence + np.log([0.7, 0.7, 0.3])))
+
+
 def test_a_mode_against_a_threshold_is_found():
     def build():
         v = pm.Normal("v")
