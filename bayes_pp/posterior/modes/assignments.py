@@ -74,6 +74,7 @@ class Assignments:
         trials += [
             (point, changed) for point in modes.points[:VARIED_MODES] for changed in self._changes(point)
         ]
+        trials = list({np.concatenate([*trial[1].values()]).tobytes(): trial for trial in trials}.values())
         affordable = COMPONENT_WORK / (NEWTON_GRADIENTS * space.dimension * self._density.cost)
         trials = trials[: max(int(affordable), self._most_components)]
         penalties = {name: np.array([trial[1][name] for trial in trials]) for name in random}
@@ -118,9 +119,7 @@ class Assignments:
             iterations=ITERATIONS,
             gradient=gradient,
         )
-        peaks = Modes(found.points[:, :-1], found.log_densities, found.roots[:, :-1])
-        peaks = peaks[np.isfinite(peaks.log_densities)]
-        return peaks[~peaks.repeated()]
+        return Modes(found.points[:, :-1], found.log_densities, found.roots[:, :-1])
 
     def _guided(self, node: Expr) -> Expr:
         if not (isinstance(node, Reduce) and node.op == "logsumexp"):
