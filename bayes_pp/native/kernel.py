@@ -57,7 +57,7 @@ def kernel(function: Callable[..., float]) -> Callable[..., Routine]:
     """Turn a function into a maker of routines. It is compiled when the first routine is made."""
     annotations = inspect.get_annotations(function)
     kinds = {
-        name: getattr(annotations[name], "__name__", annotations[name])
+        name: str(getattr(annotations[name], "__name__", annotations[name]))
         for name in list(inspect.signature(function).parameters)[1:]
     }
 
@@ -99,7 +99,7 @@ def generated(text: str, args: list[Argument], **helpers: Any) -> Routine:
 def _address_of_source(text: str, helpers: tuple[tuple[str, Any], ...]) -> int:
     namespace = {**vars(pointers), **vars(special), **vars(gamma), **dict(helpers), "np": np, "math": math}
     namespace["__name__"] = "generated"
-    called = [namespace.get(name) for name in sorted(set(re.findall(r"(\w+)\(", text)))]
+    called: list[Any] = [namespace.get(name) for name in sorted(set(re.findall(r"(\w+)\(", text)))]
     identity = text + "".join(fingerprint(helper.__wrapped__) for helper in called if _is_compiled(helper))
 
     def define() -> Any:

@@ -103,7 +103,8 @@ class Memory:
             self[buffer][:] = buffer.fill
         for callback in layout.callbacks:
             self._callbacks.append(NATIVE(self._guarded(callback)))
-            self._words[layout.offsets[callback]] = ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value
+            address = ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value
+            self._words[layout.offsets[callback]] = address or 0
 
     def __getitem__(self, place: Place) -> np.ndarray:
         if isinstance(place, View):

@@ -2,7 +2,10 @@
 
 import math
 
-from .jit import inlined, primitive
+import numpy as np
+import scipy
+
+from .jit import inlined
 from .pointers import choose, from_bits, to_bits
 
 # log 2 in two parts, of which the first has so few bits that its multiples are exact.
@@ -11,6 +14,31 @@ LOG_2_LOW = 1.90821492927058770002e-10
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 STIRLING_FROM = 8.0  # from here on, six terms of the series give every digit
+# (1 + 2x) erfcx(x) is nearly a polynomial in (x − c) / (x + c) (Shepherd and Laframboise 1981).
+ERFCX_CENTRE = 3.75
+ERFCX_DEGREE = 22
+
+
+def _erfcx_coefficients() -> np.ndarray:
+    def scaled(u: np.ndarray) -> np.ndarray:
+        x = ERFCX_CENTRE * (1 + u) / (1 - u)
+        return (1 + 2 * x) * scipy.special.erfcx(x)
+
+    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled, ERFCX_DEGREE))
+
+
+ERFCX_COEFFICIENTS = _erfcx_coefficients()
+
+
+@inlined
+def _small_expm1(r: float) -> float:
+    """By Taylor's series, for |r| up to log 2 / 2."""
+    r2 = r * r
+    r4 = r2 * r2
+    low = (1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120))
+    middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
+    high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
+    return r + r2 * (low + r4 * (middle + r4 * high))
 
 
 @inlined
@@ -19,15 +47,21 @@ def exp(x: float) -> float:
     rounded = x * 1.4426950408889634 + ROUNDER
     k = rounded - ROUNDER
     r = x - k * LOG_2_HIGH - k * LOG_2_LOW
-    r2 = r * r
-    r4 = r2 * r2
-    low = (1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120))
-    middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
-    high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
     power = to_bits(rounded) - to_bits(ROUNDER)
     half = power >> 1  # in two steps, to reach both ends of the range
-    mantissa = 1 + (r + r2 * (low + r4 * (middle + r4 * high)))
+    mantissa = 1 + _small_expm1(r)
     return mantissa * from_bits((half + 1023) << 52) * from_bits((power - half + 1023) << 52)
+
+
+@inlined
+def expm1(x: float) -> float:
+    return choose(abs(x) < math.log(2.0) / 2, _small_expm1(x), exp(x) - 1)
+
+
+@inlined
+def tanh(x: float) -> float:
+    u = expm1(-2 * abs(x))
+    return math.copysign(u / (2 + u), x)
 
 
 @inlined
@@ -102,22 +136,34 @@ def log_rising(a: float, n: float) -> float:
     return (low - 0.5) * log1p(gap / low) + gap * (log(high) - 1) + tails + log(_lift(a) / _lift(b))
 
 
-@primitive
+@inlined
+def _erfcx_of_positive(x: float) -> float:
+    u = 1 - 2 * ERFCX_CENTRE / (x + ERFCX_CENTRE)
+    total = 0.0
+    for k in range(ERFCX_DEGREE + 1):
+        total = total * u + ERFCX_COEFFICIENTS[ERFCX_DEGREE - k]
+    return total / (1 + 2 * x)
+
+
+@inlined
 def erfcx(x: float) -> float:
-    if x < 25:
-        return math.exp(x * x) * math.erfc(x)
-    z = 0.5 / (x * x)
-    return (1 - z * (1 - 3 * z * (1 - 5 * z * (1 - 7 * z * (1 - 9 * z))))) / (x * math.sqrt(math.pi))
+    value = _erfcx_of_positive(abs(x))
+    return choose(x < 0, 2 * exp(x * x) - value, value)
 
 
-@primitive
+@inlined
+def ndtr(x: float) -> float:
+    tail = 0.5 * _erfcx_of_positive(abs(x) * math.sqrt(0.5)) * exp(-0.5 * x * x)
+    return choose(x < 0, tail, 1 - tail)
+
+
+@inlined
 def log_ndtr(x: float) -> float:
-    y = -x / math.sqrt(2.0)
-    if y < 0:
-        return math.log1p(-0.5 * math.erfc(-y))
-    return math.log(0.5 * math.erfc(y)) if y < 25 else math.log(0.5 * erfcx(y)) - y * y
+    scaled_tail = 0.5 * _erfcx_of_positive(abs(x) * math.sqrt(0.5))
+    exponent = -0.5 * x * x
+    return choose(x < 0, log(scaled_tail) + exponent, log1p(-scaled_tail * exp(exponent)))
 
 
-@primitive
+@inlined
 def log1mexp(x: float) -> float:
-    return math.log1p(-math.exp(x)) if x < -math.log(2.0) else math.log(-math.expm1(x))
+    return choose(x < -math.log(2.0), log1p(-exp(x)), log(-expm1(x)))

@@ -191,7 +191,7 @@ class Sampler:
 
 def _cut_off(plan: Plan, sweep: Sweep, chains: Sequence[Chain]) -> str:
     for pattern, solver in sweep.program.solvers.items():
-        tally = sum(chain.memory[solver.tally] for chain in chains)
+        tally = np.sum([chain.memory[solver.tally] for chain in chains], axis=0)
         if tally[SINGULAR] and tally[NEARLY_SINGULAR] > TOLERATED_NEARLY_SINGULAR * tally[SOLVES]:
             blocks = [
                 step for step in [*plan.sweep, *plan.collapsed] if size_of(step.variables) == pattern.size

@@ -40,12 +40,11 @@ class Schedule:
 
 def half_life(path: np.ndarray) -> int:
     """The first lag, among 1, 2, 4, ..., at which no column's autocorrelation is above a half."""
-    deviations = path - path.mean(axis=0)
-    variances = np.vecdot(deviations, deviations, axis=0) / len(path)
+    variances = (path - path[0]).var(axis=0)  # so that a constant has none at all
     lag = 1
     while 4 * lag <= len(path):
-        moves = path[lag:] - path[:-lag]
-        if not (np.vecdot(moves, moves, axis=0) / len(moves) < variances).any():
+        # The mean squared move is 2 × variance × (1 − autocorrelation).
+        if not (np.mean((path[lag:] - path[:-lag]) ** 2, axis=0) < variances).any():
             break
         lag *= 2
     return lag

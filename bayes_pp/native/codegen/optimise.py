@@ -14,7 +14,7 @@ from .repeats import repeated_arguments
 
 WIDEST_UNROLLED = 16  # summands
 FEWEST_ROWS = 32  # in fewer, vectorising a loop gains nothing
-VECTORISED = ("exp", "log", "log1p", "sigmoid", "softplus", "lgamma", "log_rising", "digamma")
+VECTORISED = ("exp", "log", "log1p", "sigmoid", "softplus", "lgamma", "log_rising", "digamma", "log_ndtr")
 FINITE_FLOOR = -1e300  # stands for a largest summand of −∞, which cannot be subtracted
 
 # Rough nanoseconds for one row of a vectorised loop.

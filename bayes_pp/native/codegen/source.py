@@ -15,8 +15,10 @@ from bayes_pp.expr.rows import is_identity
 from bayes_pp.native.kernel import generated
 from bayes_pp.native.routine import Argument, Buffer, Routine, View
 
+SIMPLE_EXPONENTS = (0.5, 1, 2, 3, 4)  # or their negatives: a root or a few multiplications
+
 # The routine that computes a whole-array function, the places of its arguments, and that of its result.
-type Wiring = Callable[[Whole], tuple[Argument, list[Buffer | View], Buffer]]
+type Wiring = Callable[[Whole], tuple[Argument, list[Buffer | View], Buffer | View]]
 
 
 @dataclass
@@ -146,6 +148,8 @@ class Source:
             return OPERATIONS[node.op].source.join(name for name, _ in ordered)  # so the scalars combine once
         if node.op == "lgamma" and node.args[0].positive and node.size > 1:
             return f"positive_lgamma({args[0]})"
+        if node.op in ("expm1", "tanh", "ndtr") and node.size > 1:
+            return f"{node.op}({args[0]})"  # our own, since a loop that calls the C library is not vectorised
         if node.op in ("exp", "log", "log1p") and node.size == 1:
             return f"math.{node.op}({args[0]})"  # the C library is quicker for one number
         return OPERATIONS[node.op].source.format(*args)
@@ -217,7 +221,7 @@ def _counts_up(index: np.ndarray, node: Reduce) -> bool:
 
 def _power(x: str, k: float) -> str:
     size = abs(k)
-    if size not in (0.5, 1, 2, 3, 4):
+    if size not in SIMPLE_EXPONENTS:
         return f"{x} ** {k!r}"
     positive = f"math.sqrt({x})" if size == 0.5 else " * ".join([x] * int(size))
     return positive if k > 0 else f"1.0 / ({positive})"

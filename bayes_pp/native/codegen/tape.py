@@ -17,6 +17,7 @@ from bayes_pp.native.products import MatrixProduct
 
 from .optimise import FEWEST_ROWS, nanoseconds, unrolled
 from .repeats import as_matrix_product, repeated_arguments
+from .source import SIMPLE_EXPONENTS
 
 # A matrix with fewer entries than this that are not zero is quicker to multiply entry by entry.
 DENSE_FROM_SHARE = 0.06
@@ -113,6 +114,8 @@ class Tape:
                 part = self._picked(self.record(distinct), as_index(grouping.group))
                 others = [argument for argument in arguments if argument not in members]
                 return self.record(Apply(node.op, (*others, part))) if others else part
+        if _is_real_power(node):  # two vectorised loops beat the C library's power
+            return self.record(Apply("exp", (node.args[1] * Apply("log", node.args[:1]),)))
         arguments = [self.record(argument) for argument in arguments]
         if not associative:
             return self._assign(Apply(node.op, tuple(arguments)), like=node)
@@ -158,6 +161,12 @@ class Tape:
 
     def _moves(self, expr: Expr) -> bool:
         return not self.moving.isdisjoint(expr.variables)
+
+
+def _is_real_power(node: Apply) -> bool:
+    if node.op not in ("pow", "power") or node.size < FEWEST_ROWS or not node.args[0].positive:
+        return False
+    return node.op == "pow" or abs(node.args[1].bounds[0]) not in SIMPLE_EXPONENTS
 
 
 def _single_if_constant(expr: Expr) -> Expr:

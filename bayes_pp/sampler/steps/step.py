@@ -73,7 +73,7 @@ class CompiledStep:
 
     routine: Routine
     tuners: list[Tuner] = field(default_factory=list)
-    counters: dict[str, Place] = field(default_factory=dict)
+    counters: Mapping[str, Place] = field(default_factory=dict)
     log_density: Callable[[], Expr] | None = None
 
 

@@ -53,7 +53,7 @@ class Sites:
         self._spans = spans
         self._size = max(span.stop for span in spans.values())
         self.coefficients = Coefficients({ONE: 0})
-        self._terms = [_TermSites(term, *self._features(term), self._size) for term in curved]
+        self._terms = [_TermSites(term, self._size, *self._features(term)) for term in curved]
         entries = np.concatenate(
             [np.zeros((4, 0), dtype=np.int64), *[t.entries for t in self._terms]], axis=1
         )
@@ -93,11 +93,11 @@ class _TermSites:
     def __init__(
         self,
         curved: Curved,
+        size: int,
         row: np.ndarray,
         element: np.ndarray,
         coefficient: np.ndarray,
         data: np.ndarray,
-        size: int,
     ) -> None:
         self._stand_ins = curved.stand_ins
         self._rows = rows = curved.term.rows
