@@ -167,7 +167,7 @@ class Factorisation:
         """The mean Q⁻¹ shift; with standard normal noise, a draw from N(Q⁻¹ shift, Q⁻¹)."""
         pattern = self.pattern
         rest = pattern.rest
-        x = shift + 0 * self.pivots + np.zeros_like(noise)
+        x = np.where(np.isnan(self.pivots), np.nan, shift) + np.zeros_like(noise)
         noise = np.broadcast_to(noise, x.shape)
         for step in pattern.rounds:
             span = slice(step.first, step.last)

@@ -221,7 +221,7 @@ def _colour(
     _backward(factors, x, work, n, count, m, pivots, starts, other, rest)
     for i in range(n):
         values[positions[i]] = mean[i] + x[i]
-    return 0 * mean[n]
+    return math.nan if math.isnan(mean[n]) else 0.0
 
 
 @kernel

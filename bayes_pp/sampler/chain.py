@@ -103,8 +103,8 @@ class Chain:
         """Write the present state, with the collapsed blocks redrawn, as the first draw of the traces."""
         self._run(self.sweep.keep)
 
-    def relabel(self) -> None:
-        self._run(self.sweep.relabel)
+    def update_integers(self) -> None:
+        self.memory.run(self.sweep.update_integers)  # if one fails, the first sweep will say so
 
     def _start(self) -> None:
         if not self._started:

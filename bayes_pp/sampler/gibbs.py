@@ -15,7 +15,7 @@ from bayes_pp.graph.labels import draws_tree
 from bayes_pp.sampler.planning.plan import Plan
 
 from .convergence import complaints
-from .options import Options, Seed, Start
+from .options import InitialValues, Options, Seed
 from .sampler import Sampler
 
 REMEMBERED_MODELS = 4
@@ -35,7 +35,7 @@ def gibbs(
     progressbar: bool = True,
     thin: int = 1,
     collapse: bool = True,
-    initvals: Start | Sequence[Start] | None = None,
+    initvals: InitialValues | Sequence[InitialValues] | None = None,
     time_limit: float | None = None,
     compute_convergence_checks: bool = True,
 ) -> xr.DataTree:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 type Seed = int | Sequence[int] | np.random.Generator | None
-type Start = Mapping[str, Any]
+type InitialValues = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Options:
     cores: int | None = 1
     random_seed: Seed = None
     thin: int = 1
-    initvals: Start | Sequence[Start] | None = None
+    initvals: InitialValues | Sequence[InitialValues] | None = None
     progressbar: bool = False
     time_limit: float | None = None
 
@@ -39,7 +39,7 @@ class Options:
         return min(self.chains, self.cores or os.cpu_count() or 1)
 
     @property
-    def starts(self) -> list[Start]:
+    def starts(self) -> list[InitialValues]:
         if self.initvals is None or isinstance(self.initvals, Mapping):
             return [self.initvals or {}] * self.chains
         return list(self.initvals)

@@ -14,6 +14,7 @@ from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.noncentring import non_centred
 from bayes_pp.graph.rotation import in_rotated_coordinates
 from bayes_pp.graph.sums import in_summed_coordinates
+from bayes_pp.native.routine import Buffer
 from bayes_pp.native.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.posterior.modes.result import Survey
 from bayes_pp.posterior.modes.survey import survey_modes
@@ -24,11 +25,11 @@ from bayes_pp.sampler.modes.doubts import doubt, refuse_frozen_chains
 from bayes_pp.sampler.modes.planning import jumps_pay, plan_jumps
 from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.planning.planner import plan_sweep
-from bayes_pp.sampler.planning.situation import size_of
+from bayes_pp.sampler.steps.direct import DirectDraw
 
 from .chain import Chain
 from .options import Options
-from .start import starting_states
+from .start import Start, starting_states
 from .sweep import LOG_DENSITY, Sweep, redrawn_for
 from .threads import run_chains
 
@@ -36,6 +37,10 @@ ALWAYS_FITS = 2**27  # bytes
 # If more than this share of a block's factorisations were nearly singular, and some were refused, then the
 # posterior goes on where floating point cannot follow it.
 TOLERATED_NEARLY_SINGULAR = 0.002
+
+
+class CutOff(ValueError):
+    """Rounding kept the chains out of a part of the posterior."""
 
 
 @dataclass(frozen=True)
@@ -87,16 +92,10 @@ class Sampler:
     def sample(self, names: Sequence[str], options: Options, log_density: bool = True) -> Run:
         """Draws of the named variables and Deterministics."""
         self._check(names, options)
-        run, cut_off = self._sample(self.plan, names, options, log_density)
-        if cut_off:
-            run, cut_off = self._sample(self._non_centred_plan, names, options, log_density)
-        if cut_off:
-            raise ValueError(
-                f"the posterior reaches scales so far apart that the joint draw of {cut_off} cannot be "
-                "computed in floating point. Use priors that keep the scales within a factor of a million "
-                "of each other, or write the effects as mean + scale × standard normal"
-            )
-        return run
+        try:
+            return self._sample(self.plan, names, options, log_density)
+        except CutOff:
+            return self._sample(self._non_centred_plan, names, options, log_density)
 
     @property
     def _jumps(self) -> bool:
@@ -132,52 +131,45 @@ class Sampler:
                 "are free: keep fewer with var_names, or take fewer draws and raise thin"
             )
 
-    def _sample(
-        self, plan: Plan, names: Sequence[str], options: Options, log_density: bool
-    ) -> tuple[Run, str]:
-        """The run, and the names of a block at which rounding cut it off, if any."""
+    def _sample(self, plan: Plan, names: Sequence[str], options: Options, log_density: bool) -> Run:
         entropy = np.random.default_rng(options.random_seed).integers(2**63, size=2).tolist()
         shuffling, *seeds = np.random.SeedSequence(entropy).spawn(1 + 2 * options.chains)
         rngs = [np.random.default_rng(seed) for seed in seeds[::2]]
         starts = starting_states(self.graph, plan, self.survey, options.starts, rngs)
         symmetries = self._symmetries(options)
         sweep = self._sweep(plan, names_to_keep(self.graph, symmetries, names), log_density)
-        shape = options.chains, options.draws
-        arrays = {trace: np.empty((*shape, trace.size), trace.dtype) for trace in sweep.traces.values()}
-        arrays |= {trace: np.zeros(shape, trace.dtype) for trace in sweep.statistics.values()}
-        chains = []
-        for c, seed in enumerate(seeds[1::2]):
-            own = {trace: array[c] for trace, array in arrays.items()}
-            chains.append(
-                Chain(sweep, starts[c].state, seed, own, options.tune, options.thin, self._collapse)
-            )
-            if starts[c].labels_follow:
-                chains[-1].relabel()
-
+        chains, arrays = self._new_chains(sweep, starts, seeds[1::2], options)
         run_chains(chains, options.draws, options.threads, options.progressbar, options.time_limit)
+        draws, statistics = _kept(plan, sweep, arrays, min(chain.draws for chain in chains))
 
-        kept = min(chain.draws for chain in chains)
-        draws = {
-            name: arrays[trace].reshape(*shape, *plan.model.outputs[name].shape)[:, :kept]
-            for name, trace in sweep.traces.items()
-        }
-        statistics = {name: arrays[trace][:, :kept] for name, trace in sweep.statistics.items()}
-        statistics["diverging"] = statistics.get("diverging", np.zeros((options.chains, kept))) > 0
-        if LOG_DENSITY in draws:
-            statistics["lp"] = draws.pop(LOG_DENSITY)
-        tuned = max(chain.tuned for chain in chains)
-        passes = max(chain.passes for chain in chains)
-        cut_off = _cut_off(plan, sweep, chains)
-        if not cut_off:
-            refuse_frozen_chains(plan, draws)
+        _refuse_if_cut_off(plan, sweep, chains)
+        refuse_frozen_chains(plan, draws)
         mode_doubt = doubt(self.graph, self.survey, draws, jumping=self._jumps and plan is self.plan)
 
         ends = [chain.state(plan.graph.variables) for chain in chains]
         symmetries = [symmetry for symmetry in symmetries if keeps_density(symmetry, plan.graph, ends)]
         comparable = canonical_draws(self.graph, symmetries, draws)
         draws = shuffled(self.graph, symmetries, draws, np.random.default_rng(shuffling))
-        wanted = {name: draws[name] for name in names}
-        return Run(plan, wanted, statistics, tuned, passes, comparable, mode_doubt), cut_off
+        tuned = max(chain.tuned for chain in chains)
+        passes = max(chain.passes for chain in chains)
+        return Run(
+            plan, {name: draws[name] for name in names}, statistics, tuned, passes, comparable, mode_doubt
+        )
+
+    def _new_chains(
+        self, sweep: Sweep, starts: Sequence[Start], seeds: Sequence[np.random.SeedSequence], options: Options
+    ) -> tuple[list[Chain], dict[Buffer, np.ndarray]]:
+        """The chains, and the arrays that they will fill, with a row for each chain."""
+        shape = options.chains, options.draws
+        arrays = {trace: np.empty((*shape, trace.size), trace.dtype) for trace in sweep.traces.values()}
+        arrays |= {trace: np.zeros(shape, trace.dtype) for trace in sweep.statistics.values()}
+        chains = []
+        for number, (start, seed) in enumerate(zip(starts, seeds, strict=True)):
+            own = {trace: array[number] for trace, array in arrays.items()}
+            chains.append(Chain(sweep, start.state, seed, own, options.tune, options.thin, self._collapse))
+            if start.labels_follow:
+                chains[-1].update_integers()
+        return chains, arrays
 
     def _sweep(self, plan: Plan, names: Sequence[str], log_density: bool) -> Sweep:
         outputs = tuple(dict.fromkeys(names))
@@ -189,12 +181,31 @@ class Sampler:
         return self._sweeps[plan, outputs]
 
 
-def _cut_off(plan: Plan, sweep: Sweep, chains: Sequence[Chain]) -> str:
+def _kept(
+    plan: Plan, sweep: Sweep, arrays: dict[Buffer, np.ndarray], count: int
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The first `count` draws of each chain, and their statistics."""
+    draws = {}
+    for name, trace in sweep.traces.items():
+        values = arrays[trace]
+        draws[name] = values.reshape(*values.shape[:2], *plan.model.outputs[name].shape)[:, :count]
+    statistics = {name: arrays[trace][:, :count] for name, trace in sweep.statistics.items()}
+    chains = len(next(iter(arrays.values()), ()))
+    statistics["diverging"] = statistics.get("diverging", np.zeros((chains, count))) > 0
+    if LOG_DENSITY in draws:
+        statistics["lp"] = draws.pop(LOG_DENSITY)
+    return draws, statistics
+
+
+def _refuse_if_cut_off(plan: Plan, sweep: Sweep, chains: Sequence[Chain]) -> None:
     for pattern, solver in sweep.program.solvers.items():
         tally = np.sum([chain.memory[solver.tally] for chain in chains], axis=0)
         if tally[SINGULAR] and tally[NEARLY_SINGULAR] > TOLERATED_NEARLY_SINGULAR * tally[SOLVES]:
-            blocks = [
-                step for step in [*plan.sweep, *plan.collapsed] if size_of(step.variables) == pattern.size
-            ]
-            return blocks[0].label if blocks else "a normal block"
-    return ""
+            steps = [step for step in [*plan.sweep, *plan.collapsed] if isinstance(step, DirectDraw)]
+            blocks = [s.label for s in steps if s.law.normal and s.law.as_gaussian().pattern is pattern]
+            block = blocks[0] if blocks else "a normal block"
+            raise CutOff(
+                f"the posterior reaches scales so far apart that the joint draw of {block} "
+                "cannot be computed in floating point. Use priors that keep the scales within a factor of a "
+                "million of each other, or write the effects as mean + scale × standard normal"
+            )

@@ -1,5 +1,6 @@
 """Compile a plan into the routines that run a chain."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -32,8 +33,8 @@ class Sweep:
     Attributes:
         run: continues a chain up to sweep j, and writes the kept draws to the `traces` and `statistics`.
         keep: writes the present state as the first draw.
-        relabel: updates the integer variables alone.
-        owners: if one of those routines gives NaN, the clock's FAILED entry says which of these is at fault.
+        update_integers: updates the integer variables alone.
+        owners: if `run` or `keep` gives NaN, the clock's FAILED entry says which of these is at fault.
     """
 
     def __init__(self, plan: Plan, outputs: Sequence[str], inputs: Sequence[Variable] = ()) -> None:
@@ -61,11 +62,11 @@ class Sweep:
         shared = {"routines": routines, "count": len(routines), "clock": self.clock}
         self.run = _run(**shared, moves=len(self.steps), while_tuning=[sequence(while_tuning)])
         self.keep = _in_order(**shared, first=len(self.steps))
-        continuous = sum(not step.variables[0].discrete for step in plan.sweep)
-        self.relabel = _in_order(**shared | {"count": len(self.steps)}, first=continuous)
+        integers = [step.variables[0].discrete for step in plan.sweep]
+        self.update_integers = sequence([step.routine for step in itertools.compress(self.steps, integers)])
         helpers = [routine for tuner in self.tuners for routine in tuner.helpers]
         external = [*self.traces.values(), *self.statistics.values()]
-        self.layout = Layout([self.run, self.keep, self.relabel, *helpers], external)
+        self.layout = Layout([self.run, self.keep, self.update_integers, *helpers], external)
 
     def _watched(self, plan: Plan) -> np.ndarray:
         names = [

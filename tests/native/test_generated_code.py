@@ -6,9 +6,11 @@ from random_graphs import generated
 
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.expr.evaluate import Evaluator
-from bayes_pp.expr.rows import group_sum
+from bayes_pp.expr.nodes import Unknown
+from bayes_pp.expr.rows import elements, group_sum, reduce
 from bayes_pp.graph.points import random_point
 from bayes_pp.native.codegen import optimise
+from bayes_pp.native.kernel import sequence
 from bayes_pp.native.memory import Layout, Memory
 from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Buffer
@@ -38,3 +40,18 @@ def test_stored_summed_and_single_rows_equal_numpy(seed, monkeypatch):
     np.testing.assert_allclose(memory[stored], expected, rtol=1e-9, atol=1e-11)
     np.testing.assert_allclose([memory.run(row, j) for j in range(9)], expected, rtol=1e-9, atol=1e-11)
     np.testing.assert_allclose(memory.run(total), expected.sum(), rtol=1e-9, atol=1e-10)
+
+
+@pytest.mark.parametrize("sums", [2, 40])
+@pytest.mark.parametrize("op", ["max", "logsumexp"])
+def test_an_undefined_row_means_the_same_compiled_as_in_numpy(op, sums):
+    x = Unknown("x", 2 * sums)
+    expr = reduce(op, elements(x) ** 0.5, 2 * np.arange(sums + 1))
+    values = np.resize([-1.0, 4.0, 9.0, -1.0], x.size)
+    program = Program([x])
+    stored = Buffer(sums)
+    routine = sequence(program.store([Store(stored, expr, sums)]))
+    memory = Memory(Layout([routine]))
+    memory[program.values][:] = values
+    memory.run(routine)
+    np.testing.assert_allclose(memory[stored], np.resize([np.nan] if op == "max" else [2, 3], sums))

@@ -12,7 +12,7 @@ from scipy import stats
 import bayes_pp as bp
 from bayes_pp.native import compiler
 from bayes_pp.sampler.planning import gradients, situation
-from bayes_pp.sampler.steps.hamiltonian.approximation import Approximation
+from bayes_pp.sampler.steps.hamiltonian.approximation import NormalApproximation
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 
@@ -179,7 +179,9 @@ def test_crossed_effects_too_dense_for_one_block_still_mix(monkeypatch):
         pm.Normal("y", mean, observed=y)
     monkeypatch.setattr(situation, "too_dense", lambda _, law: law.normal)
     monkeypatch.setattr(gradients, "LARGEST_LEARNT", 10)
-    monkeypatch.setattr(Approximation, "nanoseconds_to_transform", property(lambda a: 1e9 * (a.size > 16)))
+    monkeypatch.setattr(
+        NormalApproximation, "nanoseconds_to_transform", property(lambda a: 1e9 * (a.size > 16))
+    )
     posterior = bp.gibbs(model, random_seed=1).posterior
     assert posterior.attrs["plan"].count("normal approximation") == 2
     design = np.column_stack([np.ones(600), np.eye(15)[g], np.eye(15)[h]])

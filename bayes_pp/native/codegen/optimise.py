@@ -63,13 +63,13 @@ def with_children(node: Expr, children: list[Expr]) -> Expr:
 
 def unrolled(node: Reduce) -> Expr | None:
     """Short reductions of equal length as one formula, row by row."""
-    width = node.counts[0]
-    if not 0 < width <= WIDEST_UNROLLED or (node.counts != width).any():
+    if not 0 < node.width <= WIDEST_UNROLLED:
         return None
-    parts = [take(node.body, node.starts[:-1] + k) for k in range(width)]
+    parts = [take(node.body, node.starts[:-1] + k) for k in range(node.width)]
     if node.op == "add":
         return add(*parts)
-    parts = [where(Apply("eq", (part, part)), part, -np.inf) for part in parts]  # NaN counts as −∞
+    if node.op == "logsumexp":  # there, an undefined density is an impossible state
+        parts = [where(Apply("eq", (part, part)), part, -np.inf) for part in parts]
     top = fold(lambda a, b: apply("maximum", a, b), parts)
     if node.op == "max":
         return top

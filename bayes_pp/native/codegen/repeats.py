@@ -13,7 +13,7 @@ from bayes_pp.expr.algebra import split_data
 from bayes_pp.expr.nodes import At, Const, Expr, Reduce, Ref
 from bayes_pp.expr.rows import columns, group_rows, rowwise, take
 
-FEWEST_ROWS = 16  # in fewer, a loop costs about the same whatever its length
+FEWEST_GROUPED = 16  # in fewer, a loop costs about the same whatever its length
 SAMPLE = 4096  # rows of a column of data that are looked at to see whether it repeats
 
 
@@ -32,7 +32,7 @@ class Grouping(NamedTuple):
 def repeated_arguments(arguments: Sequence[Expr], rows: int) -> tuple[Grouping, list[Expr]] | None:
     """A grouping that at least halves the rows, with as many of the arguments as are constant within it."""
     best: tuple[Grouping, list[Expr]] | None = None
-    if rows < FEWEST_ROWS:
+    if rows < FEWEST_GROUPED:
         return None
     for column in _candidates(arguments):
         grouping = Grouping(*group_rows([column.values], rows))
@@ -62,8 +62,8 @@ def _repeats(column: Const) -> bool:
 
 def as_matrix_product(node: Reduce) -> tuple[np.ndarray, Expr] | None:
     """The sums as a matrix of data and the latent vector that it multiplies, if they are such a product."""
-    width = int(node.counts[0])
-    if node.op != "add" or node.size == 1 or width < 2 or (node.counts != width).any():
+    width = node.width
+    if node.op != "add" or node.size == 1 or width < 2:
         return None
     data, latent = split_data(node.body)
     by_column = Grouping(np.tile(np.arange(width), node.size), np.arange(width))

@@ -170,9 +170,9 @@ class Source:
 
         if node.op == "add":
             return fold("0.0", lambda total, x: f"accumulate({total}, {x})")
-        top = fold("-math.inf", lambda total, x: f"choose({x} > {total}, {x}, {total})")
         if node.op == "max":
-            return top
+            return fold("-math.inf", lambda total, x: OPERATIONS["maximum"].source.format(total, x))
+        top = fold("-math.inf", lambda total, x: f"choose({x} > {total}, {x}, {total})")  # passes over NaN
         total = fold(
             "0.0", lambda total, x: f"accumulate({total}, choose({x} > -math.inf, exp({x} - {top}), 0.0))"
         )

@@ -20,7 +20,7 @@ from .repeats import as_matrix_product, repeated_arguments
 from .source import SIMPLE_EXPONENTS
 
 # A matrix with fewer entries than this that are not zero is quicker to multiply entry by entry.
-DENSE_FROM_SHARE = 0.06
+DENSE_PRODUCT_FROM_SHARE = 0.06
 # Sums of fewer rows than this, on average, are quicker to add up in place than in a loop each.
 LONG_SUM = 12
 MOST_ROWS_IN_CACHE = 100_000  # beyond this, reading them out of order is slow
@@ -139,7 +139,7 @@ class Tape:
 
     def _product(self, matrix: np.ndarray, vector: Expr) -> Expr:
         vector = self.record(vector)
-        if np.count_nonzero(matrix) >= DENSE_FROM_SHARE * matrix.size:
+        if np.count_nonzero(matrix) >= DENSE_PRODUCT_FROM_SHARE * matrix.size:
             return self._assign(Whole(MatrixProduct.of(matrix), (vector,)))
         row, column = np.nonzero(matrix)
         body = self.record(matrix[row, column] * take(vector, column))

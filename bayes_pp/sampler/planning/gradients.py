@@ -12,7 +12,7 @@ from bayes_pp.expr.operations import NoDerivative
 from bayes_pp.graph.factors import Graph, Variable, user_name
 from bayes_pp.native.gradient import Differentiated
 from bayes_pp.sampler.steps.hamiltonian.approximate_collapse import ApproximateCollapse
-from bayes_pp.sampler.steps.hamiltonian.approximation import DENSE_ENTRY, Approximation
+from bayes_pp.sampler.steps.hamiltonian.approximation import DENSE_ENTRY, NormalApproximation
 from bayes_pp.sampler.steps.hamiltonian.plain import Hamiltonian
 from bayes_pp.sampler.steps.hamiltonian.predictors import Structure, largest_block
 from bayes_pp.sampler.steps.step import Step
@@ -116,10 +116,13 @@ def _approximate_collapse(target: Target, structure: Structure, budget: float, w
     refactorised = bool(target.given) or size_of(structure.block) < target.size
     if not structure.block:
         return None
-    if refactorised and DENSE_ENTRY * _widest_row(structure) ** 3 / 6 > GRADIENTS_PER_FACTORISATION * budget:
+    if (
+        refactorised
+        and DENSE_ENTRY * _widest_predictor(structure) ** 3 / 6 > GRADIENTS_PER_FACTORISATION * budget
+    ):
         return None
     try:
-        approximation = Approximation(structure)
+        approximation = NormalApproximation(structure)
         if approximation.nanoseconds_to_transform > GRADIENTS_PER_WHITENING * budget:
             return None
     except TooLarge:
@@ -130,7 +133,7 @@ def _approximate_collapse(target: Target, structure: Structure, budget: float, w
     return ApproximateCollapse(target.variables, why, target, approximation, in_block)
 
 
-def _widest_row(structure: Structure) -> int:
+def _widest_predictor(structure: Structure) -> int:
     """So many elements at least are all linked with each other."""
     widest = 0
     for form, rows in structure.forms():

@@ -20,7 +20,7 @@ from bayes_pp.native.routine import Argument, Buffer, Routine
 
 from .elimination import draw_by_elimination
 from .enumeration import draw_independently
-from .step import CompiledStep, Context, Step
+from .step import CompiledStep, Context, Step, nan_unless_finite
 
 WORK_PER_ELEMENT = 3  # numbers of scratch space that the draw of a vector or matrix may use
 
@@ -80,7 +80,7 @@ def _conjugate(law: Conjugate, context: Context) -> tuple[list[Routine], Routine
     for place, size in zip(places, sizes, strict=True):
         arguments += [place, size // events]
     text, draw = _family_source(law.family)
-    return prepare, generated(text, arguments, draw=draw)
+    return prepare, generated(text, arguments, draw=draw, nan_unless_finite=nan_unless_finite)
 
 
 @cache
@@ -89,10 +89,10 @@ def _family_source(family: Family) -> tuple[str, Any]:
     numbers = range(len(family.parameter_names))
     if family.event_ndim:
         parameters = ", ".join(f"shifted(p{k}, i * n{k})" for k in numbers)
-        draw = f"check += 0 * draw(rng, shifted(x, i * width), width, work, {parameters})"
+        draw = f"check += nan_unless_finite(draw(rng, shifted(x, i * width), width, work, {parameters}))"
     else:
         parameters = ", ".join(f"p{k}[i]" for k in numbers)
-        draw = f"x[i] = value = draw(rng, {parameters}); check += 0 * value"
+        draw = f"x[i] = value = draw(rng, {parameters}); check += nan_unless_finite(value)"
     names = ", ".join(f"p{k}, n{k}" for k in numbers)
     text = _EACH_EVENT.format(names=names, kinds="Fn" * len(numbers), draw=draw)
     return text, primitive(getattr(type(family).draw, "py_func", type(family).draw))

@@ -19,8 +19,8 @@ from bayes_pp.native.routine import Buffer, Routine
 from .history import History
 from .memo import Memo
 from .proposal import curvature_axes, fitted_axes, two_piece_normal
-from .slicing import FIRST_WIDTH, adaptation_rate, slice_move
-from .step import TUNING_ENDS, WINDOW_START, CompiledStep, Context, Tuner, Window
+from .slicing import FIRST_WIDTH, Limits, Line, adaptation_rate, slice_move
+from .step import TUNING_ENDS, WINDOW_START, CompiledStep, Context, Tuner, Window, nan_unless_finite
 from .target import TargetStep
 
 LONGEST_HISTORY = 2048  # sweeps
@@ -35,10 +35,12 @@ LEAST_ACCEPTANCE = 0.1
 # Rough nanoseconds: what a proposal takes besides the density, and what any sweep can spare.
 PROPOSAL_OVERHEAD = 80
 SPARE_NANOSECONDS = 150
+SPARE_SHARE = 1 / 12  # of the rest of the sweep
 EVALUATIONS_PER_SLICE = 6
+OLD_WINDOWS_WEIGHT = 1 / 8  # in the acceptance rate, so that the latest proposal counts for the most
 
 # The entries of `tally`. There are no proposals until the first has been fitted.
-PROPOSALS, ACCEPTED, TRIED, SLICES_PER_SWEEP, SLICES_OWED, NEXT_AXIS = range(6)
+PROPOSALS, ACCEPTED, TRIED, SLICES_PER_SWEEP, SLICES_OWED, NEXT_AXIS = TALLY_ENTRIES = range(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +84,10 @@ class JointMover(Tuner):
         self._axes = Buffer(d * d)  # one in each row; axis k has no component before the k-th
         self._shape = Buffer(3 * d)  # the mode, then the scales below and above it along each axis
         self._widths = Buffer(d, fill=FIRST_WIDTH)
-        self._tally = Buffer(6)
+        self._tally = Buffer(len(TALLY_ENTRIES))
         each = own_nanoseconds + PROPOSAL_OVERHEAD
         self._rest_in_proposals = other_nanoseconds / each
-        affordable = (SPARE_NANOSECONDS + other_nanoseconds / 12) / (EVALUATIONS_PER_SLICE * each)
+        affordable = (SPARE_NANOSECONDS + SPARE_SHARE * other_nanoseconds) / (EVALUATIONS_PER_SLICE * each)
         self.routine = _move(
             rng=program.rng,
             density=density,
@@ -123,10 +125,8 @@ class JointMover(Tuner):
         memory[self._widths][:] = FITTED_WIDTH
 
         acceptance = tally[ACCEPTED] / (tally[TRIED] + 2)
-        on_a_normal_target = 0.85 / (1 + d / 12)
-        shortfall = max(1 - acceptance / on_a_normal_target, 0.0)
-        tally[SLICES_PER_SWEEP] = d * min(3 * shortfall**2, 1.0)
-        tally[[ACCEPTED, TRIED]] /= 8  # so that the next window counts for the most
+        tally[SLICES_PER_SWEEP] = _slices_needed(acceptance, d)
+        tally[[ACCEPTED, TRIED]] *= OLD_WINDOWS_WEIGHT
         # Each further proposal lowers the chance of staying put, and with it the autocorrelation time.
         counts = np.arange(1, MOST_PROPOSALS + 1)
         stays = (1 - EFFECTIVE_ACCEPTANCE * max(acceptance, LEAST_ACCEPTANCE)) ** counts
@@ -140,6 +140,13 @@ class JointMover(Tuner):
             values[self._positions] = point
             results.append(memory.run(self._density))
         return np.array(results[:-1])
+
+
+def _slices_needed(acceptance: float, d: int) -> float:
+    """None if proposals are accepted as often as on a normal target; one for each axis at under half that."""
+    on_a_normal_target = 0.85 / (1 + d / 12)  # a rough fit to what the t proposal reaches there
+    shortfall = max(1 - acceptance / on_a_normal_target, 0.0)
+    return d * min(3 * shortfall**2, 1.0)
 
 
 @kernel
@@ -205,8 +212,8 @@ def _move(
         tally[SLICES_OWED] -= 1
         k = int(tally[NEXT_AXIS])
         tally[NEXT_AXIS] = (k + 1) % d
-        line = (values, positions, work, shifted(axes, k * d), d)
-        limits = (np.int64(False), -math.inf, math.inf)
+        line = Line(values, positions, work, shifted(axes, k * d), d)
+        limits = Limits(np.int64(False), -math.inf, math.inf)
         log_density = slice_move(rng, density, k, line, limits, log_density, shifted(widths, k), rate)
     current[0] = log_density
-    return 0 * log_density
+    return nan_unless_finite(log_density)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,24 @@ FIRST_WIDTH = 2.0
 RUNAWAY_WIDTH = 1e100  # only an improper density has so wide a slice
 WIDTH_PER_MOVE = 3.5  # for a normal density, the best width is about this many times the mean move
 EARLY_RATE = 0.15  # the adaptation rate is above this in the first dozen sweeps
+
+
+class Line(NamedTuple):
+    """The points origin + t × direction, for the `d` elements at `positions` of `values`."""
+
+    values: Any
+    positions: Any
+    origin: Any
+    direction: Any
+    d: Any
+
+
+class Limits(NamedTuple):
+    """A single `integer` is the floor of the point, and must lie between the limits."""
+
+    integer: Any
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +88,19 @@ def _slice_each(
     rate = adaptation_rate(sweep, sweep < clock[TUNING_ENDS])
     check = 0.0
     for j in range(n):
-        line = (values, shifted(positions, j), origin, direction, np.int64(1))
-        limits = (integer, lower[j], upper[j])
+        line = Line(values, shifted(positions, j), origin, direction, np.int64(1))
+        limits = Limits(integer, lower[j], upper[j])
         check += slice_move(rng, density, j, line, limits, call(density, j), shifted(widths, j), rate)
     return check
 
 
 @primitive
 def slice_move(
-    rng: Any, density: Any, j: int, line: Any, limits: Any, current: float, width: Any, rate: float
+    rng: Any, density: Any, j: int, line: Line, limits: Limits, current: float, width: Any, rate: float
 ) -> float:
     """Move along a line and give the new log-density; NaN if the move starts nowhere or runs off.
 
-    `width[0]` adapts at the given rate. A single integer is the floor of the point, within its limits.
+    `width[0]` adapts at the given rate.
     """
     values, positions, origin, direction, d = line
     integer, lower, upper = limits
@@ -100,7 +118,12 @@ def slice_move(
     steps_right = steps - 1 - steps_left
     # One loop, so that the density is called from one place: step out to the left, to the right, then shrink.
     for _ in range(MOST_STEPS + MOST_SHRINKS):
-        t = left if steps_left else right if steps_right else left + (right - left) * random.uniform(rng)
+        if steps_left:
+            t = left
+        elif steps_right:
+            t = right
+        else:
+            t = left + (right - left) * random.uniform(rng)
         for k in range(d):
             values[positions[k]] = origin[k] + t * direction[k]
         if integer:

@@ -11,12 +11,19 @@ import numpy as np
 
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.graph.factors import Chart, Variable, user_name
+from bayes_pp.native.jit import inlined
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.program import Program
 from bayes_pp.native.routine import Buffer, Place, Routine
 
 # The entries of a chain's clock. Tuning lasts while the sweep's number is below TUNING_ENDS.
-NEXT_SWEEP, TUNING_ENDS, WINDOW_START, PASSES, THIN, FAILED = range(6)
+NEXT_SWEEP, TUNING_ENDS, WINDOW_START, PASSES, THIN, FAILED = CLOCK_ENTRIES = range(6)
+
+
+@inlined
+def nan_unless_finite(value: float) -> float:
+    """What a routine gives back: 0 if all is well, and NaN if it ended at an impossible state."""
+    return 0 * value
 
 
 class Window(NamedTuple):
@@ -39,7 +46,7 @@ class Context:
     program: Program
     charts: Mapping[str, Chart]
     other_nanoseconds: float
-    clock: Buffer = field(default_factory=lambda: Buffer(6, dtype=np.int64))
+    clock: Buffer = field(default_factory=lambda: Buffer(len(CLOCK_ENTRIES), dtype=np.int64))
 
 
 class Tuner(ABC):

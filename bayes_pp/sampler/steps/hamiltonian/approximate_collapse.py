@@ -15,7 +15,7 @@ from bayes_pp.sampler.steps.memo import Memo
 from bayes_pp.sampler.steps.step import CompiledStep, Context
 from bayes_pp.sampler.steps.target import TargetStep
 
-from .approximation import Approximated, Approximation
+from .approximation import LaplaceWhitening, NormalApproximation
 from .trajectories import Trajectories
 
 # What a trajectory is worth, in gradients, when the scales' proposals are weighed against it.
@@ -26,7 +26,7 @@ GRADIENTS_PER_SWEEP = 3
 class ApproximateCollapse(TargetStep):
     """The target holds the approximation's block and its scales. `differentiated` moves the block."""
 
-    approximation: Approximation
+    approximation: NormalApproximation
     differentiated: Differentiated
 
     @property
@@ -41,7 +41,7 @@ class ApproximateCollapse(TargetStep):
     def compile(self, context: Context) -> CompiledStep:
         program = context.program
         target = self.target
-        whitening = Approximated(self.approximation, program, [*self.scales, *target.given])
+        whitening = LaplaceWhitening(self.approximation, program, [*self.scales, *target.given])
         prepare, in_x, gradient = self.differentiated.compile(program, whitening.gradient, whitening.stores)
         whitening.follow(prepare)
         in_z = sequence([in_x, _read(value=whitening.log_volume)])

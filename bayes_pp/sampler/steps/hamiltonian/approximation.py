@@ -34,7 +34,7 @@ DENSE_ENTRY = 0.1
 FAILURES, CONCAVE = range(2)
 
 
-class Approximation:
+class NormalApproximation:
     """The precision and the shift: exact for the quadratic terms, and by `sites` for the others.
 
     Each of their parts is a value × coefficient[left] × coefficient[right], added at one of the `places` of
@@ -79,10 +79,10 @@ class Approximation:
         return SPARSE_ENTRY * self.pattern.dense_start + 2 * DENSE_ENTRY * len(self.pattern.rest) ** 2
 
 
-class Approximated(Whitening):
+class LaplaceWhitening(Whitening):
     """Make the `stores`, then call `follow`. Its `update` then suits the whitening to the other variables."""
 
-    def __init__(self, approximation: Approximation, program: Program, given: list[str]) -> None:
+    def __init__(self, approximation: NormalApproximation, program: Program, given: list[str]) -> None:
         super().__init__(program, approximation.spans)
         self._approximation = approximation
         self._program = program

@@ -16,7 +16,8 @@ from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import accumulate, call
 from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.sampler.steps.memo import Memo
-from bayes_pp.sampler.steps.step import TUNING_ENDS, WINDOW_START, Context, Tuner, Window
+from bayes_pp.sampler.steps.slicing import adaptation_rate
+from bayes_pp.sampler.steps.step import TUNING_ENDS, WINDOW_START, Context, Tuner, Window, nan_unless_finite
 
 from .newton import Newton
 from .whitening import Whitening
@@ -25,7 +26,9 @@ QUARTER_TURN = math.pi / 2  # the duration after which a standard normal point i
 # A little more than that makes up for the proposals that are refused.
 USUAL_DURATION = 1.2 * QUARTER_TURN
 LONGEST_DURATION = 24 * QUARTER_TURN
+FIRST_STEP_SIZE = 0.25
 MOST_STEPS = 512
+MOST_STEPS_AT_FIRST = 8  # and one more in each sweep, as long trajectories are wasted on a poor whitening
 TARGET_ACCEPTANCE = 0.8
 CAUTIOUS_ACCEPTANCE = 0.92  # once tuning has met a divergence late on
 TOLERATED_WALL_HITS = 0.25  # the share of trajectories that may end outside the support
@@ -39,8 +42,9 @@ AMPLE_MOBILITY = 1.1
 MOST_LENGTHENING = 3.0
 
 # The entries of `settings`, and of `tally`.
-STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE, SUM_OF_LOG_STEPS = range(5)
-ACCEPTED, TRIED, ACCEPTED_BEFORE, TRIED_BEFORE, DIVERGENCES, DIVERGENCES_BEFORE, GRADIENTS = range(7)
+STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE, SUM_OF_LOG_STEPS = SETTINGS = range(5)
+TALLY = range(7)
+ACCEPTED, TRIED, ACCEPTED_BEFORE, TRIED_BEFORE, DIVERGENCES, DIVERGENCES_BEFORE, GRADIENTS = TALLY
 
 
 class Trajectories(Tuner):
@@ -63,8 +67,8 @@ class Trajectories(Tuner):
         density_at_z = sequence([whitening.colour, density])
         force_at_z = sequence([whitening.colour, gradient, whitening.pull_back])
         self._newton = Newton(whitening, current, density_at_z, force_at_z, differentiated.scales)
-        self._settings = Buffer(5)
-        self._tally = Buffer(7, dtype=np.int64)
+        self._settings = Buffer(len(SETTINGS))
+        self._tally = Buffer(len(TALLY), dtype=np.int64)
         self._moments = Buffer(3 * whitening.size)  # sums of z, of z² and of squared moves, in this window
         self.helpers = [self._newton.refresh, *whitening.helpers]
         self.counters = {"diverging": self._tally.at(DIVERGENCES), "n_steps": self._tally.at(GRADIENTS)}
@@ -89,7 +93,12 @@ class Trajectories(Tuner):
 
     def start(self, memory: Memory, tuning: bool) -> None:
         settings = memory[self._settings]
-        settings[[STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE]] = 0.25, USUAL_DURATION, 1, TARGET_ACCEPTANCE
+        settings[[STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE]] = (
+            FIRST_STEP_SIZE,
+            USUAL_DURATION,
+            1,
+            TARGET_ACCEPTANCE,
+        )
         self._newton.fit_here(memory)
         if tuning:
             self._newton.approach(memory)
@@ -154,7 +163,7 @@ def _trajectory(
         momentum[i] = random.normal(rng)
         kinetic_before += 0.5 * momentum[i] ** 2
     duration = settings[DURATION] * settings[SHORTENING] * (0.5 + random.uniform(rng))
-    most_steps = min(8 + sweep, MOST_STEPS) if tuning else MOST_STEPS  # early steps are mostly wasted
+    most_steps = min(MOST_STEPS_AT_FIRST + sweep, MOST_STEPS) if tuning else MOST_STEPS
     duration = min(duration, most_steps * settings[STEP_SIZE])
     steps = int(math.ceil(duration / settings[STEP_SIZE]))
     step = duration / steps
@@ -164,6 +173,7 @@ def _trajectory(
 
     # Half a rotation, then a kick and a whole rotation in turn, and the last rotation a half again.
     kinetic = 0.0
+    exploded = False
     for k in range(steps + 1):
         kick = step if k else 0.0
         if k:
@@ -180,6 +190,7 @@ def _trajectory(
             momentum[i] = cosine * kicked - sine * z[i]
             z[i] = cosine * z[i] + sine * kicked
             kinetic = accumulate(kinetic, 0.5 * momentum[i] * momentum[i])
+        exploded |= kinetic > kinetic_before + DIVERGENT_ERROR
         if not kinetic < math.inf:
             break
         if tuning and sweep < SETTLED_FROM and kinetic > most_kinetic:
@@ -191,7 +202,7 @@ def _trajectory(
     proposed = call(density_at_z, 0) if kinetic < math.inf else math.nan
     error = (kinetic - proposed) - (kinetic_before - current[0])
     finite = abs(error) < math.inf
-    hit_wall = walls and not finite
+    hit_wall = walls and not finite and not exploded
     tally[DIVERGENCES] += not (hit_wall or error < DIVERGENT_ERROR)
     tally[TRIED] += 1
     if finite and math.log(random.uniform(rng)) < -error:
@@ -207,7 +218,7 @@ def _trajectory(
         call(colour, 0)
 
     if tuning:  # Robbins and Monro's stochastic approximation, started afresh in each window
-        rate = 0.03 + 3 / (3 + sweep - clock[WINDOW_START])
+        rate = 1.5 * adaptation_rate(sweep - clock[WINDOW_START], tuning)
         acceptance = math.exp(min(-error, 0.0)) if finite else 0.0
         if not hit_wall:
             settings[STEP_SIZE] *= math.exp(rate * (acceptance - settings[ACCEPTANCE]))
@@ -215,4 +226,4 @@ def _trajectory(
         shortening = settings[SHORTENING] * math.exp(rate * (TOLERATED_WALL_HITS - hit_wall))
         settings[SHORTENING] = min(shortening, 1.0)
         settings[SUM_OF_LOG_STEPS] += math.log(settings[STEP_SIZE])
-    return 0 * current[0]
+    return nan_unless_finite(current[0])
