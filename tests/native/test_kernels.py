@@ -135,6 +135,10 @@ def compiled(exprs, x):
     return [memory[result] for result in results]
 
 
+# These take only some arguments, or are SciPy's own code.
+TESTED_APART = ("power", "log_rising", "digamma", "polygamma", "gammainc", "gammaincc", "betainc", "ive")
+
+
 def test_every_operation_computes_the_same_compiled_as_in_numpy():
     size = np.geomspace(1e-310, 1e300, 300)
     x = np.concatenate([size, -size, np.linspace(-40, 40, 1201), [0, np.inf, -np.inf, np.nan, 709.7, -745]])
@@ -143,9 +147,7 @@ def test_every_operation_computes_the_same_compiled_as_in_numpy():
         name: 2 if name in ("add", "mul") else sum(f"{{{k}}}" in op.source for k in range(3))
         for name, op in OPERATIONS.items()
     }
-    exprs = [
-        Apply(name, (ref, other, ref)[:n]) for name, n in arity.items() if name not in ("power", "log_rising")
-    ]
+    exprs = [Apply(name, (ref, other, ref)[:n]) for name, n in arity.items() if name not in TESTED_APART]
     exprs += [Apply("power", (ref, Const(k))) for k in (-2.0, -0.5, 3.0, 1.7)]
     for expr, ours in zip(exprs, compiled(exprs, x), strict=True):
         theirs = evaluate(expr, {"x": x})
