@@ -22,7 +22,6 @@ from .mixture import Copies
 from .newton import Modes, maximise, possible
 from .search import FEW_DIMENSIONS, GRADIENT_COST, Problem
 from .space import SearchSpace
-from .structure import has_atom_at_zero
 from .symmetry import SAME_DENSITY, Symmetry, all_copies, canonical
 from .target import Differentiable, SearchTarget
 
@@ -88,12 +87,12 @@ class Reduced:
         return replace(problem, is_mode=partial(_is_regular, problem))
 
     def atoms(self, near: Modes) -> Modes:
-        """The peak with each zero-inflated count at zero, which the smooth density passes over."""
+        """The peaks with counts at zero, where an atom or a step may lie that the smooth density misses."""
         surface = self.target.surface
         graph = self.order.rest
         state = self.target.values(near.points[:1])
         found = [Modes.none(surface.dimension)]
-        for name in [name for name, v in graph.variables.items() if has_atom_at_zero(graph, v)]:
+        for name in [name for name, v in graph.variables.items() if v.discrete and (v.lower <= 0).all()]:
             axes = np.flatnonzero([owner is self.target.reals[name] for owner in surface.owners])
             for zeroed in list(itertools.product((False, True), repeat=len(axes)))[1:]:
                 start = self.target.points({**state, name: np.where(zeroed, 0.0, state[name])})
