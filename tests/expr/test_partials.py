@@ -8,12 +8,14 @@ from numba import njit
 from scipy import special
 
 from bayes_pp.bridge.reading.read import read_model
+from bayes_pp.conjugacy.normal.functions import CholeskySolve
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.matrices import Cholesky, Inverse, LogDeterminant
 from bayes_pp.expr.nodes import Apply, Const, Unknown, Whole
 from bayes_pp.expr.operations import OPERATIONS
 from bayes_pp.expr.rows import elements
 from bayes_pp.native import gamma
+from bayes_pp.native.cholesky import Pattern
 
 STEP = 1e-6
 ROWS = 12
@@ -96,3 +98,15 @@ def test_compiled_digamma_and_polygamma():
     points = np.geomspace(1e-8, 1e12, 200)
     expected = special.polygamma([0, 1, 2], points[:, None])
     np.testing.assert_allclose([compiled(x) for x in points], expected, rtol=1e-12, atol=1e-13)
+
+
+@pytest.mark.parametrize(("size", "bandwidth"), [(1, 0), (3, 2), (9, 0), (14, 1), (30, 29)])
+def test_derivative_of_a_normal_blocks_solve(size, bandwidth):
+    rng = np.random.default_rng(0)
+    row, column = np.nonzero(np.tri(size) - np.tri(size, k=-bandwidth - 1))
+    pattern = Pattern(size, row, column)
+    entries = np.zeros(pattern.length)
+    entries[pattern.position(row, column)] = rng.uniform(-1, 1, len(row)) + (row == column) * (size + 1)
+    solve = CholeskySolve(pattern, guarded=False)
+    directions = [rng.normal(size=length) for length in solve.sizes]
+    assert_derivative(solve, [entries, rng.normal(size=size)], directions)
