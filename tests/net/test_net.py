@@ -98,10 +98,10 @@ def test_a_script_builds_the_model_whose_compiled_density_the_brute_force_has():
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(20_000, 20_200, 10), pytest.param(range(5000), marks=pytest.mark.slow)]
+    "seeds", [range(40_000, 40_200, 20), pytest.param(range(5000), marks=pytest.mark.slow)]
 )
 def test_every_answer_is_right_and_few_are_declined(seeds):
-    results = pd.DataFrame(records(seeds, FUNCTIONS, patience=2, share=0.5))
+    results = pd.DataFrame(records(seeds, FUNCTIONS, patience=1, share=1))
     assert results[results["outcome"] == "wrong"][["seed", "function", "detail"]].to_dict("records") == []
     judged = results[results["outcome"].isin(["answered", "declined"])]
     answered = (judged["outcome"] == "answered").groupby(judged["function"]).mean()

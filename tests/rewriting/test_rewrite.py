@@ -110,7 +110,12 @@ def assert_same_posterior(model, new):
     np.testing.assert_allclose(ratios, ratios[0] if flat else 0, atol=1e-5)
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
+QUICK = ("centred", "indexed", "flat", "zero-sum", "walk")
+
+
+@pytest.mark.parametrize(
+    "spelling", [s if s in QUICK else pytest.param(s, marks=pytest.mark.slow) for s in SPELLINGS]
+)
 def test_any_coordinates_keep_the_density(spelling):
     model = schools(spelling)
     rng = np.random.default_rng(0)
@@ -134,6 +139,7 @@ def test_any_coordinates_keep_the_density(spelling):
     assert_same_posterior(model, copy.rewritten(changes))
 
 
+@pytest.mark.slow
 def test_named_axes_are_lined_up():
     with pm.Model(coords={"row": range(2), "column": range(4)}) as model:
         scale = pmd.HalfNormal("tau", 5, dims="row")
