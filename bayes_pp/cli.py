@@ -258,8 +258,9 @@ def _check_destinations(paths: Sequence[Path | None], sources: Sequence[Path] = 
 def _save_page(path: Path, sections: dict[str, list[str]]) -> None:
     from markupsafe import Markup
 
-    from bayes_pp.display import html
     from bayes_pp.display.files import replace_file
+
+    from .display import html
 
     parts = [part for title, cards in sections.items() for part in (html.heading(title), *map(Markup, cards))]
     replace_file(path, html.page("bayes_pp", *parts).encode())

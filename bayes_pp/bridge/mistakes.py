@@ -19,8 +19,9 @@ from pytensor.tensor.reshape import JoinDims
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
 
+from bayes_pp.bridge.reading.rounding import ROUNDING, is_scalar_op
+
 from .density import interpreted
-from .reading.rounding import ROUNDING, is_scalar_op
 
 FEWEST_PAIRED = 4  # a smaller square is more likely a table than rows of data
 ADDITIVE = 1e-9  # relative to its range: how closely a square must equal a column plus a row

@@ -19,9 +19,10 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
+from bayes_pp.bridge.reading.read import data_of
+from bayes_pp.bridge.reading.translate import leaf_value
+
 from .density import as_plain, like, lowered
-from .reading.read import data_of
-from .reading.translate import leaf_value
 
 
 @dataclass(frozen=True)

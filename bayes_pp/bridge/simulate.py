@@ -11,18 +11,11 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
-from .density import (
-    Values,
-    as_plain,
-    interpreted,
-    like,
-    lowered,
-    observed_data,
-    outside_transform,
-)
-from .reading.read import require_matching_shapes
-from .samplers.points import Point, to_constrained
-from .samplers.starts import Starts
+from bayes_pp.bridge.reading.read import require_matching_shapes
+from bayes_pp.bridge.samplers.points import Point, to_constrained
+from bayes_pp.bridge.samplers.starts import Starts
+
+from .density import Values, as_plain, interpreted, like, lowered, observed_data, outside_transform
 
 TRIAL_DRAWS = 2000  # a constraint that cuts off less of the prior than these can see cannot move a verdict
 

@@ -6,16 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayes_pp.conjugacy.conditionals.base import Conditional, Integral
+from bayes_pp.conjugacy.conditionals.tables import MOST_CELLS
+from bayes_pp.conjugacy.normal.quadratic import quadratic_blocks
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.expr.nodes import Const
-from bayes_pp.graph.charts import user_name
 from bayes_pp.graph.compress import compress
-from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.factors import Graph, user_name
 
 from .conditional import conditional
-from .conditionals.base import Conditional, Integral
-from .conditionals.tables import MOST_CELLS
-from .normal.quadratic import quadratic_blocks
 from .statistics import Declined
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
+from bayes_pp.conjugacy.conditionals.finite import Finite
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.conjugacy.conditionals.tables import MOST_CELLS
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.graph.factors import Graph
 
-from .conditionals.base import Conditional
-from .conditionals.conjugate import Conjugate
-from .conditionals.finite import Finite
-from .conditionals.gaussian import Gaussian
-from .conditionals.tables import MOST_CELLS
 from .statistics import Declined
 
 

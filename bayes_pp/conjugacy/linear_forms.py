@@ -4,19 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
+from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
+from bayes_pp.conjugacy.normal.quadratic import affine_form
+from bayes_pp.conjugacy.normal.scaling import Scaling, scaling, scaling_of_noise
+from bayes_pp.conjugacy.normal.solvers import SparseRows
 from bayes_pp.expr.algebra import ONE, ZERO, is_number
 from bayes_pp.expr.evaluate import Evaluator, State, scatter_add
 from bayes_pp.expr.nodes import Expr
-from bayes_pp.graph.charts import user_name
-from bayes_pp.graph.factors import Variable
+from bayes_pp.graph.factors import Variable, user_name
 
-from .conditionals.base import Conditional
-from .conditionals.conjugate import Conjugate
-from .conditionals.gaussian import Gaussian
 from .elements import NORMAL, STUDENT, Arrays, ElementLaws
-from .normal.quadratic import affine_form
-from .normal.scaling import Scaling, scaling, scaling_of_noise
-from .normal.solvers import SparseRows
 from .statistics import LINEAR, Declined, Form, Part
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.graph.factors import Graph
 
 from .collapse import collapse
-from .conditionals.base import Conditional
 from .statistics import Declined
 
 
@@ -19,7 +19,7 @@ class Collapsed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Order:
+class CollapseSequence:
     """Some collapses and what they leave. `reasons` collects why variables of `rest` could not go next."""
 
     steps: tuple[Collapsed, ...]
@@ -34,21 +34,21 @@ class Order:
     def size_left(self) -> int:
         return sum(variable.size for variable in self.rest.variables.values())
 
-    def then(self, law: Conditional) -> "Order":
-        return Order((*self.steps, Collapsed(law, self.rest)), collapse(self.rest, law))
+    def then(self, law: Conditional) -> "CollapseSequence":
+        return CollapseSequence((*self.steps, Collapsed(law, self.rest)), collapse(self.rest, law))
 
 
-type Choices = Callable[[Order], Iterable[Conditional]]
+type Choices = Callable[[CollapseSequence], Iterable[Conditional]]
 
 
-def orders(graph: Graph, choices: Choices, backtrack: Callable[[int], bool]) -> Iterator[Order]:
+def orders(graph: Graph, choices: Choices, backtrack: Callable[[int], bool]) -> Iterator[CollapseSequence]:
     """Search depth first, and give each order after all those that extend it.
 
     Args:
         choices: the blocks that may go next, best first.
         backtrack: from the number of graphs seen so far, whether to try another choice where one was tried.
     """
-    start = Order((), graph)
+    start = CollapseSequence((), graph)
     seen = {frozenset(graph.variables)}
     path = [(start, iter(choices(start)))]
     descending = True
@@ -64,12 +64,14 @@ def orders(graph: Graph, choices: Choices, backtrack: Callable[[int], bool]) -> 
         descending = longer is not None
 
 
-def greedy_order(graph: Graph, choices: Choices) -> Order:
+def greedy_collapses(graph: Graph, choices: Choices) -> CollapseSequence:
     """Collapse the first choice that can be collapsed, until there is none."""
     return next(orders(graph, choices, backtrack=lambda seen: False))
 
 
-def _extended(order: Order, untried: Iterator[Conditional], seen: set[frozenset[str]]) -> Order | None:
+def _extended(
+    order: CollapseSequence, untried: Iterator[Conditional], seen: set[frozenset[str]]
+) -> CollapseSequence | None:
     for law in untried:
         if frozenset(order.rest.variables).difference(law.names) in seen:
             continue

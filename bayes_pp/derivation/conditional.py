@@ -11,11 +11,11 @@ from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
 from bayes_pp.conjugacy.conditionals.finite import Finite
 from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
 from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.derivation.conjugate.steps import write_conjugate
 from bayes_pp.display import formula as f
 from bayes_pp.display.steps import Section
 from bayes_pp.graph.factors import Graph
 
-from .conjugate.steps import write_conjugate
 from .gaussian import write_gaussian
 from .model import Writer
 from .tables import MOST_PIECES, TABLE_ROWS, table

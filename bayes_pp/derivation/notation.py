@@ -13,7 +13,7 @@ from bayes_pp.expr.algebra import add, factors, is_number, is_op, mul, split_dat
 from bayes_pp.expr.evaluate import evaluate
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter, Whole
 from bayes_pp.expr.rows import is_identity, take
-from bayes_pp.graph.charts import SUFFIX
+from bayes_pp.graph.coordinates.transforms import SUFFIX
 from bayes_pp.graph.factors import Graph
 
 from .data_symbols import DATA, Legend

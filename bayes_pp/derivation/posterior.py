@@ -10,7 +10,7 @@ from bayes_pp.conjugacy.conditional import conditional
 from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
 from bayes_pp.conjugacy.linear_forms import LinearForm
-from bayes_pp.conjugacy.order import Collapsed, Order, orders
+from bayes_pp.conjugacy.order import Collapsed, CollapseSequence, orders
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.display import formula as f
 from bayes_pp.display.steps import Section
@@ -25,13 +25,13 @@ MOST_COLLAPSES = 50  # nobody reads a longer derivation
 MOST_DETOURS = 8  # orders tried after the first
 
 
-def _best_order(graph: Graph) -> Order:
+def _best_order(graph: Graph) -> CollapseSequence:
     """The order that leaves least."""
 
-    def choices(order: Order) -> Iterable[Conditional]:
+    def choices(order: CollapseSequence) -> Iterable[Conditional]:
         return candidates(order.rest) if len(order.steps) < MOST_COLLAPSES else ()
 
-    tried: list[Order] = []
+    tried: list[CollapseSequence] = []
     for order in orders(graph, choices, backtrack=lambda seen: len(tried) <= MOST_DETOURS):
         if not order.rest.variables or len(order.steps) == MOST_COLLAPSES:
             return order
@@ -66,7 +66,7 @@ def posterior_sections(writer: Writer) -> tuple[list[Section], bool]:
     return [*sections, *_students(writer, order)], True
 
 
-def _factors(writer: Writer, order: Order) -> list[f.Formula]:
+def _factors(writer: Writer, order: CollapseSequence) -> list[f.Formula]:
     factors = [
         writer.density(writer.names(law.names), writer.conditioning(graph, law)) for law, graph in order.steps
     ]
@@ -98,7 +98,7 @@ def _after_collapse(writer: Writer, step: Collapsed) -> Section:
     return section
 
 
-def _students(writer: Writer, order: Order) -> Iterator[Section]:
+def _students(writer: Writer, order: CollapseSequence) -> Iterator[Section]:
     """Each normal variable, averaged over its conjugate scale."""
     scales = {frozenset(law.names): law for law in order.laws if not law.parents}
     for law in order.laws:
@@ -126,7 +126,7 @@ def _student(writer: Writer, variable: Variable, law: Conditional, scale: Condit
     return section
 
 
-def _what_is_left(section: Section, writer: Writer, order: Order) -> None:
+def _what_is_left(section: Section, writer: Writer, order: CollapseSequence) -> None:
     left = writer.names(order.rest.variables)
     if len(order.steps) == MOST_COLLAPSES:
         section.add("result", f"The derivation stops after integrating out {MOST_COLLAPSES} blocks.")
@@ -147,7 +147,7 @@ def _what_is_left(section: Section, writer: Writer, order: Order) -> None:
         section.add("", "Few continuous dimensions are left, so bp.exact may still reach it numerically.")
 
 
-def _log_marginal(writer: Writer, order: Order) -> f.Formula | None:
+def _log_marginal(writer: Writer, order: CollapseSequence) -> f.Formula | None:
     """The same integrals on the graph with symbols, as for the beta-binomial's marginal likelihood."""
     graph = writer.symbolic
     for step in order.steps:

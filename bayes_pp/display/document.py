@@ -124,7 +124,7 @@ class Plot:
         return ""
 
     def as_html(self) -> Markup:
-        from .plots.figures import off_screen, png  # matplotlib is slow to import
+        from bayes_pp.display.plots.figures import off_screen, png  # matplotlib is slow to import
 
         figure = off_screen(self.draw)
         source = html.data_address("image/png", png(figure))

@@ -13,15 +13,16 @@ from bayes_pp.display.formula import Formula, call
 from .operations import Interval, NoDerivative
 
 if TYPE_CHECKING:
+    from bayes_pp.expr.series.loops import Loop
+
     from .nodes import Expr
-    from .series.loops import Loop
 
 # A factorisation or a solve costs about this many row-by-row operations for each number that it reads.
 COST_PER_INPUT = 5
 
 
 class Backend[Code](Protocol):
-    """The ways in which compiled code can compute a function. `native.functions` provides them."""
+    """The ways in which compiled code can compute a function. `native.arrays.backend` provides them."""
 
     def kernel(self, function: Function, name: str, spare: int = 0, **constants: int | np.ndarray) -> Code:
         """Run the kernel of this name on the arguments, which have `spare` numbers of room after them."""
@@ -30,7 +31,7 @@ class Backend[Code](Protocol):
         """Compile the loop's step, and run it again and again."""
 
     def sparse_solve(self, pattern: Any) -> Code:
-        """Solve a Gaussian block whose precision has this `native.cholesky.Pattern`."""
+        """Solve a Gaussian block whose precision has this `native.arrays.cholesky.Pattern`."""
 
     def callback(self, function: Function, compute: Callable[..., np.ndarray]) -> Code:
         """Call Python with the arguments of one state. This is the slow way."""

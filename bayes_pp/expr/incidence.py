@@ -21,7 +21,7 @@ class TooLarge(ValueError):
     """An intermediate table would pass a stated limit."""
 
 
-def links(expr: Expr, rows: int, name: str, size: int) -> Pairs:
+def dependencies(expr: Expr, rows: int, name: str, size: int) -> Pairs:
     """The distinct (row, element) pairs, sorted by row, in which the row may depend on that element."""
     return _Links(name, size).over(expr, rows)
 
@@ -85,7 +85,7 @@ class _Links:
 
 def widest_row(expr: Expr, rows: int, name: str, size: int) -> int:
     """The most elements that any one row may depend on."""
-    return int(np.bincount(links(expr, rows, name, size)[0]).max(initial=0))
+    return int(np.bincount(dependencies(expr, rows, name, size)[0]).max(initial=0))
 
 
 def _reach(index: Expr, size: int) -> Pairs:

@@ -25,7 +25,7 @@ def user_name(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Transform:
     """A variable as a function of free coordinates.
 
     Attributes:
@@ -46,7 +46,7 @@ class Variable:
     """A latent variable. `lower` and `upper` bound its flattened elements, and have one entry if all agree.
 
     Beyond "real" and "integer", the space constrains elements jointly: a "simplex" along the last axis,
-    positive-"definite" matrices in the last two, or some other "manifold". These have a `chart`.
+    positive-"definite" matrices in the last two, or some other "manifold". These have a `transform`.
     """
 
     unknown: Unknown
@@ -54,7 +54,7 @@ class Variable:
     lower: np.ndarray
     upper: np.ndarray
     space: Space = "real"
-    chart: Callable[[], Chart] | None = None
+    transform: Callable[[], Transform] | None = None
     initial: np.ndarray | None = None
 
     @property

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import stats
 
 from bayes_pp.expr.matrices import from_cholesky, inverse, log_determinant
-from bayes_pp.expr.operations import LOG_ROOT_TWO_PI as LOG_ROOT_TWO_PI
+from bayes_pp.expr.operations import LOG_ROOT_TWO_PI
 from bayes_pp.expr.tensors import Array, Tensor, apply, gate, lgamma, log, log1p, look_up, require, tensor
 
 from .normals import by_covariance

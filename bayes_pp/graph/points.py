@@ -30,12 +30,16 @@ def random_point(
     if variable.space == "definite":
         diagonal = np.exp(rng.uniform(-spread, spread, variable.shape[:-1]))
         return (diagonal[..., None] * np.eye(variable.shape[-1])).reshape(-1)
-    if variable.chart is not None:
-        chart = variable.chart()
-        free = {chart.coordinates.name: random_point(chart.coordinates, rng, spread / MANIFOLD_SHRINKAGE)}
-        if not chart.value.variables <= free.keys():  # it depends on other variables, as counts on a total
+    if variable.transform is not None:
+        transform = variable.transform()
+        free = {
+            transform.coordinates.name: random_point(transform.coordinates, rng, spread / MANIFOLD_SHRINKAGE)
+        }
+        if (
+            not transform.value.variables <= free.keys()
+        ):  # it depends on other variables, as counts on a total
             return np.ones(variable.size)
-        return Evaluator(free).rows(chart.value, variable.size)
+        return Evaluator(free).rows(transform.value, variable.size)
     return _within_bounds(variable, rng, spread, centre)
 
 

@@ -1,7 +1,8 @@
 """Textbook samplers, finite chains and planted faults, for teaching. The source is meant to be read."""
 
-from .course.catalogue import exercise
-from .course.sliders import sliders
+from bayes_pp.lab.course.catalogue import exercise
+from bayes_pp.lab.course.sliders import sliders
+
 from .diagnosis import FaultTable, diagnose, fault_table
 from .faults import FAULTS, Fault
 from .finite import FiniteChain

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.graph.factors import Term, Variable, total, user_name
+from bayes_pp.native.codegen.tape import Tape
 
-from .codegen.tape import Tape
 from .kernel import sequence
 from .program import Program, Store
 from .routine import Buffer, Routine

@@ -8,16 +8,16 @@ import numpy as np
 from bayes_pp.expr.nodes import Const, Expr, Ref, Unknown, Whole
 from bayes_pp.expr.rows import elements, full
 from bayes_pp.graph.factors import Variable
+from bayes_pp.native.arrays.backend import Backend, Wired
+from bayes_pp.native.arrays.cholesky import Pattern
+from bayes_pp.native.arrays.solver import Solver
+from bayes_pp.native.codegen.optimise import for_speed, hoisted, nanoseconds
+from bayes_pp.native.codegen.schedule import Assignments, schedule
+from bayes_pp.native.codegen.source import Source
+from bayes_pp.native.codegen.tape import Tape
 
-from .cholesky import Pattern
-from .codegen.optimise import for_speed, hoisted, nanoseconds
-from .codegen.schedule import Assignments, schedule
-from .codegen.source import Source
-from .codegen.tape import Tape
-from .functions import Backend, Wired
 from .kernel import sequence
 from .routine import Argument, Buffer, Place, Routine, View
-from .solver import Solver
 
 # Below this, the calls from one loop of a tape to the next would take much of the time.
 TAPE_FROM_NANOSECONDS = 1500

@@ -1,6 +1,7 @@
 """Special functions without branches or library calls, so that loops over them are vectorised."""
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy
@@ -20,7 +21,7 @@ ERFCX_DEGREE = 22
 
 
 def _erfcx_coefficients() -> np.ndarray:
-    def scaled(u: np.ndarray) -> np.ndarray:
+    def scaled(u: Any) -> Any:
         x = ERFCX_CENTRE * (1 + u) / (1 - u)
         return (1 + 2 * x) * scipy.special.erfcx(x)
 

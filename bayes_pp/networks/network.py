@@ -15,8 +15,8 @@ from bayes_pp.conjugacy.elimination import MAX_ENTRIES, TooLarge, joint_marginal
 from bayes_pp.display.document import Displayed, Document, Paragraph
 from bayes_pp.display.text import counted
 from bayes_pp.graph.frames import is_frame
+from bayes_pp.networks.bif.writer import write_bif
 
-from .bif.writer import write_bif
 from .engine import UNKNOWN
 from .evidence import Codebook, Evidence, distinct
 from .fitting import fit_tables

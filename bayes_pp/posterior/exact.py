@@ -15,13 +15,13 @@ from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.display.document import Displayed, Document, Paragraph, Table
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import draws_tree, element_names
+from bayes_pp.posterior.marginals.base import Marginal
+from bayes_pp.posterior.propriety.findings import improper_findings
+from bayes_pp.posterior.updating.history import History
 
 from .errors import ImproperPosterior, NoExactPosterior, answering
 from .forward import can_go_forward, draw_forward
 from .joint import Joint
-from .marginals.base import Marginal
-from .propriety.findings import improper_findings
-from .updating.history import History
 
 MOST_ROWS_SHOWN = 6  # of each variable
 MOST_VARIABLES_SHOWN = 30

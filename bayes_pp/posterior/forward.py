@@ -12,11 +12,11 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import full, take
 from bayes_pp.graph.factors import Factor
+from bayes_pp.posterior.marginals.base import Marginal
+from bayes_pp.posterior.marginals.given import Given
+from bayes_pp.posterior.marginals.laws import STATED_LAWS
+from bayes_pp.posterior.quadrature.rules import draw_index
 
-from .marginals.base import Marginal
-from .marginals.given import Given
-from .marginals.laws import STATED_LAWS
-from .quadrature.rules import draw_index
 from .solution import Solution
 
 

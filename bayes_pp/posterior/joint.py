@@ -16,16 +16,16 @@ from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full, partition, substitution, take
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Factor, Graph
+from bayes_pp.posterior.functions.outer import Outer
+from bayes_pp.posterior.functions.transformed import transformed
+from bayes_pp.posterior.marginals.base import Marginal
+from bayes_pp.posterior.marginals.composed import SideBySide
+from bayes_pp.posterior.marginals.tabulated import Tabulated
+from bayes_pp.posterior.quadrature.surface import is_rough
 
 from .errors import ImproperPosterior, NoExactPosterior, TooMuchWork
 from .forward import can_go_forward, draw_forward, forward_marginal
-from .functions.outer import Outer
-from .functions.transformed import transformed
-from .marginals.base import Marginal
-from .marginals.composed import SideBySide
-from .marginals.tabulated import Tabulated
 from .parts import Names, Parts
-from .quadrature.surface import is_rough
 from .solution import Solution
 from .splitting import split_up
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayes_pp.expr.rows import substitution
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.coordinates.sums import in_summed_coordinates
+from bayes_pp.graph.coordinates.transforms import in_coordinates
 from bayes_pp.graph.factors import Factor, Graph
-from bayes_pp.graph.sums import in_summed_coordinates
 
 from .errors import NoExactPosterior
 from .inequalities import without_walls
@@ -29,9 +29,12 @@ class Parts:
 
     def __init__(self, graph: Graph) -> None:
         on_manifolds = [name for name, v in graph.variables.items() if v.space == "manifold"]
-        graph, charts = in_coordinates(graph, on_manifolds)
+        graph, transforms = in_coordinates(graph, on_manifolds)
         self.graph, as_series = in_summed_coordinates(graph)
-        self._rewrites = [substitution({name: chart.value for name, chart in charts.items()}), as_series]
+        self._rewrites = [
+            substitution({name: transform.value for name, transform in transforms.items()}),
+            as_series,
+        ]
         self.solutions: dict[Names, Solution] = {}
         self._further: dict[tuple[Names, Names], Solution | NoExactPosterior] = {}
         for part in self.graph.components():

@@ -13,7 +13,7 @@ from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
 from bayes_pp.conjugacy.conditionals.least_squares import by_qr
 from bayes_pp.conjugacy.conditionals.linked import Linked
 from bayes_pp.conjugacy.linear_forms import LinearForm
-from bayes_pp.conjugacy.order import Order, orders
+from bayes_pp.conjugacy.order import CollapseSequence, orders
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.display.names import named
 from bayes_pp.graph.factors import Graph, Variable, user_name
@@ -31,7 +31,7 @@ MOST_LINKED_ENTRIES = 2**24
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExactPlan:
     """`laws` are in the order of collapsing. Each one's parents are in `rest`, or a later scale."""
 
     laws: tuple[Conditional, ...]
@@ -43,7 +43,7 @@ class Plan:
         return frozenset().union(*[law.parents for law in self.laws])
 
 
-def make_plan(graph: Graph, keep: Collection[str] = (), careful: bool = False) -> Plan:
+def make_plan(graph: Graph, keep: Collection[str] = (), careful: bool = False) -> ExactPlan:
     """The cheapest plan found that leaves the variables in `keep`; raises NoExactPosterior if none will do.
 
     A `careful` one solves small Gaussian blocks by QR.
@@ -69,22 +69,22 @@ def make_plan(graph: Graph, keep: Collection[str] = (), careful: bool = False) -
                 least = dimension, work
     if best is None:
         raise NoExactPosterior(_obstacle(min(tried, key=lambda order: order.size_left)))
-    return Plan(best.laws, best.rest, careful)
+    return ExactPlan(best.laws, best.rest, careful)
 
 
-def collapse_all_but(graph: Graph, keep: Collection[str]) -> Plan:
+def collapse_all_but(graph: Graph, keep: Collection[str]) -> ExactPlan:
     """A plan that leaves nothing else, however many dimensions that is."""
     tried = []
     for order in orders(graph, lambda order: _choices(order, keep), lambda seen: seen < MOST_GRAPHS):
         if order.rest.variables.keys() <= set(keep):
-            return Plan(order.laws, order.rest)
+            return ExactPlan(order.laws, order.rest)
         tried.append(order)
     closest = min(tried, key=lambda order: order.size_left)
     left = [v for v in closest.rest.variables.values() if v.name not in keep]
     raise NoExactPosterior(_why_left(closest, left))
 
 
-def _choices(order: Order, keep: Collection[str], careful: bool = False) -> Iterator[Conditional]:
+def _choices(order: CollapseSequence, keep: Collection[str], careful: bool = False) -> Iterator[Conditional]:
     """The continuous blocks that can go, and still leave every marginal within reach."""
     rest = order.rest
     free = {name: v for name, v in rest.variables.items() if not v.discrete and name not in keep}
@@ -107,7 +107,7 @@ def _with_solver(graph: Graph, law: Gaussian, careful: bool) -> Gaussian:
     return by_qr(graph, law, example)
 
 
-def _require_recoverable(order: Order, law: Conditional) -> None:
+def _require_recoverable(order: CollapseSequence, law: Conditional) -> None:
     """A parent of collapsed variables may go too only if it is their scale, which makes them Student's t."""
     for child in order.laws:
         if child.parents.isdisjoint(law.names):
@@ -117,7 +117,7 @@ def _require_recoverable(order: Order, law: Conditional) -> None:
         LinearForm.of_block(child).student(law)
 
 
-def _with_discrete_summed(order: Order, keep: Collection[str]) -> Iterator[Order]:
+def _with_discrete_summed(order: CollapseSequence, keep: Collection[str]) -> Iterator[CollapseSequence]:
     """Listing the states; and summing out, by tables, the variables on which no collapsed law depends."""
     yield order
     needed = set(keep).union(*[law.parents for law in order.laws])
@@ -138,7 +138,7 @@ def _discrete_law(graph: Graph, variables: Sequence[Variable]) -> Conditional:
     return Linked.of(graph, variables, MOST_LINKED_ENTRIES)
 
 
-def _obstacle(closest: Order) -> str:
+def _obstacle(closest: CollapseSequence) -> str:
     """The one reason why the order that leaves least still leaves too much, and what to do."""
     variables = closest.rest.variables.values()
     continuous = [v for v in variables if not v.discrete]
@@ -158,7 +158,7 @@ def _obstacle(closest: Order) -> str:
     return f"{problem}. Use `bp.gibbs` to draw from this posterior instead."
 
 
-def _why_left(order: Order, variables: Sequence[Variable]) -> str:
+def _why_left(order: CollapseSequence, variables: Sequence[Variable]) -> str:
     """Why the largest of these variables cannot be collapsed."""
     largest = max(variables, key=lambda v: v.size)
     endless = largest.discrete and largest.states == np.inf

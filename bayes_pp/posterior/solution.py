@@ -19,19 +19,19 @@ from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full, is_identity
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Graph
+from bayes_pp.posterior.functions.gridded import Gridded
+from bayes_pp.posterior.marginals.averages import Average
+from bayes_pp.posterior.marginals.base import Marginal
+from bayes_pp.posterior.marginals.composed import Affine
+from bayes_pp.posterior.marginals.given import Given
+from bayes_pp.posterior.marginals.laws import STATED_LAWS, with_points
+from bayes_pp.posterior.marginals.mixture import Mixture
+from bayes_pp.posterior.marginals.tabulated import Tabulated
+from bayes_pp.posterior.quadrature.rules import Rule, integrate
+from bayes_pp.posterior.quadrature.surface import listing
 
 from .errors import NoExactPosterior, TooMuchWork
-from .functions.gridded import Gridded
-from .marginals.averages import Average
-from .marginals.base import Marginal
-from .marginals.composed import Affine
-from .marginals.given import Given
-from .marginals.laws import STATED_LAWS, with_points
-from .marginals.mixture import Mixture
-from .marginals.tabulated import Tabulated
-from .plan import Plan, make_plan
-from .quadrature.rules import Rule, integrate
-from .quadrature.surface import listing
+from .plan import ExactPlan, make_plan
 from .rounding import guarded, qr_may_help
 
 # On the rounding of a normal block, relative and in standard deviations together, beside a quadrature.
@@ -49,7 +49,7 @@ ATOM_NODES = 64  # at which a point mass is tested for staying in place
 class Solution:
     """A plan, with a rule that integrates over its remainder."""
 
-    def __init__(self, plan: Plan, rule: Rule) -> None:
+    def __init__(self, plan: ExactPlan, rule: Rule) -> None:
         self.plan = plan
         self.rule = rule
         self.law_of = {name: law for law in plan.laws for name in law.names}
@@ -71,7 +71,7 @@ class Solution:
         return cls._solved(make_plan(graph, keep, careful=True))
 
     @classmethod
-    def _solved(cls, plan: Plan) -> Solution:
+    def _solved(cls, plan: ExactPlan) -> Solution:
         solution = cls(plan, integrate(guarded(plan.rest, plan.laws)))
         for law in plan.laws:
             if law.normal:

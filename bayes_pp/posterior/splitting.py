@@ -32,7 +32,7 @@ def split_up(graph: Graph, names: Collection[str]) -> Substitution | None:
     """Cut up one connected set of variables; None if its elements all hang together."""
     variables = [v for v in graph.variables.values() if v.name in names]
     terms = graph.touching(names)
-    if any(v.chart for v in variables) or any(
+    if any(v.transform for v in variables) or any(
         node.size > MOST_ROWS_TRACED for t in terms for node in t.expr.walk()
     ):
         return None

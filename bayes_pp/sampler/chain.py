@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayes_pp.conjugacy.collapse import Improper
-from bayes_pp.graph.charts import coordinates_at
+from bayes_pp.graph.coordinates.transforms import coordinates_at
 from bayes_pp.graph.factors import Variable
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.random import new_state
@@ -67,7 +67,7 @@ class Chain:
 
     def set(self, state: Mapping[str, np.ndarray]) -> None:
         places = self.sweep.program.state
-        for name, values in {**state, **coordinates_at(self.sweep.charts.values(), state)}.items():
+        for name, values in {**state, **coordinates_at(self.sweep.transforms.values(), state)}.items():
             if name in places:
                 self.memory[places[name]][: values.size] = values
 

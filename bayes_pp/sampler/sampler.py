@@ -9,16 +9,16 @@ import psutil
 
 from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.expr.tensors import Tensor
+from bayes_pp.graph.coordinates.noncentring import non_centred
+from bayes_pp.graph.coordinates.rotation import in_rotated_coordinates
+from bayes_pp.graph.coordinates.sums import in_summed_coordinates
 from bayes_pp.graph.factors import Graph, total
 from bayes_pp.graph.finding import Finding
-from bayes_pp.graph.noncentring import non_centred
-from bayes_pp.graph.rotation import in_rotated_coordinates
-from bayes_pp.graph.sums import in_summed_coordinates
+from bayes_pp.native.arrays.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.native.routine import Buffer
-from bayes_pp.native.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.posterior.modes.result import Survey
 from bayes_pp.posterior.modes.survey import survey_modes
-from bayes_pp.posterior.modes.symmetry import Symmetry
+from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry
 from bayes_pp.posterior.propriety.findings import improper_findings
 from bayes_pp.sampler.modes.copies import canonical_draws, keeps_density, names_to_keep, shuffled
 from bayes_pp.sampler.modes.doubts import doubt, refuse_frozen_chains

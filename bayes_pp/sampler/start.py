@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_pp.graph.charts import coordinates_at
+from bayes_pp.graph.coordinates.transforms import coordinates_at
 from bayes_pp.graph.factors import Graph
-from bayes_pp.posterior.modes.possible import prior_location, random_state, repaired, within_support
 from bayes_pp.posterior.modes.result import Approximation, Survey
+from bayes_pp.posterior.modes.start_states import prior_location, random_state, repaired, within_support
 from bayes_pp.sampler.planning.plan import Plan
 
 type Values = Mapping[str, np.ndarray]
@@ -85,9 +85,11 @@ def _checked(model: Graph, initvals: Values) -> dict[str, np.ndarray]:
 
 def _in_plan(plan: Plan, values: Values) -> dict[str, np.ndarray]:
     """The plan holds some variables by their coordinates."""
-    charts = [chart for chart in plan.charts.values() if chart.inverse.variables <= values.keys()]
-    plain = {name: value for name, value in values.items() if name not in plan.charts}
-    return plain | coordinates_at(charts, values)
+    transforms = [
+        transform for transform in plan.transforms.values() if transform.inverse.variables <= values.keys()
+    ]
+    plain = {name: value for name, value in values.items() if name not in plan.transforms}
+    return plain | coordinates_at(transforms, values)
 
 
 def _near_a_mode(approximation: Approximation, chain: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

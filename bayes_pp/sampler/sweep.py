@@ -38,12 +38,16 @@ class Sweep:
     """
 
     def __init__(self, plan: Plan, outputs: Sequence[str], inputs: Sequence[Variable] = ()) -> None:
-        self.charts = {name: chart for step in plan.sweep for name, chart in step.charts.items()}
+        self.transforms = {
+            name: transform for step in plan.sweep for name, transform in step.transforms.items()
+        }
         redrawn = redrawn_for(plan, [plan.model.outputs[name].expr for name in outputs])
         moved = [variable for step in [*plan.sweep, *redrawn] for variable in step.variables]
-        self.program = Program([*inputs, *moved, *[chart.coordinates for chart in self.charts.values()]])
+        self.program = Program(
+            [*inputs, *moved, *[transform.coordinates for transform in self.transforms.values()]]
+        )
         drawn = sum(v.size for step in [*plan.sweep, *redrawn] if step.exact for v in step.variables)
-        context = Context(self.program, self.charts, NANOSECONDS_PER_DRAW * drawn)
+        context = Context(self.program, self.transforms, NANOSECONDS_PER_DRAW * drawn)
         self.clock = context.clock
         self.steps = [step.compile(context) for step in plan.sweep]
         self.watched = History(self.program.values, self._watched(plan), WATCHED_SWEEPS)
@@ -70,7 +74,7 @@ class Sweep:
 
     def _watched(self, plan: Plan) -> np.ndarray:
         names = [
-            self.charts[name].coordinates.name if name in self.charts else name
+            self.transforms[name].coordinates.name if name in self.transforms else name
             for name in plan.graph.variables
         ]
         chosen = [evenly_spaced(self.program.positions([name]), WATCHED_PER_VARIABLE) for name in names]

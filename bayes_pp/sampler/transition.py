@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_pp.graph.charts import coordinates_at
+from bayes_pp.graph.coordinates.transforms import coordinates_at
 from bayes_pp.graph.factors import Graph
 from bayes_pp.sampler.planning.planner import plan_sweep
 
@@ -36,7 +36,7 @@ class Transition:
 
     def __call__(self, state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """From flat values of all variables, new ones for those that it updates."""
-        state = {**state, **coordinates_at(self.plan.charts.values(), state)}
+        state = {**state, **coordinates_at(self.plan.transforms.values(), state)}
         if self._chain is None:
             arrays = {trace: np.zeros(trace.size, trace.dtype) for trace in self._sweep.layout.external}
             self._chain = Chain(self._sweep, state, self._seed, arrays, self._tune, NO_DRAW, repeats=False)

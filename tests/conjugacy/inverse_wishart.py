@@ -12,7 +12,7 @@ from bayes_pp.expr.matrices import transpose
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.laws import log_wishart_normaliser
 from bayes_pp.native import random as draws
-from bayes_pp.native.dense import factorise
+from bayes_pp.native.arrays.dense import factorise
 
 
 class Entry:

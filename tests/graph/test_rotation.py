@@ -9,8 +9,8 @@ import bayes_pp as bp
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.conjugacy.collapse import candidates
 from bayes_pp.expr.evaluate import Evaluator
+from bayes_pp.graph.coordinates.rotation import in_rotated_coordinates
 from bayes_pp.graph.points import random_point
-from bayes_pp.graph.rotation import in_rotated_coordinates
 
 P = 150
 COEFFICIENTS = {

@@ -10,8 +10,8 @@ from judge import pymc_density
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.conjugacy.collapse import candidates
 from bayes_pp.expr.evaluate import Evaluator
+from bayes_pp.graph.coordinates.sums import in_summed_coordinates
 from bayes_pp.graph.points import random_point
-from bayes_pp.graph.sums import in_summed_coordinates
 
 N = 200
 RNG = np.random.default_rng(0)

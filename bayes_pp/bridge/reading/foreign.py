@@ -20,6 +20,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 
+from bayes_pp.bridge.reading.rules.arrays import performed
+from bayes_pp.bridge.reading.rules.base import Value, is_float
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.functions import Backend, Function
 from bayes_pp.expr.nodes import Expr, Ref, Whole
@@ -28,9 +30,6 @@ from bayes_pp.expr.rows import take, whole
 from bayes_pp.expr.sparse import SparseTensor
 from bayes_pp.expr.tensors import Shape, Tensor
 from bayes_pp.graph.points import Probe
-
-from .rules.arrays import performed
-from .rules.base import Value, is_float
 
 UNCOMPILED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["lower_xtensor"]))
 # The errors by which a graph says that it has no value at a state. Any other is a fault, and is passed on.

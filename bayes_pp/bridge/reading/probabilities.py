@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_pp.expr.evaluate import Evaluator, State
-from bayes_pp.expr.incidence import links
+from bayes_pp.expr.incidence import dependencies
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Term, Variable, log_density
 from bayes_pp.graph.finding import OutOfSupport
@@ -113,6 +113,6 @@ class Table:
 
 
 def _reads_one_element_a_row(p: Tensor, width: int, parent: Variable) -> bool:
-    row, element = links(p.expr, p.size, parent.name, parent.size)
+    row, element = dependencies(p.expr, p.size, parent.name, parent.size)
     pairs = np.unique(row // width * parent.size + element)
     return len(pairs) == len(np.unique(pairs // parent.size))

@@ -12,12 +12,13 @@ from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 
+from bayes_pp.bridge.reading.rules.base import ShapeMismatch, is_float
 from bayes_pp.bridge.snapshot import Snapshot
 from bayes_pp.expr.nodes import Const
 from bayes_pp.expr.tensors import Shape, Tensor, assemble, require, tensor
 from bayes_pp.graph.bounds import with_bounds_absorbed
-from bayes_pp.graph.charts import counts_chart
 from bayes_pp.graph.compress import compress
+from bayes_pp.graph.coordinates.transforms import counts_transform
 from bayes_pp.graph.factors import Factor, Graph, Term, Variable, new_variable, terms_of
 from bayes_pp.graph.finding import Finding, InvalidModel, OutOfSupport
 from bayes_pp.graph.points import random_point
@@ -33,8 +34,7 @@ from .distributions import (
 )
 from .point_masses import refuse_point_masses
 from .rounding import is_scalar_op
-from .rules.base import ShapeMismatch, is_float
-from .supports import Support, transform_chart
+from .supports import Support, manifold_transform
 from .translate import Translator, leaf_value
 from .validate import check_observations, parameter_constraints, refuse_unless
 
@@ -380,13 +380,15 @@ class _Reader:
         refuse_unless(has_room, lower, "its lower bound", "below its upper bound")
         variable = new_variable(name, shape, lower, upper, integer, initial=self._initial(source, shape))
         if support.space and integer:
-            chart = counts_chart(variable.unknown, shape, distribution.parameters["n"])
-            variable = replace(variable, space=support.space, chart=chart)
+            coordinates = counts_transform(variable.unknown, shape, distribution.parameters["n"])
+            variable = replace(variable, space=support.space, transform=coordinates)
         elif support.space:
             takes_labels = type(support.pymc_transform).__module__.startswith("pymc.dims")
             rv = source if takes_labels else self._plain(source)
-            chart = transform_chart(variable.unknown, rv, shape, support.pymc_transform, self.translate)
-            variable = replace(variable, space=support.space, chart=chart)
+            coordinates = manifold_transform(
+                variable.unknown, rv, shape, support.pymc_transform, self.translate
+            )
+            variable = replace(variable, space=support.space, transform=coordinates)
         self.variables[name] = variable
         value = Tensor(variable.elements, shape)
         self.translate.known[source] = value

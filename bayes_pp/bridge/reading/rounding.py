@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 
-from .rules.base import is_float
+from bayes_pp.bridge.reading.rules.base import is_float
 
 REWRITES = ("canonicalize", "stabilize", "specialize")
 ROUNDING = (ps.Floor, ps.Ceil, ps.Trunc, ps.RoundHalfToEven, ps.RoundHalfAwayFromZero, ps.Sign)

@@ -11,13 +11,12 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.tensor.random.op import RNGConsumerOp
 
+from bayes_pp.bridge.reading.rules.base import Untranslatable, Value, is_float, must_be_data, must_be_latent
 from bayes_pp.expr.nodes import Unknown
 from bayes_pp.expr.rows import elements
 from bayes_pp.expr.series.loops import Step, series_of
 from bayes_pp.expr.series.repetition import NotRepeatable, Repetition, Window
 from bayes_pp.expr.tensors import Shape, Tensor, assemble, tensor
-
-from .rules.base import Untranslatable, Value, is_float, must_be_data, must_be_latent
 
 # Makes the function that translates the step, from the values of the step's inputs.
 type Inner = Callable[[dict[Variable, Value]], Callable[[Variable], Value]]

@@ -13,15 +13,15 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.transforms import _default_transform
 
+from bayes_pp.bridge.reading.rules.base import is_float
 from bayes_pp.expr.nodes import Unknown
 from bayes_pp.expr.rows import elements
 from bayes_pp.expr.tensors import Array, Shape, Tensor, tensor
-from bayes_pp.graph.charts import free_coordinates
-from bayes_pp.graph.factors import Chart, terms_of
+from bayes_pp.graph.coordinates.transforms import free_coordinates
+from bayes_pp.graph.factors import Transform, terms_of
 from bayes_pp.graph.laws import Space
 
 from .distributions import Distribution
-from .rules.base import is_float
 from .translate import Translator
 
 _FIXED_BOUNDS = {
@@ -137,13 +137,13 @@ def _extreme(bound: Tensor, shape: Shape, side: int) -> np.ndarray:
     return np.broadcast_to(bound.constant, shape).reshape(-1)
 
 
-def transform_chart(
+def manifold_transform(
     unknown: Unknown, rv: Any, shape: Shape, pymc_transform: Any, translate: Translator
-) -> Callable[[], Chart]:
+) -> Callable[[], Transform]:
     """Coordinates on a manifold, as PyMC defines them. They are read when they are first needed."""
 
     @cache
-    def read() -> Chart:
+    def read() -> Transform:
         inputs = rv.owner.inputs
         x = translate.stand_in(rv, Tensor(elements(unknown), shape))
         forward = pymc_transform.forward(x, *inputs)
@@ -152,6 +152,8 @@ def transform_chart(
         u = translate.stand_in(forward, Tensor(free.elements, free.shape))
         jacobian = translate(pymc_transform.log_jac_det(u, *inputs))
         terms = terms_of(jacobian.expr, jacobian.size, unknown.name)
-        return Chart(free, translate(pymc_transform.backward(u, *inputs)).expr, tuple(terms), inverse.expr)
+        return Transform(
+            free, translate(pymc_transform.backward(u, *inputs)).expr, tuple(terms), inverse.expr
+        )
 
     return read

@@ -21,14 +21,14 @@ from pytensor.tensor.shape import Shape as ShapeOf
 from pytensor.tensor.shape import Shape_i
 from pytensor.xtensor.basic import XOp, XTensorFromTensor
 
+from bayes_pp.bridge.reading.rules.base import Untranslatable, Value, any_latent, is_float
+from bayes_pp.bridge.reading.rules.elementwise import literally, truth
 from bayes_pp.expr.tensors import Shape, Tensor, tensor
 from bayes_pp.graph.points import Probe
 
 from . import rounding
 from .foreign import foreign_tensor, run_node
 from .rules import rule_for
-from .rules.base import Untranslatable, Value, any_latent, is_float
-from .rules.elementwise import literally, truth
 from .scans import scan_outputs
 
 

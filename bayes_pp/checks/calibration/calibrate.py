@@ -16,15 +16,7 @@ from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.options import entropy_of, require_count
 from bayes_pp.checks.verdict import Verdict
 
-from .quantities import (
-    CUSTOM,
-    LIKELIHOOD,
-    OBSERVATION,
-    PARAMETER,
-    PRIOR,
-    QuantityTable,
-    shares_of_alpha,
-)
+from .quantities import CUSTOM, LIKELIHOOD, OBSERVATION, PARAMETER, PRIOR, QuantityTable, shares_of_alpha
 from .ranks import (
     ALPHA,
     GRID,

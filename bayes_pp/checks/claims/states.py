@@ -18,7 +18,7 @@ from bayes_pp.expr.rows import full
 from bayes_pp.graph.factors import Graph, Variable, log_density
 from bayes_pp.graph.points import random_point
 from bayes_pp.posterior.forward import can_go_forward, draw_forward
-from bayes_pp.posterior.modes.possible import NoStart, repaired
+from bayes_pp.posterior.modes.start_states import NoStart, repaired
 
 MOST_COMBINATIONS = 256  # of the values of the discrete variables that a claim is given
 SPREADS = (1.0, 3.0, 0.3, 2.0)  # of random states, in free coordinates

@@ -15,13 +15,13 @@ from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
 from bayes_pp.conjugacy.conditionals.finite import Finite
 from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
 from bayes_pp.conjugacy.conditionals.tables import scopes
-from bayes_pp.conjugacy.order import Order, greedy_order
+from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.incidence import TooLarge
-from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.coordinates.sums import in_summed_coordinates
+from bayes_pp.graph.coordinates.transforms import in_coordinates
 from bayes_pp.graph.factors import Graph, Variable, pointwise_log_density, user_name
-from bayes_pp.graph.sums import in_summed_coordinates
 from bayes_pp.posterior.joint import Joint
 
 from .density import LogRatios, Pointwise, TrueDensity, log_ratios
@@ -82,11 +82,11 @@ def integrated(graph: Graph, name: str, given: Sequence[str]) -> Graph:
     graph, _ = in_summed_coordinates(graph, keep=set(graph.variables).difference(hidden))
     tied = [other for other in graph.linked_to(name, given) if graph.variables[other].space == "manifold"]
 
-    def choices(order: Order) -> Iterator[Conditional]:
+    def choices(order: CollapseSequence) -> Iterator[Conditional]:
         left = {other: order.rest.variables[other] for other in order.rest.linked_to(name, given)}
         return candidates(replace(order.rest, variables=left))
 
-    return greedy_order(in_coordinates(graph, tied)[0], choices).rest
+    return greedy_collapses(in_coordinates(graph, tied)[0], choices).rest
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayes_pp.checks.compare.marginal.elements import Subject, element_tests
+from bayes_pp.checks.compare.marginal.quantiles import Known
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.text import counted, number
 
 from .draws import DIAGNOSTICS, diagnose, r_hat, r_hat_limit
 from .marginal import faults
-from .marginal.elements import Subject, element_tests
-from .marginal.quantiles import Known
 from .result import Comparison
 from .series import degrees_of_freedom
 

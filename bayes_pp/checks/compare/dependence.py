@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayes_pp.checks.compare.marginal.elements import Kind, Subject
+from bayes_pp.checks.compare.marginal.quantiles import LEVELS, constants_among, pooled_quantiles, precision
 from bayes_pp.display.text import number
 from bayes_pp.graph.labels import labels_along
 
 from .draws import Arrays, element_axes, evenly_spaced, flatten
-from .marginal.elements import Kind, Subject
-from .marginal.quantiles import LEVELS, constants_among, pooled_quantiles, precision
 from .series import Average, difference_test
 
 MOST_ELEMENTS = 200  # the work grows with their square

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.rows import take
-from bayes_pp.graph.charts import coordinates_at, in_coordinates
+from bayes_pp.graph.coordinates.transforms import coordinates_at, in_coordinates
 from bayes_pp.graph.factors import Graph, Variable
 
 from .draws import Arrays, evenly_spaced, flatten
@@ -71,11 +71,11 @@ def log_density(graph: Graph, draws: Arrays, kind: np.finfo) -> np.ndarray:
     """The model's log density as (chain, draw, 1), in a form that rounding to `kind` leaves unchanged."""
     # In free coordinates a draw cannot miss its constraint, such as a zero sum, by a rounding error.
     tied = [name for name, variable in graph.variables.items() if variable.space == "manifold"]
-    free, charts = in_coordinates(graph, tied)
+    free, transforms = in_coordinates(graph, tied)
 
     def values(state: State) -> np.ndarray:
         inside = {name: _off_the_edges(graph.variables[name], x, kind) for name, x in state.items()}
-        return free.log_density(inside | coordinates_at(charts.values(), state))[..., None]
+        return free.log_density(inside | coordinates_at(transforms.values(), state))[..., None]
 
     cost = cost_of(term.expr for term in free.terms)
     filled = [name for name, variable in graph.variables.items() if variable.size]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayes_pp.checks.compare.marginal.quantiles import precision
 from bayes_pp.display.names import named
 from bayes_pp.expr.rows import full
 from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.labels import axes_of, by_label, draws_tree
 
 from .draws import Arrays, as_arrays, evenly_spaced, flatten, in_order
-from .marginal.quantiles import precision
 
 SINGLE_PRECISION = 1e-6  # relative: a sampler may have stored the data as float32
 MARKS = 5  # elements of each variable, which are enough to tell draws apart

@@ -18,7 +18,7 @@ from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.display.text import counted
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.exact import Posterior
-from bayes_pp.posterior.modes.possible import NoStart
+from bayes_pp.posterior.modes.start_states import NoStart
 from bayes_pp.sampler.gibbs import gibbs
 from bayes_pp.sampler.modes.doubts import ChainCannotMove
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayes_pp.checks.compare.marginal.quantiles import Known
 from bayes_pp.checks.labelled import frozen_by_label
 from bayes_pp.checks.verdict import Verdict
 from bayes_pp.display.names import named
@@ -18,7 +19,6 @@ from bayes_pp.posterior.exact import Posterior
 from .decision import decide
 from .derived import Quantities, can_compute
 from .draws import Arrays, as_arrays, element_axes, in_order
-from .marginal.quantiles import Known
 from .result import Comparison
 from .subjects import Sides
 from .symmetry import StandardOrder

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bayes_pp.checks.compare.marginal.elements import Kind, Subject
+from bayes_pp.checks.compare.marginal.quantiles import Known, precision
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import element_names, labels_along
 
@@ -12,8 +14,6 @@ from . import derived
 from .dependence import Elements, correlations, directions
 from .derived import Quantities, are_joint, is_deterministic
 from .draws import Arrays, element_axes, flatten
-from .marginal.elements import Kind, Subject
-from .marginal.quantiles import Known, precision
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_pp.display.names import listed
 from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.modes.survey import survey_modes
-from bayes_pp.posterior.modes.symmetry import Symmetry, canonical
+from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry, canonical
 
 from .derived import are_joint, model_values
 from .draws import Arrays, flatten

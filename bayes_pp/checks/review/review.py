@@ -20,7 +20,7 @@ from bayes_pp.graph.finding import Finding, InvalidModel
 from bayes_pp.graph.labels import draws_tree
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.exact import Posterior
-from bayes_pp.posterior.modes.possible import NoStart
+from bayes_pp.posterior.modes.start_states import NoStart
 from bayes_pp.posterior.modes.survey import survey_modes
 from bayes_pp.posterior.plan import make_plan
 from bayes_pp.posterior.propriety.findings import improper_findings

@@ -16,12 +16,12 @@ from scipy import optimize, stats
 
 from bayes_pp.conjugacy.conditional import conditional
 from bayes_pp.conjugacy.conditionals.base import Conditional, spans_of
-from bayes_pp.conjugacy.order import Order, greedy_order
+from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.algebra import gate, is_op
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Ref, Unknown
-from bayes_pp.graph.charts import coordinates_at, in_coordinates
+from bayes_pp.graph.coordinates.transforms import coordinates_at, in_coordinates
 from bayes_pp.graph.factors import Graph, Term, log_density, user_name
 from bayes_pp.posterior.modes.target import Differentiable
 
@@ -66,15 +66,15 @@ class Surface:
     def __init__(self, graph: Graph, draws: State, fixed: Collection[str]) -> None:
         reference = _central_draw(draws)
         draw = {name: x[reference] for name, x in draws.items()}
-        graph = greedy_order(replace(graph, outputs={}), lambda order: _simple_effects(order, fixed)).rest
+        graph = greedy_collapses(replace(graph, outputs={}), lambda order: _simple_effects(order, fixed)).rest
         graph = graph.given({k: draw[k] for k, v in graph.variables.items() if v.discrete or not v.size})
         self.fixed = [name for name in graph.variables if name in fixed]
         self._held = {name: x for name, x in draw.items() if name not in graph.variables}
-        self._graph, self._charts = in_coordinates(graph, graph.variables)
+        self._graph, self._transforms = in_coordinates(graph, graph.variables)
         self._axes = tuple(self._graph.variables.values())
         self._density = Differentiable(list(map(self._with_switch, self._graph.terms)), self._axes)
         self.separate = self._affordable()
-        free = {**draws, **coordinates_at(self._charts.values(), draws)}
+        free = {**draws, **coordinates_at(self._transforms.values(), draws)}
         elements = np.hstack([free[axis.name] for axis in self._axes])
         self.coordinates = Coordinates(self._axes, elements, reference, self.separate)
 
@@ -100,7 +100,9 @@ class Surface:
         """The model's variables, with a row for each point if they move."""
         free = self._free_state(points)
         value = Evaluator(free)
-        return self._held | free | {name: value(chart.value) for name, chart in self._charts.items()}
+        return (
+            self._held | free | {name: value(transform.value) for name, transform in self._transforms.items()}
+        )
 
     def switches(self, off: Collection[str] = (), rest: bool = True) -> np.ndarray:
         return np.array([*[name not in off for name in self.fixed], rest], dtype=float)
@@ -169,7 +171,7 @@ def _central_draw(draws: State) -> int:
     return int(((stats.rankdata(small, axis=0) - count / 2) ** 2).sum(axis=1).argmin())
 
 
-def _simple_effects(order: Order, fixed: Collection[str]) -> Iterator[Conditional]:
+def _simple_effects(order: CollapseSequence, fixed: Collection[str]) -> Iterator[Conditional]:
     """The discrete variables and the learnt effects whose elements are independent, largest first."""
     for variable in sorted(order.rest.variables.values(), key=lambda v: -v.size):
         if variable.discrete or (variable.name not in fixed and variable.size > 1):

@@ -14,12 +14,12 @@ from bayes_pp.checks.compare.model_reference import ModelReference
 from bayes_pp.checks.compare.references import LEVEL
 from bayes_pp.checks.compare.result import Comparison
 from bayes_pp.checks.verdict import Verdict
+from bayes_pp.checks.verify.report.report import REFERENCE, Report
+from bayes_pp.checks.verify.report.result import SamplerResult
 from bayes_pp.display.progress import StatusLine
 
 from .advice import advice_on_fit
 from .modes import with_missed_modes
-from .report.report import REFERENCE, Report
-from .report.result import SamplerResult
 from .verification import Settings, Verification
 
 REFERENCE_DRAWS_KEPT = 1000  # of each chain, for the report's plot

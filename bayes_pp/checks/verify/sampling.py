@@ -16,12 +16,12 @@ from bayes_pp.bridge.samplers.step_methods import FEWEST_RANDOM_WALK_SWEEPS, USU
 from bayes_pp.checks.compare.model_reference import ModelReference
 from bayes_pp.checks.options import entropy_of, require_count
 from bayes_pp.checks.verdict import Verdict
+from bayes_pp.checks.verify.report.result import SamplerResult
 from bayes_pp.display.progress import StatusLine
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import draws_tree
 
 from .advice import advice_on_trial
-from .report.result import SamplerResult
 from .strategies import AgainstEachOther, AgainstExact, Strategy
 from .trial import Trial
 from .verification import Settings, Verification

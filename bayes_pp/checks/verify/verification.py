@@ -16,6 +16,9 @@ from bayes_pp.checks.errors import one_line
 from bayes_pp.checks.review.result import gravest_first
 from bayes_pp.checks.review.review import MOST_DRAWS, posterior_findings, structural_findings
 from bayes_pp.checks.verdict import Verdict
+from bayes_pp.checks.verify.report.about import About
+from bayes_pp.checks.verify.report.report import Report
+from bayes_pp.checks.verify.report.result import SamplerResult
 from bayes_pp.display.progress import StatusLine
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
@@ -23,9 +26,6 @@ from bayes_pp.posterior.errors import ImproperPosterior
 from bayes_pp.posterior.exact import Posterior
 from bayes_pp.posterior.modes.survey import survey_modes
 
-from .report.about import About
-from .report.report import Report
-from .report.result import SamplerResult
 from .states import some_states
 
 NO_POSTERIOR = "Not judged, because the model has no posterior for draws to follow."

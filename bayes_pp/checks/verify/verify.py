@@ -12,10 +12,10 @@ from bayes_pp.bridge.bambi import as_pymc
 from bayes_pp.bridge.interrupts import interruptible, until_interrupted
 from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.compare.references import LEVEL, TOLERANCE, check_options
+from bayes_pp.checks.verify.report.report import Report
 from bayes_pp.display.progress import StatusLine
 
 from .fits import FitVerification
-from .report.report import Report
 from .sampling import Sampling, SamplingVerification
 from .verification import Settings, Verification
 

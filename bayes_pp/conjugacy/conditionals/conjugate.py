@@ -18,8 +18,7 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import group_sum
 from bayes_pp.expr.tensors import tensor
-from bayes_pp.graph.charts import user_name
-from bayes_pp.graph.factors import Graph, Term, Variable, terms_of
+from bayes_pp.graph.factors import Graph, Term, Variable, terms_of, user_name
 from bayes_pp.native.random import BELOW_ONE, HUGE, TINY
 
 from .base import Conditional, Integral, describe_entry, describe_factor, describe_support

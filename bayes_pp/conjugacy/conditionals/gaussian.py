@@ -18,12 +18,11 @@ from bayes_pp.expr.algebra import log, split_data
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.matrices import log_determinant
 from bayes_pp.expr.nodes import Const, Expr, Whole
+from bayes_pp.expr.operations import LOG_ROOT_TWO_PI
 from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.charts import user_name
-from bayes_pp.graph.factors import Graph, Term, Variable
-from bayes_pp.graph.laws import LOG_ROOT_TWO_PI
-from bayes_pp.native.cholesky import Pattern
+from bayes_pp.graph.factors import Graph, Term, Variable, user_name
+from bayes_pp.native.arrays.cholesky import Pattern
 
 from .base import Conditional, Integral, describe_factor, describe_support, spans_of
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.algebra import apply, gate, ref_like
-from bayes_pp.expr.incidence import TooLarge, links
+from bayes_pp.expr.incidence import TooLarge, dependencies
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter
 from bayes_pp.expr.rows import full, group_rows, reduce, segments, starts_of, take
 from bayes_pp.graph.factors import Term, Variable, terms_of
@@ -55,7 +55,7 @@ def scopes(term: Term, variables: Sequence[Variable]) -> tuple[np.ndarray, np.nd
     rows = []
     elements = []
     for variable in variables:
-        row, element = links(term.expr, term.rows, variable.name, variable.size)
+        row, element = dependencies(term.expr, term.rows, variable.name, variable.size)
         rows.append(row)
         elements.append(spans[variable.name].start + element)
     # A row that reads nothing is constant, and the first element's table can hold it as well as any.

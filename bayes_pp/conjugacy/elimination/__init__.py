@@ -17,13 +17,13 @@ Each raises `TooLarge` before memory is taken. Asking for probabilities when the
 raises `ZeroProbability`. Both are ValueErrors.
 """
 
-from .order import MAX_ENTRIES, Plan, TooLarge, plan
+from .order import MAX_ENTRIES, EliminationOrder, TooLarge, plan
 from .tables import Elimination, Table, ZeroProbability, eliminate, joint_marginal, most_probable, sum_out
 
 __all__ = [
     "MAX_ENTRIES",
     "Elimination",
-    "Plan",
+    "EliminationOrder",
     "Table",
     "TooLarge",
     "ZeroProbability",

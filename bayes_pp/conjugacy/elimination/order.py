@@ -14,7 +14,7 @@ WEIGHTED_FILL, FILL, SIZE = RULES = (0, 1, 2)
 CHEAP_PER_VARIABLE = 5000  # entries; below this, looking for a better order costs more than it saves
 
 
-class Plan(NamedTuple):
+class EliminationOrder(NamedTuple):
     """An elimination order, and the number of entries in all the tables that it forms."""
 
     order: list[Any]
@@ -26,7 +26,7 @@ def plan(
     sizes: Mapping[Any, int],
     keep: Collection[Hashable] = (),
     limit: float = MAX_ENTRIES,
-) -> Plan:
+) -> EliminationOrder:
     """Order the variables of `sizes` ({variable: number of states}) for elimination, except those in `keep`.
 
     `scopes` lists the variables of each table. Raises TooLarge if more than `limit` entries would be formed.
@@ -40,11 +40,11 @@ def plan(
     kept = set(keep)
     removable = [variable not in kept for variable in variables]
 
-    best = Plan([], math.inf)
+    best = EliminationOrder([], math.inf)
     for rule in RULES:
         order, entries = greedy_order(starts, members, counts, removable, rule, min(limit, best.entries))
         if entries < best.entries:
-            best = Plan([variables[i] for i in order], entries)
+            best = EliminationOrder([variables[i] for i in order], entries)
         if best.entries <= CHEAP_PER_VARIABLE * len(variables):
             return best
     if best.entries == math.inf:

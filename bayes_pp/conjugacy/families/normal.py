@@ -12,8 +12,8 @@ from bayes_pp.conjugacy.family import Exprs, Family
 from bayes_pp.conjugacy.statistics import LINEAR, SQUARE
 from bayes_pp.expr.algebra import log
 from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.operations import LOG_ROOT_TWO_PI
 from bayes_pp.graph.factors import Variable
-from bayes_pp.graph.laws import LOG_ROOT_TWO_PI
 from bayes_pp.native import random as draws
 
 

@@ -11,7 +11,7 @@ from bayes_pp.expr.matrices import SMALL_ORDER, inverse, transpose
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.native.cholesky import Pattern
+from bayes_pp.native.arrays.cholesky import Pattern
 
 from .quadratic import stored_entries
 from .solvers import QR, Cholesky, Solved

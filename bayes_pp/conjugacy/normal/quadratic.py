@@ -7,19 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.conjugacy.statistics import Form, decompose
-from bayes_pp.expr.algebra import (
-    ONE,
-    add,
-    apply,
-    factors,
-    gate,
-    is_number,
-    mul,
-)
+from bayes_pp.expr.algebra import ONE, add, apply, factors, gate, is_number, mul
 from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce
 from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.graph.factors import Graph, Term
-from bayes_pp.native.cholesky import Pattern
+from bayes_pp.native.arrays.cholesky import Pattern
 
 from .design import Design, cross, designs
 

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_pp.expr.evaluate import scatter_add
 from bayes_pp.expr.incidence import join
 from bayes_pp.expr.matrices import each_matrix
-from bayes_pp.native.cholesky import Factorisation, Pattern
+from bayes_pp.native.arrays.cholesky import Factorisation, Pattern
 
 EPSILON = float(np.finfo(float).eps)
 LEAST_QR_PIVOT = 1e-13  # relative to its column; a smaller one is the rounding error of zero

@@ -13,7 +13,7 @@ from bayes_pp.expr.algebra import ONE, ZERO, apply
 from bayes_pp.expr.derivatives import gradient
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.functions import Backend, Function
-from bayes_pp.expr.incidence import is_affine, links
+from bayes_pp.expr.incidence import dependencies, is_affine
 from bayes_pp.expr.nodes import Apply, Const, Expr, Unknown
 from bayes_pp.expr.rows import elements, placed, rebuild, substitution, take, whole
 
@@ -46,7 +46,7 @@ class Step:
 
     def jacobian(self, repeat: Repetition) -> list[Links]:
         """The derivative of each value of the series in each earlier value that it reads."""
-        rows, read = links(self.body, self.width, self.past.name, self.past.size)
+        rows, read = dependencies(self.body, self.width, self.past.name, self.past.size)
         first = self.width * np.arange(self.count)[:, None]
         groups = []
         for group in _without_shared_inputs(rows, read):

@@ -13,7 +13,7 @@ from bayes_pp.expr.algebra import ONE, add, apply, as_index, factors
 from bayes_pp.expr.derivatives import Cotangent, leaf_cotangents
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter, Unknown, Whole
 from bayes_pp.expr.rows import elements, group_sum, take
-from bayes_pp.native.products import MatrixProduct
+from bayes_pp.native.arrays.products import MatrixProduct
 
 from .optimise import FEWEST_ROWS, nanoseconds, unrolled
 from .repeats import as_matrix_product, repeated_arguments

@@ -151,7 +151,7 @@ def _as_free_coordinate(
 ) -> tuple[Callable[[np.ndarray], np.ndarray], Unbounding] | None:
     """For an element of a bounded variable: a coordinate that rises with it, and the map between them."""
     surface = rule.surface
-    if not (isinstance(expr, Ref) and isinstance(expr.index, Const) and expr.name in surface.charts):
+    if not (isinstance(expr, Ref) and isinstance(expr.index, Const) and expr.name in surface.transforms):
         return None
     variable = surface.graph.variables[expr.name]
     element = int(expr.index.values[0])

@@ -8,12 +8,12 @@ from scipy.sparse.csgraph import connected_components
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import element_names
+from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry
 
 from .mixture import Fit, Mixture
 from .reduced import Reduced
 from .result import Mode
 from .search import dips
-from .symmetry import Symmetry
 
 DESCRIBING_DRAWS = 100
 # Components are parts of one mode unless a valley this deep parts them, or one has e² times the volume.

@@ -11,18 +11,18 @@ import numpy as np
 
 from bayes_pp.conjugacy.collapse import candidates
 from bayes_pp.conjugacy.conditionals.base import Conditional
-from bayes_pp.conjugacy.order import Order, greedy_order
+from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.operations import NoDerivative
+from bayes_pp.graph.coordinates.noncentring import non_centred
 from bayes_pp.graph.factors import Graph
-from bayes_pp.graph.noncentring import non_centred
+from bayes_pp.posterior.modes.symmetries.symmetry import SAME_DENSITY, Symmetry, all_copies, canonical
 
 from .compiled import Compiled
 from .mixture import Copies
 from .newton import Modes, maximise, possible
 from .search import FEW_DIMENSIONS, GRADIENT_COST, Problem
 from .space import SearchSpace
-from .symmetry import SAME_DENSITY, Symmetry, all_copies, canonical
 from .target import Differentiable, SearchTarget
 
 MOST_CELLS = 200_000  # of a discrete variable that is summed out at every evaluation
@@ -38,15 +38,15 @@ TINY_STEP = 1e-4  # standard deviations, over which only rounding changes the lo
 MOST_NOISE = 1e-3
 
 
-def collapsed_for_search(graph: Graph) -> Order:
+def collapsed_for_search(graph: Graph) -> CollapseSequence:
     """Discrete variables go first, since the search needs a continuous density."""
 
-    def choices(order: Order) -> Iterator[Conditional]:
+    def choices(order: CollapseSequence) -> Iterator[Conditional]:
         laws = list(candidates(order.rest, most_cells=MOST_CELLS))
         laws = [law for law in laws if not any(selects_among(law, block) for block in laws)]
         return iter(sorted(laws, key=lambda law: not law.discrete))
 
-    return greedy_order(graph, choices)
+    return greedy_collapses(graph, choices)
 
 
 def selects_among(indicators: Conditional, block: Conditional) -> bool:
@@ -61,7 +61,7 @@ def selects_among(indicators: Conditional, block: Conditional) -> bool:
 class Reduced:
     """What is left of a graph after an order of collapses."""
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: CollapseSequence) -> None:
         self.order = order
         # Centred effects have no mode: their density rises without end as they and their scale shrink.
         self.target = SearchTarget(non_centred(order.rest))

@@ -7,12 +7,12 @@ import numpy as np
 
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.finding import Finding
+from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry, canonical
 
 from .mixture import Mixture
 from .newton import possible
 from .reduced import Reduced
 from .search import dips
-from .symmetry import Symmetry, canonical
 
 LEAST_REPORTED_WEIGHT = 0.01
 MOST_DESCRIBED = 5

@@ -90,9 +90,9 @@ def is_periodic(node: Expr) -> bool:
 
 def _is_location(variable: Variable) -> bool:
     """Whether it ranges over a whole linear space, as a normal or a zero-sum vector does."""
-    if variable.space == "manifold" and variable.chart is not None and not variable.discrete:
-        chart = variable.chart()
-        return is_affine_in(chart.value, [chart.coordinates.name])
+    if variable.space == "manifold" and variable.transform is not None and not variable.discrete:
+        transform = variable.transform()
+        return is_affine_in(transform.value, [transform.coordinates.name])
     return variable.ranges_over(-np.inf, np.inf)
 
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import special
 
-from bayes_pp.conjugacy.order import Order
+from bayes_pp.conjugacy.order import CollapseSequence
 from bayes_pp.display.text import counted
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.cost import cost_of
@@ -17,18 +17,18 @@ from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.incidence import widest_row
 from bayes_pp.expr.nodes import Reduce
 from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.posterior.modes.symmetries.invariance import find_symmetries, holds
+from bayes_pp.posterior.modes.symmetries.symmetry import Relabel, Symmetry, canonical
 
 from .assignments import Assignments
 from .description import SEPARATING_DIP, SEPARATING_LOG_VOLUME, component_draws, described, mode_labels
-from .invariance import find_symmetries, holds
 from .mixture import Fit, Mixture, fit_mixture
 from .newton import Modes, possible
-from .possible import NoStart, random_state, repaired
 from .reduced import Reduced, collapsed_for_search
 from .result import Approximation, Mode, Survey
 from .search import FEW_DIMENSIONS, NOTABLE, Problem, dips, find_modes, first_starts
+from .start_states import NoStart, random_state, repaired
 from .structure import is_concave_in, is_log_concave, is_ordinary_hierarchy
-from .symmetry import Relabel, Symmetry, canonical
 
 MOST_DIMENSIONS = 300  # after collapsing; the curvature at a mode costs the cube of this
 MOST_CURVATURE_COST = 2e6  # the dimension times the numbers computed for one point
@@ -79,7 +79,7 @@ def _of_hierarchy(graph: Graph) -> Survey:
     return Survey("The density is log-concave given its scales, so one mode is presumed and none was sought.")
 
 
-def _of_any_model(graph: Graph, order: Order) -> Survey:
+def _of_any_model(graph: Graph, order: CollapseSequence) -> Survey:
     if not order.size_left:
         return Survey("Every variable is drawn directly, so no mode can be missed.")
     integers = [v for v in order.rest.variables.values() if v.discrete]
@@ -115,7 +115,7 @@ def _can_be_relaxed(graph: Graph, integer: Variable) -> bool:
     summed = any(
         widest_row(t.expr, t.rows, integer.name, integer.size) > 1 for t in graph.touching([integer.name])
     )
-    return integer.states > FEWEST_ORDERED_VALUES and integer.chart is None and not (pinned or summed)
+    return integer.states > FEWEST_ORDERED_VALUES and integer.transform is None and not (pinned or summed)
 
 
 def _with_integers(graph: Graph, integers: Sequence[str]) -> Survey:

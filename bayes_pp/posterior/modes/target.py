@@ -13,8 +13,8 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.operations import NoDerivative
 from bayes_pp.expr.rows import rewrite, substitution
-from bayes_pp.graph.charts import coordinates_at
-from bayes_pp.graph.factors import Chart, Graph, Term, Variable, new_variable, total
+from bayes_pp.graph.coordinates.transforms import coordinates_at
+from bayes_pp.graph.factors import Graph, Term, Transform, Variable, new_variable, total
 from bayes_pp.posterior.quadrature.surface import Surface, split
 
 from .structure import is_affine_in
@@ -43,14 +43,14 @@ class SearchTarget:
         self.smooth = Surface(replace(unrounded, terms=_with_barriers(unrounded)), {})
 
     @cached_property
-    def charts(self) -> dict[str, Chart]:
+    def transforms(self) -> dict[str, Transform]:
         """Each of the graph's constrained or integer variables as a function of its coordinates."""
-        charts = dict(self.surface.charts)
+        transforms = dict(self.surface.transforms)
         for name, real in self.reals.items():
-            chart = charts.pop(real.name, Chart(real, real.elements, (), real.elements))
-            inverse = substitution({real.name: self.graph.variables[name].elements})(chart.inverse)
-            charts[name] = replace(chart, value=apply("rint", chart.value), inverse=inverse)
-        return {name: charts[name] for name in self.graph.variables if name in charts}
+            transform = transforms.pop(real.name, Transform(real, real.elements, (), real.elements))
+            inverse = substitution({real.name: self.graph.variables[name].elements})(transform.inverse)
+            transforms[name] = replace(transform, value=apply("rint", transform.value), inverse=inverse)
+        return {name: transforms[name] for name in self.graph.variables if name in transforms}
 
     def values(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The graph's own variables at some points."""
@@ -60,7 +60,7 @@ class SearchTarget:
 
     def points(self, state: State) -> np.ndarray:
         """The inverse of `values`."""
-        known = {**state, **coordinates_at(self.charts.values(), state)}
+        known = {**state, **coordinates_at(self.transforms.values(), state)}
         return np.concatenate([known[axis.name] for axis in self.surface.axes], axis=-1, dtype=float)
 
     def _relaxed(self, value: Callable[[Expr], Expr]) -> Graph:

@@ -14,7 +14,7 @@ from bayes_pp.graph.factors import Graph, Term, Variable
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.labels import element_names
 from bayes_pp.graph.points import random_point
-from bayes_pp.posterior.modes.possible import NoStart, repaired
+from bayes_pp.posterior.modes.start_states import NoStart, repaired
 
 from .paths import STRETCHES, Path, diverges, diverges_with_descendants, is_opaque, toward_end
 from .ridges import find_ridge

@@ -10,7 +10,7 @@ from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr, Whole
-from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.coordinates.transforms import in_coordinates
 from bayes_pp.graph.factors import Graph, Term, Variable, pointwise_log_density
 from bayes_pp.graph.laws import LAWS
 from bayes_pp.graph.priors import frozen_prior
@@ -147,9 +147,9 @@ def _by_conditional(graph: Graph, variable: Variable, states: list[dict[str, np.
     """For vectors with a joint prior, such as a random walk or a sum-to-zero effect."""
     others = [name for name in graph.factors if name != variable.name]
     on_manifold = [variable.name] if variable.space == "manifold" else []
-    prior, charts = in_coordinates(graph.without(others), on_manifold)
+    prior, transforms = in_coordinates(graph.without(others), on_manifold)
     law = conditional(prior, list(prior.variables))
-    value = charts[variable.name].value if charts else variable.elements
+    value = transforms[variable.name].value if transforms else variable.elements
     draws: list[np.ndarray] = []
     for state in states:
         try:

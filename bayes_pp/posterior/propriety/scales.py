@@ -15,8 +15,8 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import rebuild
-from bayes_pp.graph.charts import coordinates_at, in_coordinates
 from bayes_pp.graph.compress import compress
+from bayes_pp.graph.coordinates.transforms import coordinates_at, in_coordinates
 from bayes_pp.graph.factors import Graph, Term, log_density, terms_of
 from bayes_pp.posterior.rounding import guarded
 
@@ -41,8 +41,8 @@ class ScaleMarginal:
         on_manifold = [
             other for other, v in graph.variables.items() if v.space == "manifold" and not v.discrete
         ]
-        graph, charts = in_coordinates(replace(graph, outputs={}), on_manifold)
-        state = {**state, **coordinates_at(charts.values(), state)}
+        graph, transforms = in_coordinates(replace(graph, outputs={}), on_manifold)
+        state = {**state, **coordinates_at(transforms.values(), state)}
         real = [v for v in graph.variables.values() if v.ranges_over(-np.inf, np.inf) and v.size]
         if not real:
             raise Declined("there is nothing to integrate out")

@@ -7,11 +7,11 @@ import numpy as np
 
 from bayes_pp.conjugacy.collapse import candidates
 from bayes_pp.conjugacy.conditionals.base import Conditional
-from bayes_pp.conjugacy.order import Order, greedy_order
+from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.display.names import listed
 from bayes_pp.expr.evaluate import Evaluator, State
-from bayes_pp.expr.incidence import links
+from bayes_pp.expr.incidence import dependencies
 from bayes_pp.graph.factors import Factor, Graph, Variable
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.labels import element_names
@@ -131,12 +131,12 @@ def _centred(factor: Factor, location: Variable, state: State, tied: np.ndarray)
 def _with_labels_summed(graph: Graph, parents: list[Variable]) -> Graph:
     labels = {v.name: v for v in parents if v.states < np.inf}
 
-    def choices(order: Order) -> Iterator[Conditional]:
+    def choices(order: CollapseSequence) -> Iterator[Conditional]:
         return candidates(
             replace(order.rest, variables={k: v for k, v in labels.items() if k in order.rest.variables})
         )
 
-    return greedy_order(graph, choices).rest
+    return greedy_collapses(graph, choices).rest
 
 
 def _data(factor: Factor) -> np.ndarray:
@@ -153,7 +153,9 @@ def _reads(factor: Factor, variable: Variable) -> tuple[np.ndarray, np.ndarray]:
             np.arange(rows * min(variable.size, MOST_SCALE_ELEMENTS)), min(variable.size, MOST_SCALE_ELEMENTS)
         )
     exprs = [t.broadcast_to(factor.value.shape).expr for t in factor.parameters.values()]
-    row, element = zip(*[links(expr, rows, variable.name, variable.size) for expr in exprs], strict=True)
+    row, element = zip(
+        *[dependencies(expr, rows, variable.name, variable.size) for expr in exprs], strict=True
+    )
     return np.concatenate(row), np.concatenate(element)
 
 

@@ -120,7 +120,7 @@ def draw_index(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def dimension_of(graph: Graph) -> int:
     continuous = [v for v in graph.variables.values() if not v.discrete]
-    return sum(v.chart().coordinates.size if v.chart else v.size for v in continuous)
+    return sum(v.transform().coordinates.size if v.transform else v.size for v in continuous)
 
 
 def _first_window(graph: Graph) -> Window:

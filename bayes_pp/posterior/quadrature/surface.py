@@ -12,12 +12,12 @@ from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce, Whole
 from bayes_pp.expr.rows import full
-from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.coordinates.transforms import in_coordinates
 from bayes_pp.graph.factors import Graph, Term, Variable, log_density, user_name
 
 WIDEST_LOG_STEP = 10.0  # a plateau in a logarithm would otherwise send Newton's method beyond floating point
 MOST_NUMBERS_PER_COLUMN = 200
-# A chart is tried this far out along each coordinate, and twice as far. An exponential has settled by then.
+# A transform is tried this far out along each coordinate, and twice as far. An exponential settles by then.
 FAR_COORDINATE = 30.0
 SETTLED = 1e-9
 MOST_COORDINATES_TRIED = 100
@@ -90,10 +90,12 @@ class Surface:
         self.continuous = [v for v in graph.variables.values() if v.name not in listed]
 
         bare = replace(graph, outputs={})
-        free, self.charts = in_coordinates(bare, [v.name for v in self.continuous])
+        free, self.transforms = in_coordinates(bare, [v.name for v in self.continuous])
         if not jacobian:
-            free = bare.substituted({name: chart.value for name, chart in self.charts.items()})
-        self.axes = [self.charts[v.name].coordinates if v.name in self.charts else v for v in self.continuous]
+            free = bare.substituted({name: transform.value for name, transform in self.transforms.items()})
+        self.axes = [
+            self.transforms[v.name].coordinates if v.name in self.transforms else v for v in self.continuous
+        ]
         self.owners: list[Variable] = [
             v for v, axis in zip(self.continuous, self.axes, strict=True) for _ in range(axis.size)
         ]
@@ -115,7 +117,7 @@ class Surface:
             return full(np.isfinite(variable.lower) | np.isfinite(variable.upper), variable.size)
         if variable.space != "manifold" or coordinates.size > MOST_COORDINATES_TRIED:
             return np.ones(coordinates.size, dtype=bool)
-        value = self.charts[variable.name].value
+        value = self.transforms[variable.name].value
         if value.variables != {coordinates.name}:
             return np.ones(coordinates.size, dtype=bool)
         points = FAR_COORDINATE * np.array([-2, -1, 0, 1, 2])[:, None, None] * np.eye(coordinates.size)
@@ -129,19 +131,19 @@ class Surface:
     def values(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The continuous variables at some points."""
         state = split(points, self.axes)
-        for name, chart in self.charts.items():
-            state[name] = Evaluator(state).rows(chart.value, self.graph.variables[name].size)
+        for name, transform in self.transforms.items():
+            state[name] = Evaluator(state).rows(transform.value, self.graph.variables[name].size)
         return {v.name: state[v.name] for v in self.continuous}
 
     def coordinate(self, axis: int, values: np.ndarray) -> np.ndarray:
         """Where along an axis its variable takes these values; NaN for those it cannot take."""
         v = self.owners[axis]
-        if v.name not in self.charts:
+        if v.name not in self.transforms:
             return values
         if v.space != "real":
             return np.zeros(0)
         state = {v.name: np.repeat(values[:, None], v.size, axis=1)}
-        return Evaluator(state).rows(self.charts[v.name].inverse, v.size)[:, axis - self.owners.index(v)]
+        return Evaluator(state).rows(self.transforms[v.name].inverse, v.size)[:, axis - self.owners.index(v)]
 
     def numbers(self) -> np.ndarray:
         """The sizes of the model's own numbers: a narrow peak usually sits at a datum or a prior's centre."""

@@ -15,7 +15,7 @@ from bayes_pp.native.jit import primitive
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
 from bayes_pp.native.pointers import call
 from bayes_pp.posterior.modes.mixture import Mixture
-from bayes_pp.sampler.steps.step import CompiledStep, Context
+from bayes_pp.sampler.steps.step import CompiledStep, Context, nan_unless_finite
 from bayes_pp.sampler.steps.target import TargetStep
 
 FREEDOM = 4.0  # of the Student t that is proposed at each peak
@@ -103,4 +103,4 @@ def _move(
             current = proposed
         else:
             values[positions[i]] = old
-    return 0 * current
+    return nan_unless_finite(current)

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.graph.factors import Graph
-from bayes_pp.posterior.modes.symmetry import SAME_DENSITY, Symmetry
+from bayes_pp.posterior.modes.symmetries.symmetry import SAME_DENSITY, Symmetry
 
 type Draws = Mapping[str, np.ndarray]  # shaped (chain, draw, ...)
 

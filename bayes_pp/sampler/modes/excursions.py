@@ -18,7 +18,7 @@ from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import call
 from bayes_pp.native.routine import Buffer
-from bayes_pp.sampler.steps.step import TUNING_ENDS, CompiledStep, Context, Tuner, Window
+from bayes_pp.sampler.steps.step import TUNING_ENDS, CompiledStep, Context, Tuner, Window, nan_unless_finite
 from bayes_pp.sampler.steps.target import TargetStep
 
 # For each element, up to a limit: the excursions that a sweep tries, and the moves that one may take.
@@ -156,4 +156,4 @@ def _move(
         if sweep < clock[TUNING_ENDS] and (broken > 0 or moves == 1):
             change = 1.0 if broken > 0 else -WASTE / longest
             settings[PENALTY] *= math.exp(PENALTY_RATE * change)
-    return 0 * current
+    return nan_unless_finite(current)

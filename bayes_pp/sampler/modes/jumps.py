@@ -20,7 +20,7 @@ from bayes_pp.posterior.modes.mixture import Mixture
 from bayes_pp.sampler.steps.enumeration import cumulate, pick
 from bayes_pp.sampler.steps.memo import Memo
 from bayes_pp.sampler.steps.slicing import slice_move
-from bayes_pp.sampler.steps.step import CompiledStep, Context
+from bayes_pp.sampler.steps.step import CompiledStep, Context, nan_unless_finite
 from bayes_pp.sampler.steps.target import TargetStep
 
 # Jumps in each sweep, of which every other one draws new coordinates. Few are needed if most are accepted.
@@ -179,4 +179,4 @@ def _move(
     else:
         for i in range(d):
             values[positions[i]] = x[i]
-    return 0 * log_density
+    return nan_unless_finite(log_density)

@@ -16,7 +16,7 @@ from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
 from bayes_pp.native.pointers import call
 from bayes_pp.posterior.modes.structure import is_affine_in
 from bayes_pp.posterior.quadrature.surface import split
-from bayes_pp.sampler.steps.step import CompiledStep, Context
+from bayes_pp.sampler.steps.step import CompiledStep, Context, nan_unless_finite
 from bayes_pp.sampler.steps.target import TargetStep
 
 MOST_ELEMENTS = 400
@@ -129,4 +129,4 @@ def _move(
         else:
             for e in range(starts[m], starts[m + 1]):
                 values[positions[e]] -= stride * changes[e]
-    return 0 * current
+    return nan_unless_finite(current)

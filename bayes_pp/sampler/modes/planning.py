@@ -38,7 +38,9 @@ def plan_jumps(model: Graph, survey: Survey) -> Plan:
     order = approximation.reduced.order
     searched = approximation.reduced.target
     variables = tuple(order.rest.variables.values())
-    target = Target(variables, tuple(searched.surface.axes), searched.charts, tuple(searched.surface.terms))
+    target = Target(
+        variables, tuple(searched.surface.axes), searched.transforms, tuple(searched.surface.terms)
+    )
     why = f"the posterior has {len(survey.modes)} separate modes"
     jumps = Jumps(variables, why, target, approximation.mixture, approximation.efficiency)
     sweep: list[Step] = [jumps]

@@ -16,7 +16,7 @@ from bayes_pp.native.jit import primitive
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel, sequence
 from bayes_pp.native.pointers import call
 from bayes_pp.native.routine import Buffer
-from bayes_pp.sampler.steps.step import CompiledStep, Context
+from bayes_pp.sampler.steps.step import CompiledStep, Context, nan_unless_finite
 from bayes_pp.sampler.steps.target import TargetStep
 
 NANOSECONDS_PER_SWEEP = 400_000  # beyond this, a sweep visits only some of the indicators
@@ -131,4 +131,4 @@ def _move(
             current = proposed
         else:
             _change(values, positions, n, variables, changed, count)
-    return 0 * current
+    return nan_unless_finite(current)

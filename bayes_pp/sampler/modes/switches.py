@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from bayes_pp.expr.algebra import add
-from bayes_pp.expr.incidence import links
+from bayes_pp.expr.incidence import dependencies
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import full, group_sum, take
 from bayes_pp.expr.tensors import Array, apply, tensor
@@ -69,7 +69,7 @@ def switched_by(parent: Variable, graph: Graph) -> list[Child]:
     children = []
     for name, variable in graph.variables.items():
         factor = graph.factors.get(name)
-        if factor is None or factor.law not in PLACES or variable.chart is not None:
+        if factor is None or factor.law not in PLACES or variable.transform is not None:
             continue
         if not any(parent.name in parameter.expr.variables for parameter in factor.parameters.values()):
             continue
@@ -124,8 +124,8 @@ class Switches(Step):
             standard=Buffer(by_parent.shape[1]),
         )
         # Another step may hold a child in free coordinates, which must follow its value.
-        charts = [context.charts[v.name] for v in carried if v.name in context.charts]
-        follow = [Store(program.state[c.coordinates.name], c.inverse, c.coordinates.size) for c in charts]
+        transforms = [context.transforms[v.name] for v in carried if v.name in context.transforms]
+        follow = [Store(program.state[c.coordinates.name], c.inverse, c.coordinates.size) for c in transforms]
         prepare = [routine for each in prepared for routine in each.prepare]
         return CompiledStep(sequence([*prepare, move, *program.store(follow)]))
 
@@ -145,7 +145,7 @@ class Switches(Step):
 
 
 def _incidence(expr: Expr, rows: int, variable: Variable) -> sparse.csr_array:
-    row, element = links(expr, rows, variable.name, variable.size)
+    row, element = dependencies(expr, rows, variable.name, variable.size)
     return sparse.csr_array((np.ones(len(row)), (row, element)), shape=(rows, variable.size))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bayes_pp.conjugacy.conditionals.base import Conditional
-from bayes_pp.conjugacy.order import Order, greedy_order
+from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
 from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.modes.reduced import selects_among
 from bayes_pp.sampler.steps.direct import DirectDraw
@@ -20,14 +20,14 @@ def collapse_greedily(model: Graph) -> tuple[Situation, list[DirectDraw]]:
     situations = []
     why = {}
 
-    def choices(order: Order) -> Iterator[Conditional]:
+    def choices(order: CollapseSequence) -> Iterator[Conditional]:
         situations.append(situation := Situation.blocked(order.rest))
         for law in situation.laws:
             if reason := _why_collapse(situation, law):
                 why[law] = reason
                 yield law
 
-    order = greedy_order(model, choices)
+    order = greedy_collapses(model, choices)
     # The first reason is in the user's terms; later ones would speak of the collapsed factors.
     reasons = dict(situations[0].reasons)
     for (law, graph), after in zip(order.steps, situations[1:], strict=True):

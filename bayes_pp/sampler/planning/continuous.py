@@ -63,7 +63,7 @@ def conjugate_draws(situation: Situation) -> Iterator[Step]:
 def joint_proposals(situation: Situation) -> Iterator[Step]:
     """Small linked variables move together, and so do the elements of a constrained or entangled one."""
     graph = situation.graph
-    whole = [v for v in situation.continuous() if v.chart is not None or _moves_whole(graph, v)]
+    whole = [v for v in situation.continuous() if v.transform is not None or _moves_whole(graph, v)]
     for group in graph.groups(whole, _fit_together):
         yield JointProposals.of(graph, group, situation.why_no_law(group))
 
@@ -71,7 +71,7 @@ def joint_proposals(situation: Situation) -> Iterator[Step]:
 def constrained_variables(situation: Situation) -> Iterator[Step]:
     """The elements of a simplex or of a covariance matrix cannot move one at a time."""
     for variable in situation.continuous():
-        if variable.chart is not None:
+        if variable.transform is not None:
             yield JointProposals.of(situation.graph, [variable], situation.why_no_law([variable]))
 
 

@@ -80,7 +80,7 @@ def _structured_steps(situation: Situation, target: Target, budget: float, why: 
     outside = [v for v, moving in zip(group, target.moving, strict=True) if moving not in structure.block]
     if not _few_beside(size_of(outside), size_of(structure.block)):
         large = [variable for variable in outside if variable.size > MOST_NEIGHBOURS]
-        if not large or any(variable.chart or most_links(graph, variable) > 1 for variable in large):
+        if not large or any(variable.transform or most_links(graph, variable) > 1 for variable in large):
             return None
         # Local scales that each touch a few rows mix well one by one, by the later rules.
         rest = [variable for variable in group if variable not in large]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from bayes_pp.display import text
 from bayes_pp.display.document import Displayed, Document, Table
-from bayes_pp.graph.factors import Chart, Graph
+from bayes_pp.graph.factors import Graph, Transform
 from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.step import Step
 
@@ -15,14 +15,14 @@ from bayes_pp.sampler.steps.step import Step
 class Plan(Displayed):
     """`sweep` updates the variables of `graph`; `collapsed` then redraws the others, for each kept draw.
 
-    `model` is the whole model, in which the variables that have `charts` are replaced by their coordinates.
+    `model` is the whole model, with free coordinates in place of the variables that have `transforms`.
     """
 
     model: Graph
     graph: Graph
     sweep: list[Step]
     collapsed: list[DirectDraw]
-    charts: dict[str, Chart]
+    transforms: dict[str, Transform]
 
     @property
     def rows(self) -> list[tuple[str, str, str]]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bayes_pp.graph.charts import in_coordinates
+from bayes_pp.graph.coordinates.transforms import in_coordinates
 from bayes_pp.graph.factors import Graph
 from bayes_pp.sampler.steps.step import Step
 
@@ -38,10 +38,14 @@ TEXTBOOK_RULES: list[Rule] = [
 def plan_sweep(model: Graph, collapse: bool = True) -> Plan:
     model = replace(model, variables={name: v for name, v in model.variables.items() if v.size})
     on_manifolds = [name for name, v in model.variables.items() if v.space == "manifold"]
-    model, charts = in_coordinates(model, on_manifolds)
+    model, transforms = in_coordinates(model, on_manifolds)
     situation, collapsed = collapse_greedily(model) if collapse else (Situation.textbook(model), [])
     return Plan(
-        model, situation.graph, _steps(situation, RULES if collapse else TEXTBOOK_RULES), collapsed, charts
+        model,
+        situation.graph,
+        _steps(situation, RULES if collapse else TEXTBOOK_RULES),
+        collapsed,
+        transforms,
     )
 
 

@@ -103,7 +103,7 @@ def _gaussian(law: Gaussian, context: Context) -> tuple[list[Routine], Routine]:
     program = context.program
     solver = program.solver(law.pattern)
     # With the same formulas as the collapsed density had, the solver finds its factors already made.
-    write = substitution({name: chart.value for name, chart in context.charts.items()})
+    write = substitution({name: transform.value for name, transform in context.transforms.items()})
     precision = Store(solver.given, write(law.precision), law.pattern.length)
     shift = Store(solver.given.at(law.pattern.length), write(law.shift), law.size)
     noise = Buffer(law.size)

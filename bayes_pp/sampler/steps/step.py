@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.expr.nodes import Expr
-from bayes_pp.graph.factors import Chart, Variable, user_name
+from bayes_pp.graph.factors import Transform, Variable, user_name
 from bayes_pp.native.jit import inlined
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.program import Program
@@ -39,12 +39,12 @@ class Context:
     """What a step is compiled for.
 
     Attributes:
-        program: holds the value of each variable and, for those with `charts`, their coordinates too.
+        program: holds the value of each variable and, for those with `transforms`, their coordinates too.
         other_nanoseconds: about how long a sweep's direct draws take, which a step may weigh its effort by.
     """
 
     program: Program
-    charts: Mapping[str, Chart]
+    transforms: Mapping[str, Transform]
     other_nanoseconds: float
     clock: Buffer = field(default_factory=lambda: Buffer(len(CLOCK_ENTRIES), dtype=np.int64))
 
@@ -99,7 +99,7 @@ class Step(ABC):
     def compile(self, context: Context) -> CompiledStep: ...
 
     @property
-    def charts(self) -> Mapping[str, Chart]:
+    def transforms(self) -> Mapping[str, Transform]:
         """The variables that it moves in free coordinates. No other step may set them directly."""
         return {}
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Self
 
 from bayes_pp.expr.algebra import add
-from bayes_pp.expr.incidence import links
+from bayes_pp.expr.incidence import dependencies
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import group_sum, take
-from bayes_pp.graph.charts import in_coordinates
-from bayes_pp.graph.factors import Chart, Graph, Term, Variable, total
+from bayes_pp.graph.coordinates.transforms import in_coordinates
+from bayes_pp.graph.factors import Graph, Term, Transform, Variable, total
 from bayes_pp.native.kernel import sequence
 from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Routine
@@ -22,26 +22,28 @@ from .step import Step
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """`moving` has one entry for each of `variables`: its coordinates if it has a chart, or else itself.
+    """`moving` has one entry for each of `variables`: its coordinates if it has a transform, or else itself.
 
     `rest` holds the terms of the graph that do not read them.
     """
 
     variables: tuple[Variable, ...]
     moving: tuple[Variable, ...]
-    charts: dict[str, Chart]
+    transforms: dict[str, Transform]
     terms: tuple[Term, ...]
     rest: tuple[Term, ...] = ()
 
     @classmethod
     def of(cls, graph: Graph, variables: Sequence[Variable]) -> Target:
         names = [variable.name for variable in variables]
-        free, charts = in_coordinates(replace(graph, terms=tuple(graph.touching(names)), outputs={}), names)
-        moving = tuple(charts[v.name].coordinates if v.name in charts else v for v in variables)
+        free, transforms = in_coordinates(
+            replace(graph, terms=tuple(graph.touching(names)), outputs={}), names
+        )
+        moving = tuple(transforms[v.name].coordinates if v.name in transforms else v for v in variables)
         own = {variable.name for variable in moving}
         others = [term for term in graph.terms if term.expr.variables.isdisjoint(names)]
         rest = (*others, *[term for term in free.terms if own.isdisjoint(term.expr.variables)])
-        return cls(tuple(variables), moving, charts, tuple(free.touching(own)), rest)
+        return cls(tuple(variables), moving, transforms, tuple(free.touching(own)), rest)
 
     @property
     def names(self) -> list[str]:
@@ -62,7 +64,7 @@ class Target:
 
     def of_graph(self, value: Expr) -> Expr:
         """The graph's log-density, from the `value` of this one."""
-        jacobians = [term for chart in self.charts.values() for term in chart.log_jacobian]
+        jacobians = [term for transform in self.transforms.values() for term in transform.log_jacobian]
         return value - total(jacobians) + total(self.rest)
 
     def by_element(self) -> Expr:
@@ -70,14 +72,14 @@ class Target:
         [variable] = self.moving
         sums = []
         for term in self.terms:
-            row, element = links(term.expr, term.rows, variable.name, variable.size)
+            row, element = dependencies(term.expr, term.rows, variable.name, variable.size)
             sums.append(group_sum(term.weight[row] * take(term.expr, row), element, len(row), variable.size))
         return add(*sums)
 
     def around(self, program: Program, prepare: Sequence[Routine], move: Routine) -> Routine:
         """Prepare, move the coordinates, and then bring the variables themselves up to date."""
-        charted = [variable for variable in self.variables if variable.name in self.charts]
-        stores = [Store(program.state[v.name], self.charts[v.name].value, v.size) for v in charted]
+        transformed = [variable for variable in self.variables if variable.name in self.transforms]
+        stores = [Store(program.state[v.name], self.transforms[v.name].value, v.size) for v in transformed]
         return sequence([*prepare, move, *program.store(stores)])
 
 
@@ -92,5 +94,5 @@ class TargetStep(Step):
         return cls(tuple(variables), reason, Target.of(graph, variables))
 
     @property
-    def charts(self) -> dict[str, Chart]:
-        return self.target.charts
+    def transforms(self) -> dict[str, Transform]:
+        return self.target.transforms

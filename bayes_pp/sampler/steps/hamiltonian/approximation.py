@@ -8,13 +8,13 @@ from bayes_pp.conjugacy.conditionals.base import spans_of
 from bayes_pp.conjugacy.normal.quadratic import entries_and_shift
 from bayes_pp.expr.algebra import split_data
 from bayes_pp.expr.rows import full
-from bayes_pp.native.cholesky import Pattern
+from bayes_pp.native.arrays.cholesky import Pattern
+from bayes_pp.native.arrays.solver import Solver
 from bayes_pp.native.kernel import Callee, Floats, Integers, kernel, sequence
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import call
 from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Buffer, Routine
-from bayes_pp.native.solver import Solver
 from bayes_pp.sampler.steps.history import History
 from bayes_pp.sampler.steps.memo import Memo
 

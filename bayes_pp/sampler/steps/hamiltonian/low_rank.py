@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_pp.native.arrays.products import add_rows, dot_rows
 from bayes_pp.native.kernel import Floats, Integers, kernel
 from bayes_pp.native.memory import Memory
 from bayes_pp.native.pointers import shifted
-from bayes_pp.native.products import add_rows, dot_rows
 from bayes_pp.native.program import Program
 from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.sampler.steps.history import History

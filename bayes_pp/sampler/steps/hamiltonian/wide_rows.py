@@ -12,12 +12,12 @@ from bayes_pp.conjugacy.normal.design import designs
 from bayes_pp.conjugacy.normal.quadratic import Product
 from bayes_pp.expr.algebra import add
 from bayes_pp.expr.rows import group_sum
+from bayes_pp.native.arrays.solver import Solver
 from bayes_pp.native.jit import vectorised
 from bayes_pp.native.kernel import Floats, kernel, sequence
 from bayes_pp.native.pointers import shifted
 from bayes_pp.native.program import Store
 from bayes_pp.native.routine import Buffer, Routine
-from bayes_pp.native.solver import Solver
 
 WIDE_FROM = 32  # elements
 

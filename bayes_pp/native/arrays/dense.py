@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from bayes_pp.expr.matrices import LEAST_PIVOT as LEAST_PIVOT
+from bayes_pp.expr.matrices import LEAST_PIVOT
+from bayes_pp.native.jit import vectorised
 
 from .blas import UPPER, dpotrf
-from .jit import vectorised
 
 # From this order on, LAPACK's blocks outweigh the cost of calling it.
 LAPACK_FROM = 48

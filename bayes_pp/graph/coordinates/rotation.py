@@ -11,10 +11,9 @@ import numpy as np
 from bayes_pp.expr.algebra import ONE, add, split_power, split_scalars
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import take
-
-from .compress import compress
-from .designs import Block, design_of
-from .factors import Graph, Term, Variable, terms_of
+from bayes_pp.graph.compress import compress
+from bayes_pp.graph.designs import Block, design_of
+from bayes_pp.graph.factors import Graph, Term, Variable, terms_of
 
 SUFFIX = "\0rotated"
 # Fewer coefficients are factorised about as quickly as they are turned back. For more, the decomposition

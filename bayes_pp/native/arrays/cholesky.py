@@ -11,10 +11,8 @@ import numpy as np
 
 from bayes_pp.expr.evaluate import scatter_add
 from bayes_pp.expr.incidence import TooLarge, join
-from bayes_pp.expr.matrices import each_matrix
+from bayes_pp.expr.matrices import LEAST_PIVOT, each_matrix
 from bayes_pp.expr.rows import starts_of
-
-from .dense import LEAST_PIVOT
 
 # What is left is factorised densely once it has so few elements, or this share of its entries is filled.
 DENSE_BELOW = 6

@@ -25,9 +25,8 @@ from bayes_pp.expr.rows import (
     take,
 )
 from bayes_pp.expr.series.recurrences import Links, Recurrence, recurrence
-
-from .designs import design_of
-from .factors import Graph, Variable, terms_of, user_name
+from bayes_pp.graph.designs import design_of
+from bayes_pp.graph.factors import Graph, Variable, terms_of, user_name
 
 type Rewrite = Callable[[Expr], Expr]
 

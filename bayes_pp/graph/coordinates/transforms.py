@@ -10,9 +10,7 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr, Unknown
 from bayes_pp.expr.rows import elements
 from bayes_pp.expr.tensors import Tensor, assemble
-
-from .factors import Chart, Graph, Variable, new_variable, terms_of
-from .factors import user_name as user_name
+from bayes_pp.graph.factors import Graph, Transform, Variable, new_variable, terms_of
 
 SUFFIX = "\0free"  # no name in a model holds a null character
 
@@ -22,10 +20,10 @@ def free_coordinates(of: str, shape: tuple[int, ...]) -> Variable:
     return new_variable(of + SUFFIX, shape, np.array([-np.inf]), np.array([np.inf]), False)
 
 
-def counts_chart(unknown: Unknown, shape: tuple[int, ...], total: Tensor) -> Callable[[], Chart]:
+def counts_transform(unknown: Unknown, shape: tuple[int, ...], total: Tensor) -> Callable[[], Transform]:
     """Counts with a given total: all but the last are free."""
 
-    def chart() -> Chart:
+    def transform() -> Transform:
         free = new_variable(
             unknown.name + SUFFIX, (*shape[:-1], shape[-1] - 1), np.zeros(1), np.array([unknown.high]), True
         )
@@ -33,15 +31,15 @@ def counts_chart(unknown: Unknown, shape: tuple[int, ...], total: Tensor) -> Cal
         last = total - first.sum()
         value = assemble([first, last[..., None]], lambda parts: np.concatenate(parts, axis=-1))
         terms = terms_of(apply("require", (last >= 0).expr), last.size, unknown.name)
-        return Chart(free, value.expr, tuple(terms), Tensor(elements(unknown), shape)[..., :-1].expr)
+        return Transform(free, value.expr, tuple(terms), Tensor(elements(unknown), shape)[..., :-1].expr)
 
-    return chart
+    return transform
 
 
-def chart_of(variable: Variable) -> Chart | None:
+def transform_of(variable: Variable) -> Transform | None:
     """Unbounded coordinates for a variable, or None if it needs none."""
-    if variable.chart is not None:
-        return variable.chart()
+    if variable.transform is not None:
+        return variable.transform()
     if variable.discrete or variable.ranges_over(-np.inf, np.inf):
         return None
     free = free_coordinates(variable.name, variable.shape)
@@ -69,26 +67,32 @@ def chart_of(variable: Variable) -> Chart | None:
     if (below := has_upper & ~has_lower).any():
         forms = with_case(below, upper - exp(u), u, log(upper - x))
     value, log_jacobian, inverse = forms
-    return Chart(free, value, tuple(terms_of(log_jacobian, variable.size, variable.name)), inverse)
+    return Transform(free, value, tuple(terms_of(log_jacobian, variable.size, variable.name)), inverse)
 
 
-def coordinates_at(charts: Iterable[Chart], state: State) -> dict[str, np.ndarray]:
+def coordinates_at(transforms: Iterable[Transform], state: State) -> dict[str, np.ndarray]:
     """The free coordinates of a state, by their own names."""
     value = Evaluator(state)
-    return {c.coordinates.name: value.rows(c.inverse, c.coordinates.size) for c in charts}
+    return {c.coordinates.name: value.rows(c.inverse, c.coordinates.size) for c in transforms}
 
 
-def in_coordinates(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, Chart]]:
-    """The same posterior with the named variables replaced by free coordinates, and the charts used."""
+def in_coordinates(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, Transform]]:
+    """The same posterior with the named variables replaced by free coordinates, and the transforms used."""
     wanted = set(names)
-    charts = {name: chart for name, v in graph.variables.items() if name in wanted and (chart := chart_of(v))}
-    if not charts:
-        return graph, charts
-    variables = [charts[name].coordinates if name in charts else v for name, v in graph.variables.items()]
-    jacobians = tuple(term for chart in charts.values() for term in chart.log_jacobian)
+    transforms = {
+        name: transform
+        for name, v in graph.variables.items()
+        if name in wanted and (transform := transform_of(v))
+    }
+    if not transforms:
+        return graph, transforms
+    variables = [
+        transforms[name].coordinates if name in transforms else v for name, v in graph.variables.items()
+    ]
+    jacobians = tuple(term for transform in transforms.values() for term in transform.log_jacobian)
     graph = replace(graph, terms=graph.terms + jacobians)
-    values = {name: chart.value for name, chart in charts.items()}
+    values = {name: transform.value for name, transform in transforms.items()}
     graph = graph.substituted(values)
     while graph.touching(values):  # one variable's value may read another that is replaced too
         graph = graph.substituted(values)
-    return replace(graph, variables={v.name: v for v in variables}), charts
+    return replace(graph, variables={v.name: v for v in variables}), transforms

@@ -12,15 +12,15 @@ import numpy as np
 from bayes_pp.expr.functions import Function
 from bayes_pp.expr.rows import substitution, take
 from bayes_pp.expr.series.loops import Loop
+from bayes_pp.native.kernel import Callee, Floats, kernel, sequence
+from bayes_pp.native.pointers import call
+from bayes_pp.native.routine import Argument, Buffer, Callback, View
 
 from . import matrices
 from .cholesky import Pattern
-from .kernel import Callee, Floats, kernel, sequence
-from .pointers import call
-from .routine import Argument, Buffer, Callback, View
 
 if TYPE_CHECKING:
-    from .program import Program
+    from bayes_pp.native.program import Program
 
 
 class Wired(NamedTuple):
@@ -48,7 +48,7 @@ class Backend:
 
     def loop(self, function: Loop) -> Wired:
         """The step is compiled like any expression, reading the whole arrays at the place of a counter."""
-        from .program import Store  # the program in its turn asks this backend for code
+        from bayes_pp.native.program import Store  # the program in its turn asks this backend for code
 
         program = self.program
         step = function.step

@@ -9,12 +9,12 @@ import numpy as np
 from bayes_pp.expr.functions import Function
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import whole
+from bayes_pp.native.jit import vectorised
+from bayes_pp.native.kernel import Floats, kernel
+from bayes_pp.native.pointers import shifted
+from bayes_pp.native.routine import Buffer
 
-from .functions import Wired
-from .jit import vectorised
-from .kernel import Floats, kernel
-from .pointers import shifted
-from .routine import Buffer
+from .backend import Wired
 
 COST_PER_ENTRY = 0.7  # in row-by-row operations
 

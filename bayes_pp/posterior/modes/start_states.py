@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_pp.expr.evaluate import Evaluator, State
-from bayes_pp.expr.incidence import links
+from bayes_pp.expr.incidence import dependencies
 from bayes_pp.graph.factors import Graph, Term, Variable
 from bayes_pp.graph.points import random_point
 from bayes_pp.posterior.quadrature.surface import listing
@@ -55,7 +55,7 @@ def repaired(graph: Graph, state: State, fixed: State, rng: np.random.Generator)
             if attempt % 3 == 2 and variable.space == "real" and variable.shape:  # for an order constraint
                 fresh = np.sort(fresh.reshape(variable.shape))[..., :: rng.choice([1, -1])].ravel()
                 redraw = np.full(variable.size, within_support(variable, fresh))
-            elif variable.chart is not None:
+            elif variable.transform is not None:
                 redraw = np.full(variable.size, rng.random() < 0.5)
             else:
                 redraw = _involved(variable, broken) & (rng.random(variable.size) < 0.5)
@@ -76,6 +76,6 @@ def _impossible_rows(graph: Graph, state: State) -> dict[Term, np.ndarray]:
 def _involved(variable: Variable, broken: dict[Term, np.ndarray]) -> np.ndarray:
     involved = np.zeros(variable.size, dtype=bool)
     for term, impossible in broken.items():
-        row, element = links(term.expr, term.rows, variable.name, variable.size)
+        row, element = dependencies(term.expr, term.rows, variable.name, variable.size)
         involved[element[impossible[row]]] = True
     return involved

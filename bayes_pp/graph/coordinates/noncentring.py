@@ -7,9 +7,9 @@ it holds scale² instead, which vanishes harmlessly.
 from dataclasses import replace
 
 from bayes_pp.expr.algebra import log
+from bayes_pp.graph.factors import Graph, Transform, Variable, terms_of
 
-from .charts import free_coordinates
-from .factors import Chart, Graph, Variable, terms_of
+from .transforms import free_coordinates
 
 
 def non_centred(graph: Graph) -> Graph:
@@ -27,5 +27,5 @@ def _non_centred(graph: Graph, variable: Variable) -> Variable:
         return variable
     z = free_coordinates(variable.name, variable.shape)
     jacobian = terms_of(log(scale), variable.size, variable.name)
-    chart = Chart(z, mean + scale * z.elements, tuple(jacobian), (variable.elements - mean) / scale)
-    return replace(variable, space="manifold", chart=lambda: chart, initial=None)
+    transform = Transform(z, mean + scale * z.elements, tuple(jacobian), (variable.elements - mean) / scale)
+    return replace(variable, space="manifold", transform=lambda: transform, initial=None)

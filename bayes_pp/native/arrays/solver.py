@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from bayes_pp.expr.matrices import LEAST_PIVOT
+from bayes_pp.native.jit import vectorised
+from bayes_pp.native.kernel import Floats, Integers, kernel
+from bayes_pp.native.pointers import shifted
+from bayes_pp.native.routine import Buffer, Place, Routine
+
 from .cholesky import Pattern
-from .dense import LEAST_PIVOT, factorise
-from .jit import vectorised
-from .kernel import Floats, Integers, kernel
-from .pointers import shifted
-from .routine import Buffer, Place, Routine
+from .dense import factorise
 
 # A pivot this far below its diagonal entry keeps only four digits, and is close to being refused.
 SMALL_PIVOT = 1e-12

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from bayes_pp.expr.matrices import WORK_PER_ROW
+from bayes_pp.native.jit import primitive, vectorised
+from bayes_pp.native.kernel import Floats, Integers, kernel
+from bayes_pp.native.pointers import shifted
 
 from .blas import LEFT, PLAIN, RIGHT, TRANSPOSED, UPPER, dgemm, dgeqrf, dgesv, dpotri, dtrsm
 from .dense import factorise
-from .jit import primitive, vectorised
-from .kernel import Floats, Integers, kernel
-from .pointers import shifted
 
 # From this order on, LAPACK inverts faster than our plain loops.
 LAPACK_INVERTS_FROM = 12

@@ -1,0 +1,1 @@
+"""The same posterior in other variables."""

@@ -1,0 +1,1 @@
+"""Compiled functions of whole arrays, and the linear algebra of normal blocks."""

@@ -1,0 +1,1 @@
+"""Exact symmetries of a posterior: exchangeable labels and flips of sign."""
