@@ -106,8 +106,10 @@ def test_expected_sales_follow_the_formula(fit, weeks):
     np.testing.assert_allclose(draw["mu"], expected_sales(weeks, draw))
 
 
-def test_verify_accepts_a_sound_fit(model, fit):
-    report = bp.verify(model, fit=fit, random_seed=2, progressbar=False)
+def test_verify_accepts_a_sound_fit(model):
+    """The default 1,000 draws resolve errors of about the tolerance itself, which leaves no margin."""
+    longer = bp.gibbs(model, 4000, random_seed=1, progressbar=False)
+    report = bp.verify(model, fit=longer, time_limit=None, random_seed=2, progressbar=False)
     assert report.verdicts == {"fit": "agrees"}
 
 
