@@ -40,9 +40,9 @@ def _worst_r_hat(values: np.ndarray) -> float:
     halves = some[:, : some.shape[1] // 2 * 2].reshape(2 * chains, -1, len(elements))
     with np.errstate(all="ignore"):
         screened = np.sqrt(1 + halves.mean(axis=1).var(axis=0, ddof=1) / halves.var(axis=1).mean(axis=0))
-    screened = np.nan_to_num(screened, nan=1.0)  # a constant
+    screened = np.where(np.isnan(screened), 1.0, screened)  # a constant
     if screened.max() < SUSPECT_R_HAT:
         return 1.0
     worst = values[:, : length // 2 * 2, elements[screened.argmax()]]
     with np.errstate(all="ignore"):
-        return float(np.nan_to_num(az.rhat(worst if chains > 1 else worst.reshape(2, -1)), nan=np.inf))
+        return float(np.nan_to_num(az.rhat(worst if chains > 1 else worst.reshape(2, -1)), nan=np.inf, posinf=np.inf))
