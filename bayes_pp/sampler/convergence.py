@@ -45,4 +45,5 @@ def _worst_r_hat(values: np.ndarray) -> float:
         return 1.0
     worst = values[:, : length // 2 * 2, elements[screened.argmax()]]
     with np.errstate(all="ignore"):
-        return float(np.nan_to_num(az.rhat(worst if chains > 1 else worst.reshape(2, -1)), nan=np.inf, posinf=np.inf))
+        r_hat = float(az.rhat(worst if chains > 1 else worst.reshape(2, -1)))
+    return np.inf if np.isnan(r_hat) else r_hat

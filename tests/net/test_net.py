@@ -11,7 +11,7 @@ from net.brute_force import Unreliable, brute_force
 from net.cases import Case, build
 from net.density import Density, Simulator
 from net.judging import draw_faults, posterior_faults
-from net.trials import FIRST_RUN, FUNCTIONS, Trial, confirm_density
+from net.trials import FIRST_RUN, FUNCTIONS, confirm_density
 
 
 def model_of(*statements):
@@ -97,22 +97,11 @@ def test_a_script_builds_the_model_whose_compiled_density_the_brute_force_has():
     confirm_density(namespace["model"], case.family.density, case.data, case.prior_draws)
 
 
-KNOWN_FAULTS = {40_000: "the mean of a bounded Deterministic that is almost constant comes out as NaN"}
-
-
-@pytest.mark.xfail(reason="a known fault of `exact`")
-@pytest.mark.parametrize("seed", KNOWN_FAULTS)
-def test_known_faults(seed):
-    assert Trial(Case.of(seed)).run("exact").outcome == "answered", KNOWN_FAULTS[seed]
-
-
 @pytest.mark.parametrize(
     "seeds", [range(40_000, 40_200, 20), pytest.param(range(5000), marks=pytest.mark.slow)]
 )
 def test_every_answer_is_right_and_few_are_declined(seeds):
-    results = pd.DataFrame(
-        records([s for s in seeds if s not in KNOWN_FAULTS], FUNCTIONS, patience=1, share=1)
-    )
+    results = pd.DataFrame(records(list(seeds), FUNCTIONS, patience=1, share=1))
     assert results[results["outcome"] == "wrong"][["seed", "function", "detail"]].to_dict("records") == []
     judged = results[results["outcome"].isin(["answered", "declined"])]
     answered = (judged["outcome"] == "answered").groupby(judged["function"]).mean()

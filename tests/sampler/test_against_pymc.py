@@ -22,8 +22,16 @@ def test_the_collapsed_and_the_plain_sweep_agree_with_pymc(name):
     model = ZOO[name]()
     names = [rv.name for rv in model.free_RVs]
     options = {"random_seed": 1, "progressbar": False, "var_names": names}
+    # NUTS diverges on a centred funnel. The rewrite is held against PyMC's density in its own tests.
+    for_nuts = bp.rewrite(model)
     theirs = pm.sample(
-        8000, model=model, chains=2, cores=1, target_accept=0.98, compute_convergence_checks=False, **options
+        8000,
+        model=for_nuts,
+        chains=2,
+        cores=1,
+        target_accept=0.98,
+        compute_convergence_checks=False,
+        **options,
     )
     for collapse in (True, False):
         ours = bp.gibbs(model, 5000, thin=1 if collapse else 10, collapse=collapse, **options)

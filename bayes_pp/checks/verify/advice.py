@@ -47,14 +47,14 @@ def advice_on_trial(trial: Trial, graph: Graph, target_accept: float | None) -> 
 
 def _on_divergences(count: int, verdict: Verdict, graph: Graph, target_accept: float | None) -> str:
     harm = "though no bias shows in this run" if verdict == Verdict.AGREES else "which can bias the draws"
-    sentences = [f"NUTS lost its way (diverged) in {counted(count, 'step')}, {harm}."]
+    sentences = [f"The sampler lost its way (diverged) in {counted(count, 'step')}, {harm}."]
     if effects := _centred_effects(graph):
         sentences.append(
             f"A likely cause is that `{effects[0]}` has a spread that is itself unknown: write it as that "
             "spread times standardised values (the non-centred form)."
         )
     if target_accept is None or target_accept < CAUTIOUS_ACCEPT:
-        sentences.append(f"Smaller steps, with target_accept={CAUTIOUS_ACCEPT}, may help.")
+        sentences.append(f"For NUTS, smaller steps may help: pass target_accept={CAUTIOUS_ACCEPT}.")
     elif not effects:
         sentences.append("Look for a hard edge in the density, or for parameters on very different scales.")
     return " ".join(sentences)

@@ -154,6 +154,12 @@ class Transformed(Marginal):
             errors[0] <= MOMENT_TOLERANCE * np.abs(sums[0])
         )
         has_variance = has_mean & (errors[1] <= MOMENT_TOLERANCE * variance)
+        # A bounded function has both moments, even if it is so nearly constant that they are mostly error.
+        low, high = self._outer.expr.bounds
+        if np.isfinite(high - low):
+            settled = (errors <= CELL_TOLERANCE * _powers(np.array([high - low]))).all(axis=0)
+            has_mean |= settled
+            has_variance |= settled
         return np.where(has_mean, centre + sums[0], np.nan), np.where(has_variance, variance, np.nan)
 
     def _sums_about(self, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
