@@ -15,7 +15,7 @@ from bayes_pp.expr.nodes import Apply, Const, Unknown, Whole
 from bayes_pp.expr.operations import OPERATIONS
 from bayes_pp.expr.rows import elements
 from bayes_pp.native import gamma
-from bayes_pp.native.cholesky import Pattern
+from bayes_pp.native.arrays.cholesky import Pattern
 
 STEP = 1e-6
 ROWS = 12
