@@ -1,10 +1,12 @@
 import os
+import signal
 from pathlib import Path
 
 import matplotlib
 import pytest
 
 matplotlib.use("Agg")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring Ctrl-C
 
 
 @pytest.fixture(scope="session")

@@ -7,13 +7,6 @@ import pytest
 from bayes_pp.bridge.interrupts import interruptible, stop_if_interrupted, until_interrupted
 
 
-@pytest.fixture(autouse=True)
-def default_handler():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def plain():
     signal.raise_signal(signal.SIGINT)
 

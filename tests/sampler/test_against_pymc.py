@@ -25,7 +25,7 @@ def test_the_collapsed_and_the_plain_sweep_agree_with_pymc(name):
     # NUTS diverges on a centred funnel. The rewrite is held against PyMC's density in its own tests.
     for_nuts = bp.rewrite(model)
     theirs = pm.sample(
-        8000,
+        25_000,
         model=for_nuts,
         chains=2,
         cores=1,

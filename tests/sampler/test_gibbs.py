@@ -121,7 +121,6 @@ def test_ctrl_c_and_a_time_limit_return_the_draws_so_far():
         {"draws": 10**6, "thin": 2000, "var_names": "s", "random_seed": 1, "progressbar": False},
     )
     limited = bp.gibbs(model, **options, time_limit=0.3).posterior["s"]
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring it
     threading.Timer(1.0, os.kill, (os.getpid(), signal.SIGINT)).start()
     stopped = bp.gibbs(model, **options).posterior["s"]
     both = min(limited.shape[1], stopped.shape[1])
