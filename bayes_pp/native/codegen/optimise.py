@@ -12,6 +12,8 @@ from bayes_pp.expr.rows import is_identity, rebuild, rowwise, take
 
 from .repeats import repeated_arguments
 
+type Visit = Callable[[Expr], Expr]
+
 WIDEST_UNROLLED = 16  # summands
 FEWEST_ROWS = 32  # in fewer, vectorising a loop gains nothing
 VECTORISED = ("exp", "log", "log1p", "sigmoid", "softplus", "lgamma", "log_rising", "digamma", "log_ndtr")
@@ -26,23 +28,29 @@ SUMMED_ROW = 0.5
 SHORTEST_LOOP = 8  # rows; a shorter one costs no less
 
 
-def for_speed(expr: Expr) -> Expr:
-    """The same values, in a form whose loops are vectorised and repeat no costly function."""
+def _rewritten(expr: Expr, rule: Callable[[Expr, Visit], Expr]) -> Expr:
+    """Apply a rule once to each distinct latent part. It is given a function that rewrites other parts."""
     done: dict[Expr, Expr] = {}
 
     def visit(node: Expr) -> Expr:
         if node.variables and node not in done:
-            done[node] = visit_anew(node)
+            done[node] = rule(node, visit)
         return done.get(node, node)
 
-    def visit_anew(node: Expr) -> Expr:
+    return visit(expr)
+
+
+def for_speed(expr: Expr) -> Expr:
+    """The same values, in a form whose loops are vectorised and repeat no costly function."""
+
+    def faster(node: Expr, visit: Visit) -> Expr:
         if isinstance(node, Reduce) and node.size >= FEWEST_ROWS and (formula := unrolled(node)):
             return visit(formula)
         if isinstance(node, Apply) and (gathered := _once_for_each_group(node)):
             return gathered
         return _in_own_loop(with_children(node, [visit(child) for child in node.children]))
 
-    return visit(expr)
+    return _rewritten(expr, faster)
 
 
 def with_children(node: Expr, children: list[Expr]) -> Expr:
@@ -109,14 +117,8 @@ def _once_for_each_group(node: Apply) -> Expr | None:
 
 def hoisted(expr: Expr, moving: frozenset[str], park: Callable[[Expr], Expr]) -> Expr:
     """Replace each part that is free of the moving variables by what `park` returns for it."""
-    done: dict[Expr, Expr] = {}
 
-    def visit(node: Expr) -> Expr:
-        if node.variables and node not in done:
-            done[node] = visit_anew(node)
-        return done.get(node, node)
-
-    def visit_anew(node: Expr) -> Expr:
+    def parked(node: Expr, visit: Visit) -> Expr:
         if moving.isdisjoint(node.variables):
             return node if isinstance(node, Ref) else park(node)
         if isinstance(node, Apply) and node.op in ("add", "mul"):
@@ -126,7 +128,7 @@ def hoisted(expr: Expr, moving: frozenset[str], park: Callable[[Expr], Expr]) ->
                 return Apply(node.op, (park(Apply(node.op, tuple(still))), *others))
         return with_children(node, [visit(child) for child in node.children])
 
-    return visit(expr)
+    return _rewritten(expr, parked)
 
 
 def nanoseconds(expr: Expr) -> float:
