@@ -67,6 +67,9 @@ class Comparison(Displayed):
     def ok(self) -> bool:
         return self.verdict == Verdict.AGREES
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     def document(self) -> Document:
         verdict = Verdict(self.verdict)
         parts: list[Part] = [Paragraph(self.reason), *map(Paragraph, self.notes)]

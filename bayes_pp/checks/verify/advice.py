@@ -72,7 +72,7 @@ def _centred_effects(graph: Graph) -> list[str]:
 
 
 def _on_rejection(trial: Trial) -> str:
-    assert trial.comparison
+    assert trial.comparison is not None
     if trial.comparison.cause == "stuck":
         return _on_stuck_chains(trial)
     if trial.custom:
@@ -90,7 +90,7 @@ def _on_no_verdict(trial: Trial) -> str:
     if trial.is_brief:
         return f'To give it the whole time limit, name it: samplers=["{trial.name}"].'
     comparison, run = trial.comparison, trial.run
-    if not comparison or not run:
+    if comparison is None or not run:
         return f"Tuning alone takes more than {trial.time_limit:g} seconds. {NO_LIMIT}"
     if comparison.cause == "alone":
         return "It will have a verdict once another sampler has a good run."
@@ -104,7 +104,7 @@ def _on_no_verdict(trial: Trial) -> str:
 
 
 def _on_time(trial: Trial) -> str:
-    assert trial.comparison and trial.run
+    assert trial.comparison is not None and trial.run
     if trial.time_limit == float("inf"):
         return "The chains move too slowly for any affordable run to settle it."
     if not trial.comparison.table["ess_bulk"].min() >= FEWEST_EFFECTIVE:

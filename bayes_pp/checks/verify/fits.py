@@ -90,13 +90,13 @@ class FitVerification(Verification):
         comparison = self._comparisons.get(name)
         divergences = _divergences(draws)
         advice = ""
-        if comparison and self.graph:
+        if comparison is not None and self.graph:
             advice = advice_on_fit(comparison, divergences, self.graph)
         return SamplerResult(
             description=self._makers.get(name, ""),
             custom=True,
-            verdict=comparison.verdict if comparison else Verdict.INCONCLUSIVE,
-            reason=comparison.reason if comparison else self._why_unjudged(),
+            verdict=comparison.verdict if comparison is not None else Verdict.INCONCLUSIVE,
+            reason=comparison.reason if comparison is not None else self._why_unjudged(),
             advice=advice,
             divergences=divergences,
             seconds=math.nan,

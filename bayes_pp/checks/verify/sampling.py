@@ -210,11 +210,11 @@ class SamplingVerification(Verification):
     def _reason(self, trial: Trial, unfinished: bool) -> str:
         if trial.error:
             return trial.error
-        if unfinished and not trial.comparison:
+        if unfinished and trial.comparison is None:
             return self._why_unjudged()
         if trial.is_brief and trial.verdict == Verdict.INCONCLUSIVE and not (unfinished or trial.missed_mode):
             return TOO_BRIEF if trial.most_sweeps else NOT_WORTH_RUNNING
-        if trial.comparison:
+        if trial.comparison is not None:
             return " ".join([trial.comparison.reason, *trial.remarks])
         return "The time ran out before the first draw."
 

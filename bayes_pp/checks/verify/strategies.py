@@ -53,7 +53,7 @@ class Strategy(ABC):
         """After an interrupt, leave only the verdicts that had become final."""
         for trial in self._trials:
             trial.keep_unjudged_draws()
-            if trial.comparison and not trial.confirmed:
+            if trial.comparison is not None and not trial.confirmed:
                 trial.comparison = doubted(trial.comparison, UNCONFIRMED)
 
     def _confirm(self, trial: Trial, judge: Judge) -> None:
@@ -161,7 +161,7 @@ class AgainstEachOther(Strategy):
         if self._concluded:
             return
         for trial in self._trials:
-            if trial.comparison and trial.verdict == Verdict.AGREES:
+            if trial.comparison is not None and trial.verdict == Verdict.AGREES:
                 trial.comparison = _uncompared(
                     trial.comparison, "The samplers had not all been compared yet."
                 )
@@ -214,7 +214,7 @@ class AgainstEachOther(Strategy):
             found = self._between(trial, other)
             return found if found.verdict == verdicts[trial][other] else self._mirrored(found, other, trial)
         if own is None or own.verdict != Verdict.AGREES:
-            return own and doubted(own, UNCONFIRMED)
+            return None if own is None else doubted(own, UNCONFIRMED)
         if other:
             return _uncompared(own, f"The run of {other.name} was not good enough to settle a comparison.")
         return _uncompared(own, "There is no other settled run to compare it with.")

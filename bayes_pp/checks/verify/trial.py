@@ -64,7 +64,7 @@ class Trial:
     def verdict(self) -> Verdict:
         if self.error:
             return Verdict.FAILED
-        return self.comparison.verdict if self.comparison else Verdict.INCONCLUSIVE
+        return self.comparison.verdict if self.comparison is not None else Verdict.INCONCLUSIVE
 
     @property
     def tune(self) -> int:
@@ -80,7 +80,7 @@ class Trial:
     @property
     def unsettled(self) -> bool:
         """Whether the chains may still be on their way to the posterior, which is no fault of the sampler."""
-        if not self.run or not self.comparison or self.run.tuned < self.tune:
+        if not self.run or self.comparison is None or self.run.tuned < self.tune:
             return True
         if self.custom:
             return False  # drifting off is a common way for a wrong step to fail
@@ -100,7 +100,7 @@ class Trial:
     @property
     def sweeps_needed(self) -> float:
         """How long each chain would have to be for a verdict, as far as the present run can tell."""
-        assert self.run and self.draws and self.comparison
+        assert self.run and self.draws and self.comparison is not None
         sizes = self.draws["posterior"].sizes
         growth = self.comparison.draws_needed / (sizes["chain"] * sizes["draw"])
         return self.run.sweeps * (growth if np.isfinite(growth) else MOST_GROWTH)
@@ -116,7 +116,7 @@ class Trial:
 
     def repeat(self, judge: Judge) -> None:
         """Settle again on new chains with a new time limit; a longer run makes a real fault plainer."""
-        assert self.run and self.comparison
+        assert self.run and self.comparison is not None
         self.comparison = doubted(self.comparison, UNCONFIRMED)
         self._sample_and_judge(
             judge, tune=max(2 * self.tune, self.run.sweeps // 2), sweeps=2 * self.run.sweeps
@@ -124,7 +124,7 @@ class Trial:
 
     def keep_unjudged_draws(self) -> None:
         """After an interrupt, keep what the sampler had drawn, unless an earlier run was already judged."""
-        if self.sampler and not self.comparison and (run := self.sampler.draws_so_far()):
+        if self.sampler and self.comparison is None and (run := self.sampler.draws_so_far()):
             self.run = run
             self.draws = self.label(run)
 
@@ -152,7 +152,7 @@ class Trial:
 
     def _next_length(self, deadline: float) -> int:
         """Sweeps for the next look at an inconclusive run, or 0 to give up."""
-        assert self.run and self.comparison
+        assert self.run and self.comparison is not None
         run = self.run
         seconds_left = deadline - time.monotonic()
         if seconds_left <= 0 or run.sweeps > LONGEST_RUN * self.first_sweeps:

@@ -98,7 +98,7 @@ class Verification(ABC):
         results = self._results(interrupted)
         if self.misreading:
             results = {name: _without_blame(result) for name, result in results.items()}
-        comparisons = [result.comparison for result in results.values() if result.comparison]
+        comparisons = [result.comparison for result in results.values() if result.comparison is not None]
         notes = [*self.notes, *(note for comparison in comparisons for note in comparison.notes)]
         return Report(
             results=results,
@@ -170,7 +170,7 @@ def _seen_by_quadrature(refusal: ImproperPosterior, graph: Graph) -> list[Findin
 
 
 def _without_blame(result: SamplerResult) -> SamplerResult:
-    comparison = result.comparison and replace(
-        result.comparison, verdict=Verdict.INCONCLUSIVE, cause="reference", reason=OUR_FAULT
-    )
+    comparison = result.comparison
+    if comparison is not None:
+        comparison = replace(comparison, verdict=Verdict.INCONCLUSIVE, cause="reference", reason=OUR_FAULT)
     return replace(result, verdict=Verdict.INCONCLUSIVE, reason=OUR_FAULT, advice="", comparison=comparison)

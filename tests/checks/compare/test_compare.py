@@ -79,6 +79,13 @@ def test_the_stated_detectable_bias_is_detected(rng):
     assert share("disagrees", 40, lambda rng: (gaussian(rng, 0.7, 1000) + bias / 3, NORMAL)) < 0.5
 
 
+def test_only_a_comparison_that_agrees_is_true(rng):
+    draws = rng.normal(size=(4, 1000))
+    assert against(draws, stats.norm())
+    assert not against(draws + 1, stats.norm())
+    assert not against(draws[:, :20], stats.norm())
+
+
 def test_one_bad_element_in_a_thousand_is_named(rng):
     x = gaussian(rng, 0.2, 1000, (1000,))
     coords = {"player": [f"n{i}" for i in range(1000)]}

@@ -22,7 +22,7 @@ def element_estimates(report: "Report") -> pd.DataFrame:
     tables = {
         name: result.comparison.table.set_index(["variable", "position"])
         for name, result in report.results.items()
-        if result.comparison
+        if result.comparison is not None
     }
     return _side_by_side(report, report.elements.head(LISTED), tables, heading="element")
 
@@ -32,7 +32,7 @@ def computed_estimates(report: "Report") -> pd.DataFrame:
     tables = {
         name: result.comparison.joint
         for name, result in report.results.items()
-        if result.comparison and result.comparison.joint is not None
+        if result.comparison is not None and result.comparison.joint is not None
     }
     tables = {
         name: table[table["kind"].isin(["quantity", "deterministic"])] for name, table in tables.items()

@@ -76,7 +76,7 @@ def _plain(record: Any, *left_out: str) -> dict[str, Any]:
 
 
 def _wording(result: SamplerResult) -> dict[str, Any]:
-    comparison = result.comparison and _plain(result.comparison, *TABLE_GROUPS)
+    comparison = None if result.comparison is None else _plain(result.comparison, *TABLE_GROUPS)
     return _plain(result, "draws") | {"comparison": comparison}
 
 
@@ -92,7 +92,7 @@ def _datasets(result: SamplerResult) -> dict[str, xr.Dataset]:
 
 def _result(entry: dict[str, Any], groups: dict[str, xr.Dataset]) -> SamplerResult:
     comparison = entry.get("comparison")
-    if comparison:
+    if comparison is not None:
         tables = {
             field: groups.pop(key).to_dataframe().set_index("element")
             for field, key in TABLE_GROUPS.items()

@@ -102,7 +102,9 @@ class Report(Displayed):
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each sampler and element, worst first within each sampler."""
-        tables = {name: result.table() for name, result in self.results.items() if result.comparison}
+        tables = {
+            name: result.table() for name, result in self.results.items() if result.comparison is not None
+        }
         return pd.concat(tables, names=["sampler"]) if tables else pd.DataFrame()
 
     @cached_property
@@ -112,7 +114,9 @@ class Report(Displayed):
         Rejected elements lead. Then comes the worst of each variable, so that a thousand rates do not crowd
         out their two hyperparameters.
         """
-        tables = [result.comparison.table for result in self.results.values() if result.comparison]
+        tables = [
+            result.comparison.table for result in self.results.values() if result.comparison is not None
+        ]
         if not tables:
             return pd.Series(dtype=str)
         rows = pd.concat(tables).reset_index()
@@ -176,7 +180,7 @@ class Report(Displayed):
         from bayes_pp.display.plots.chains import Panel
 
         variable, position = place
-        trees = {name: result.draws for name, result in self.results.items() if result.comparison}
+        trees = {name: result.draws for name, result in self.results.items() if result.comparison is not None}
         if self.reference_draws is not None:
             trees[REFERENCE] = self.reference_draws
         arrays = {name: as_arrays(tree) for name, tree in trees.items()}

@@ -29,7 +29,7 @@ class SamplerResult:
     def summary(self) -> dict[str, Any]:
         """Each diagnostic at its worst over the elements that `compare` had ArviZ examine."""
         row: dict[str, Any] = {"verdict": self.verdict}
-        if self.comparison and self.draws is not None:
+        if self.comparison is not None and self.draws is not None:
             table = self.comparison.table
             sizes = self.draws["posterior"].sizes
             row |= {
@@ -44,7 +44,7 @@ class SamplerResult:
 
     def table(self) -> pd.DataFrame:
         """A row for each element, all with ArviZ's diagnostics."""
-        assert self.comparison and self.draws is not None
+        assert self.comparison is not None and self.draws is not None
         table = self.comparison.table.copy()
         arrays = chains.as_arrays(self.draws)
         places = zip(table["variable"], table["position"], strict=True)

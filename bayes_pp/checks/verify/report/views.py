@@ -137,7 +137,7 @@ def _reference(report: "Report") -> str:
 
 def _all_for_missed_modes(report: "Report") -> bool:
     comparisons = [report.results[name].comparison for name in _named(report, Verdict.DISAGREES)]
-    return all(comparison and comparison.cause == MISSED_MODE for comparison in comparisons)
+    return all(comparison is not None and comparison.cause == MISSED_MODE for comparison in comparisons)
 
 
 def _named(report: "Report", verdict: Verdict) -> list[str]:
