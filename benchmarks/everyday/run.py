@@ -20,6 +20,7 @@ import numpy as np
 import posteriordb  # noqa: F401
 import regressions  # noqa: F401
 import series  # noqa: F401
+import simulated  # noqa: F401
 import smooth  # noqa: F401
 from cases import CASES
 from measure import reference_of, run_nutpie, run_ours
