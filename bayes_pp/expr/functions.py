@@ -33,6 +33,9 @@ class Backend[Code](Protocol):
     def sparse_solve(self, pattern: Any) -> Code:
         """Solve a Gaussian block whose precision has this `native.arrays.cholesky.Pattern`."""
 
+    def selected_inverse(self, pattern: Any) -> Code:
+        """Solve likewise, and find the entries of the inverse that lie within the pattern."""
+
     def callback(self, function: Function, compute: Callable[..., np.ndarray]) -> Code:
         """Call Python with the arguments of one state. This is the slow way."""
 
@@ -43,10 +46,12 @@ class Function(ABC):
     Attributes:
         name: how a formula writes it.
         smooth: whether it is known to have no kink and no jump.
+        nanoseconds_per_operation: what one unit of its `cost` takes in compiled code.
     """
 
     name = "f"
     smooth = True
+    nanoseconds_per_operation = 0.15
 
     @property
     @abstractmethod

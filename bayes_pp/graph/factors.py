@@ -249,6 +249,12 @@ class Graph:
         return replace(self, terms=rewritten(self.terms, write), outputs=outputs)
 
 
+def normalising_terms(terms: Iterable[Term], names: Iterable[str]) -> list[Term]:
+    """The terms of these variables' priors that do not read the variable itself, such as −log σ."""
+    priors = set(map(user_name, names))
+    return [term for term in terms if term.origin in priors.difference(map(user_name, term.expr.variables))]
+
+
 def rewritten(terms: Iterable[Term], write: Callable[[Expr], Expr]) -> tuple[Term, ...]:
     """The terms with a function applied to each expression, split again where that has changed it."""
     result: list[Term] = []

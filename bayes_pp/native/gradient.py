@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.expr.algebra import is_op
-from bayes_pp.graph.factors import Term, Variable, total, user_name
+from bayes_pp.graph.factors import Term, Variable, normalising_terms, total
 from bayes_pp.native.codegen.tape import Tape
 
 from .kernel import sequence
@@ -34,8 +34,7 @@ class Differentiated:
         log_density = total(terms)
         self.moving = moving
         self.walls = any(is_op(node, "require") for node in log_density.walk())
-        priors = {user_name(variable.name) for variable in moving}
-        normalisers = [t for t in terms if t.origin in priors.difference(map(user_name, t.expr.variables))]
+        normalisers = normalising_terms(terms, [variable.name for variable in moving])
         is_scale = [any(variable.name in t.expr.variables for t in normalisers) for variable in moving]
         self.scales = np.flatnonzero(np.repeat(is_scale, [variable.size for variable in moving]))
         self.tape = Tape(variable.name for variable in moving)

@@ -65,6 +65,11 @@ class Chain:
     def passes(self) -> int:
         return int(self._clock[PASSES])
 
+    @property
+    def work(self) -> float:
+        """The nanoseconds that it has taken, by estimate and not by the clock."""
+        return float(self.memory[self.sweep.work][0])
+
     def set(self, state: Mapping[str, np.ndarray]) -> None:
         places = self.sweep.program.state
         for name, values in {**state, **coordinates_at(self.sweep.transforms.values(), state)}.items():

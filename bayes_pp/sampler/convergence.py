@@ -1,6 +1,7 @@
 """Say so if a run has not converged. `verify` is the thorough test; this one costs next to nothing."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import arviz as az
 import numpy as np
@@ -15,19 +16,28 @@ SCREENED_ELEMENTS = 200
 SUSPECT_R_HAT = 1.008
 
 
-def complaints(draws: Mapping[str, np.ndarray], diverging: np.ndarray) -> Iterator[str]:
+class RHat(NamedTuple):
+    value: float
+    name: str
+
+
+def worst_r_hat(draws: Mapping[str, np.ndarray]) -> RHat:
+    """It is 1 if nothing is suspect, or if the run is too short to tell."""
+    judged = {
+        name: values for name, values in draws.items() if values.size and values.shape[1] >= FEWEST_DRAWS
+    }
+    return max((RHat(_worst_r_hat(values), name) for name, values in judged.items()), default=RHat(1.0, ""))
+
+
+def complaints(r_hat: RHat, diverging: np.ndarray) -> Iterator[str]:
     if diverging.any():
         yield (
             f"{diverging.sum():,} of {diverging.size:,} draws followed a divergence, where a Hamiltonian "
             "step lost its accuracy. The sampler may visit a narrow part of the posterior too seldom."
         )
-    if diverging.shape[1] < FEWEST_DRAWS:
-        return
-    r_hats = {name: _worst_r_hat(values) for name, values in draws.items() if values.size}
-    name = max(r_hats, key=r_hats.__getitem__, default=None)
-    if name is not None and r_hats[name] > HIGHEST_R_HAT:
+    if r_hat.value > HIGHEST_R_HAT:
         yield (
-            f"The chains have not converged: the R-hat of `{name}` is {r_hats[name]:.3f}, and should be "
+            f"The chains have not converged: the R-hat of `{r_hat.name}` is {r_hat.value:.3f}, and should be "
             f"below {HIGHEST_R_HAT}. Take more draws, or raise `thin`."
         )
 

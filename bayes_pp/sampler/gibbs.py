@@ -42,7 +42,8 @@ def gibbs(
     """Sample a PyMC model with a Gibbs sampler derived from its graph; `gibbs_plan` shows the updates.
 
     Each chain keeps `draws` draws, one from every `thin` sweeps, of the free variables and Deterministics, or
-    of `var_names`. Unless `tune` is given, a chain tunes until it has settled: for 300 to 9,600 sweeps.
+    of `var_names`. Unless `tune` is given, a chain tunes until it has settled: for 300 to 9,600 sweeps,
+    and once more if the chains then disagree.
     `collapse=False` gives the plain sweep, one variable at a time. A seed gives the same draws whatever
     `cores` is. Ctrl-C, or `time_limit` seconds of sweeping, returns the draws so far. A run that has not
     converged logs a warning, unless `compute_convergence_checks` is False.
@@ -68,10 +69,7 @@ def gibbs(
         attrs["mode_doubt"] = run.doubt
         _log.warning(run.doubt)
     if compute_convergence_checks and run.plan.sweep:
-        # Blocks that are drawn afresh cannot converge more slowly than what they are drawn from.
-        fresh = {name for step in run.plan.collapsed for name in step.names}
-        moved = {name: values for name, values in run.comparable.items() if name not in fresh}
-        found = list(complaints(moved or run.comparable, run.statistics["diverging"]))
+        found = list(complaints(run.r_hat, run.statistics["diverging"]))
         for complaint in found:
             _log.warning(complaint)
         attrs["convergence_warnings"] = " ".join(found)
@@ -79,7 +77,7 @@ def gibbs(
 
 
 def gibbs_plan(model: pm.Model | None = None, *, collapse: bool = True) -> Plan:
-    """Which update `gibbs` gives each variable, and why. Nothing is compiled."""
+    """Which update `gibbs` gives each variable, and why. Choosing may take a few short trial runs."""
     return _sampler_for(model, collapse).plan
 
 
@@ -94,7 +92,7 @@ def draw_arrays(
 ) -> dict[str, np.ndarray]:
     """Draws of a graph's free variables, shaped (chain, draw, ...), for callers who fit many data sets."""
     options = Options(draws, tune, chains, random_seed=random_seed, thin=thin)
-    return Sampler(graph).sample(list(graph.variables), options, log_density=False).draws
+    return Sampler(graph, trials=False).sample(list(graph.variables), options, log_density=False).draws
 
 
 def _sampler_for(model: pm.Model | None, collapse: bool) -> Sampler:

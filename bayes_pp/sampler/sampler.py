@@ -1,12 +1,15 @@
 """A graph with its plan and its compiled sweeps, ready to be run any number of times."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import psutil
 
+from bayes_pp.bridge.interrupts import until_interrupted
 from bayes_pp.conjugacy.collapse import Improper
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.coordinates.noncentring import non_centred
@@ -17,6 +20,7 @@ from bayes_pp.graph.finding import Finding
 from bayes_pp.native.arrays.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.native.routine import Buffer
 from bayes_pp.posterior.modes.result import Survey
+from bayes_pp.posterior.modes.start_states import NoStart
 from bayes_pp.posterior.modes.survey import survey_modes
 from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry
 from bayes_pp.posterior.propriety.findings import improper_findings
@@ -27,12 +31,17 @@ from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.planning.planner import plan_sweep
 from bayes_pp.sampler.steps.direct import DirectDraw
 
+from . import trial
 from .chain import Chain
 from .options import Options
+from .race import faster_plan
+from .run import Run, second_run
 from .start import Start, starting_states
 from .sweep import LOG_DENSITY, Sweep, redrawn_for
-from .threads import run_chains
+from .threads import one_blas_thread, run_chains
+from .trial import Trial
 
+TRIAL_SEED = 0
 ALWAYS_FITS = 2**27  # bytes
 # If more than this share of a block's factorisations were nearly singular, and some were refused, then the
 # posterior goes on where floating point cannot follow it.
@@ -43,27 +52,12 @@ class CutOff(ValueError):
     """Rounding kept the chains out of a part of the posterior."""
 
 
-@dataclass(frozen=True)
-class Run:
-    """Arrays are shaped (chain, draw, ...). `tuned` and `passes` are the most that any chain made.
-
-    Attributes:
-        comparable: the draws in which chains should agree: those in one labelling, if there are several.
-        doubt: why the modes may not have their true weights, if there is a sign of that.
-    """
-
-    plan: Plan
-    draws: dict[str, np.ndarray]
-    statistics: dict[str, np.ndarray]
-    tuned: int
-    passes: int
-    comparable: dict[str, np.ndarray]
-    doubt: str | None
-
-
 class Sampler:
-    def __init__(self, graph: Graph, collapse: bool = True) -> None:
+    """Without `trials` the rules alone make the plan, which suits a graph that is sampled only briefly."""
+
+    def __init__(self, graph: Graph, collapse: bool = True, trials: bool = True) -> None:
         self.graph = graph
+        self._trials = trials
         self._collapse = collapse
         self._sweeps: dict[tuple[Plan, tuple[str, ...]], Sweep] = {}
 
@@ -73,6 +67,14 @@ class Sampler:
 
     @cached_property
     def plan(self) -> Plan:
+        if self._trials and self._collapse and not self._jumps:
+            # A model that cannot be sampled gets its error from the run itself.
+            with suppress(Improper, NoStart):
+                return faster_plan(self._with_log_density(), self._usual_plan, self._trial)
+        return self._usual_plan
+
+    @cached_property
+    def _usual_plan(self) -> Plan:
         if self._jumps:
             return plan_jumps(self._with_log_density(), self.survey)
         graph = self._with_log_density()
@@ -132,32 +134,76 @@ class Sampler:
             )
 
     def _sample(self, plan: Plan, names: Sequence[str], options: Options, log_density: bool) -> Run:
+        """A run that tuned itself and yet has not converged is taken for more tuning, once."""
         entropy = np.random.default_rng(options.random_seed).integers(2**63, size=2).tolist()
-        shuffling, *seeds = np.random.SeedSequence(entropy).spawn(1 + 2 * options.chains)
-        rngs = [np.random.default_rng(seed) for seed in seeds[::2]]
+        seeds = np.random.SeedSequence(entropy)
+        shuffling, *by_chain = seeds.spawn(1 + 2 * options.chains)
+        rngs = [np.random.default_rng(seed) for seed in by_chain[::2]]
         starts = starting_states(self.graph, plan, self.survey, options.starts, rngs)
-        symmetries = self._symmetries(options)
-        sweep = self._sweep(plan, names_to_keep(self.graph, symmetries, names), log_density)
-        chains, arrays = self._new_chains(sweep, starts, seeds[1::2], options)
+        kept = names_to_keep(self.graph, self._symmetries(options), names)
+        sweep = self._sweep(plan, kept, log_density)
+
+        began = time.perf_counter()
+        run = self._run(plan, sweep, starts, by_chain[1::2], options, repeats=self._collapse)
+        if self._collapse and (longer := second_run(run, options, time.perf_counter() - began)):
+            with until_interrupted():
+                ends = [Start(state, labels_follow=False) for state in run.ends]
+                second = self._run(plan, sweep, ends, seeds.spawn(options.chains), longer, repeats=False)
+                run = run.followed_by(second)
+
+        draws = shuffled(self.graph, run.symmetries, run.draws, np.random.default_rng(shuffling))
+        return replace(run, draws={name: draws[name] for name in names})
+
+    def _run(
+        self,
+        plan: Plan,
+        sweep: Sweep,
+        starts: Sequence[Start],
+        seeds: Sequence[np.random.SeedSequence],
+        options: Options,
+        repeats: bool,
+    ) -> Run:
+        chains, arrays = self._new_chains(sweep, starts, seeds, options, repeats)
         run_chains(chains, options.draws, options.threads, options.progressbar, options.time_limit)
         draws, statistics = _kept(plan, sweep, arrays, min(chain.draws for chain in chains))
-
         _refuse_if_cut_off(plan, sweep, chains)
         refuse_frozen_chains(plan, draws)
-        mode_doubt = doubt(self.graph, self.survey, draws, jumping=self._jumps and plan is self.plan)
 
         ends = [chain.state(plan.graph.variables) for chain in chains]
-        symmetries = [symmetry for symmetry in symmetries if keeps_density(symmetry, plan.graph, ends)]
-        comparable = canonical_draws(self.graph, symmetries, draws)
-        draws = shuffled(self.graph, symmetries, draws, np.random.default_rng(shuffling))
-        tuned = max(chain.tuned for chain in chains)
-        passes = max(chain.passes for chain in chains)
+        symmetries = [s for s in self._symmetries(options) if keeps_density(s, plan.graph, ends)]
         return Run(
-            plan, {name: draws[name] for name in names}, statistics, tuned, passes, comparable, mode_doubt
+            plan=plan,
+            draws=draws,
+            statistics=statistics,
+            tuned=max(chain.tuned for chain in chains),
+            passes=max(chain.passes for chain in chains),
+            ends=ends,
+            symmetries=symmetries,
+            comparable=canonical_draws(self.graph, symmetries, draws),
+            doubt=doubt(self.graph, self.survey, draws, jumping=self._jumps and plan is self.plan),
         )
 
+    def _trial(self, plan: Plan, budget: float) -> Trial:
+        options = Options(trial.DRAWS, tune=None, chains=1)
+        start, seed = np.random.SeedSequence(TRIAL_SEED).spawn(2)
+        starts = starting_states(
+            self.graph, plan, self.survey, options.starts, [np.random.default_rng(start)]
+        )
+        sweep = self._sweep(plan, list(self.graph.variables), log_density=False)
+        [chain], arrays = self._new_chains(sweep, starts, [seed], options, repeats=False)
+        with one_blas_thread():
+            work = trial.run_within(chain, budget)
+        draws, statistics = _kept(plan, sweep, arrays, chain.draws)
+        flat = {name: values.reshape(chain.draws, -1).astype(float) for name, values in draws.items()}
+        return Trial(flat, work, bool(statistics["diverging"].any()))
+
     def _new_chains(
-        self, sweep: Sweep, starts: Sequence[Start], seeds: Sequence[np.random.SeedSequence], options: Options
+        self,
+        sweep: Sweep,
+        starts: Sequence[Start],
+        seeds: Sequence[np.random.SeedSequence],
+        options: Options,
+        repeats: bool,
     ) -> tuple[list[Chain], dict[Buffer, np.ndarray]]:
         """The chains, and the arrays that they will fill, with a row for each chain."""
         shape = options.chains, options.draws
@@ -166,7 +212,7 @@ class Sampler:
         chains = []
         for number, (start, seed) in enumerate(zip(starts, seeds, strict=True)):
             own = {trace: array[number] for trace, array in arrays.items()}
-            chains.append(Chain(sweep, start.state, seed, own, options.tune, options.thin, self._collapse))
+            chains.append(Chain(sweep, start.state, seed, own, options.tune, options.thin, repeats))
             if start.labels_follow:
                 chains[-1].update_integers()
         return chains, arrays

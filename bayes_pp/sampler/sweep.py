@@ -16,10 +16,17 @@ from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.history import History
-from bayes_pp.sampler.steps.step import FAILED, NEXT_SWEEP, PASSES, THIN, TUNING_ENDS, Context
+from bayes_pp.sampler.steps.step import (
+    FAILED,
+    NANOSECONDS_PER_DRAW,
+    NEXT_SWEEP,
+    PASSES,
+    THIN,
+    TUNING_ENDS,
+    Context,
+)
 
 LOG_DENSITY = "\0lp"  # an output that no model can name
-NANOSECONDS_PER_DRAW = 12  # of one element from a conjugate family
 WATCHED_PER_VARIABLE = 8  # elements, whose path tells how fast a chain moves
 MOST_WATCHED = 64
 WATCHED_SWEEPS = 4096
@@ -49,6 +56,7 @@ class Sweep:
         drawn = sum(v.size for step in [*plan.sweep, *redrawn] if step.exact for v in step.variables)
         context = Context(self.program, self.transforms, NANOSECONDS_PER_DRAW * drawn)
         self.clock = context.clock
+        self.work = context.work
         self.steps = [step.compile(context) for step in plan.sweep]
         self.watched = History(self.program.values, self._watched(plan), WATCHED_SWEEPS)
         self.owners = [step.label for step in [*plan.sweep, *redrawn]]

@@ -5,7 +5,9 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from functools import cache
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -46,8 +48,7 @@ def run_chains(
             stop.set()
             raise
 
-    # The chains have the cores, and threads of BLAS would also make the draws depend on their number.
-    with until_interrupted(), _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
+    with until_interrupted(), one_blas_thread(), ThreadPoolExecutor(cores) as pool:
         futures = []
         try:
             futures += [pool.submit(work, chains[k::cores]) for k in range(cores)]
@@ -62,6 +63,11 @@ def run_chains(
             future.result()
     if not all(chain.draws for chain in chains):
         raise KeyboardInterrupt
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """The chains have the cores, and threads of BLAS would also make the draws depend on their number."""
+    return _blas().limit(limits=1)
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_pp.sampler.steps.step import Window
 
 USUAL_LENGTH = 300  # sweeps
-LONGEST_WINDOW_END = 7680  # so that tuning which goes on until the chain settles ends after 9,600 sweeps
+LONGEST_TUNING = 9600  # where it goes on until the chain settles
 SHORTEST_WINDOW = 10
 LAST_SHARE = 0.2  # of the sweeps, in which nothing is refitted and the step sizes come to rest
 # A chain has settled once the later half of its path is this many half-lives of its autocorrelation long.
@@ -32,7 +32,7 @@ class Schedule:
     def advance(self, half_life: Callable[[], int]) -> None:
         """Go on to the next window, which must exist."""
         stop = self._ends.pop(0)
-        may_go_on = self._open_ended and len(self._ends) == 1 and stop < LONGEST_WINDOW_END
+        may_go_on = self._open_ended and len(self._ends) == 1 and self._ends[0] < LONGEST_TUNING
         if may_go_on and stop / 2 < HALF_LIVES_TO_SETTLE * half_life():
             self._ends = [2 * stop, round(2 * stop / (1 - LAST_SHARE))]
         self.window = Window(stop, self._ends[0], last=len(self._ends) == 1)

@@ -100,7 +100,7 @@ def test_compiled_digamma_and_polygamma():
     np.testing.assert_allclose([compiled(x) for x in points], expected, rtol=1e-12, atol=1e-13)
 
 
-@pytest.mark.parametrize(("size", "bandwidth"), [(1, 0), (3, 2), (9, 0), (14, 1), (30, 29)])
+@pytest.mark.parametrize(("size", "bandwidth"), [(1, 0), (3, 2), (9, 0), (14, 1), (30, 29), (200, 3)])
 def test_derivative_of_a_normal_blocks_solve(size, bandwidth):
     rng = np.random.default_rng(0)
     row, column = np.nonzero(np.tri(size) - np.tri(size, k=-bandwidth - 1))

@@ -11,6 +11,7 @@ from scipy import stats
 
 import bayes_pp as bp
 from bayes_pp.native import compiler
+from bayes_pp.sampler import race
 from bayes_pp.sampler.planning import gradients, situation
 from bayes_pp.sampler.steps.hamiltonian.approximation import NormalApproximation
 
@@ -178,6 +179,7 @@ def test_crossed_effects_too_dense_for_one_block_still_mix(monkeypatch):
         pm.Normal("y", mean, observed=y)
     monkeypatch.setattr(situation, "too_dense", lambda _, law: law.normal)
     monkeypatch.setattr(gradients, "LARGEST_LEARNT", 10)
+    monkeypatch.setattr(race, "MOST_ELEMENTS", 0)
     monkeypatch.setattr(
         NormalApproximation, "nanoseconds_to_transform", property(lambda a: 1e9 * (a.size > 16))
     )

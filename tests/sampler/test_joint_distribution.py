@@ -140,6 +140,18 @@ def unbounded_count():
     pm.Binomial("y", pm.Poisson("n", 8, shape=2), 0.6, shape=(2, 2))
 
 
+@case("on the log scale")
+def count_with_its_rate():
+    rate = pm.Beta("rate", 2, 6)
+    pm.Poisson("y", pm.Geometric("n", rate) * rate + 0.2, shape=4)
+
+
+@case("Hamiltonian Monte Carlo", "collapsed, then joint normal")
+def gradients_through_a_sparse_collapse():
+    mu = pm.Normal("mean", shape=4) + pm.Normal("factor", shape=(20, 1)) * pm.Gamma("loading", 8, 8, shape=4)
+    pm.Normal("y", mu, pm.Gamma("sigma", 8, 8, shape=4))
+
+
 @case("pairs")
 def counts_with_a_total():
     pm.Normal("y", pm.Multinomial("counts", 300, np.ones(6) / 6), 5)

@@ -22,18 +22,28 @@ CONTINUOUS_PROBES = 2
 DISCRETE_PROBES = 32
 
 
-def sums_to_one(p: Tensor, variables: Mapping[str, Variable], probe: Probe) -> bool:
-    """Whether the rows sum to one at random states; an error if some do not, and False if none has a sum."""
+def rows_to_test(p: Tensor, variables: Mapping[str, Variable], probe: Probe) -> Tensor | None:
+    """The rows whose sum the density must test. It is an error if a sum is not one at some random state.
+
+    A sum may also be undefined, as it is where an ordered model's cutpoints are out of order. One row stands
+    for all if they are undefined at the same states.
+    """
     discrete = any(variables[name].discrete for name in p.expr.variables)
     states = [probe(p.expr.variables) for _ in range(DISCRETE_PROBES if discrete else CONTINUOUS_PROBES)]
-    totals = np.concatenate([_row_totals(p, state) for state in states])
-    totals = totals[~np.isnan(totals)]
-    good = np.abs(totals - 1) <= ROW_SUM_TOLERANCE
-    if not good.all():
+    totals = np.array([_row_totals(p, state) for state in states])
+    if np.isnan(totals).all():
+        in_order = {name: np.sort(values) for name, values in states[0].items()}
+        totals = np.vstack([totals, _row_totals(p, in_order)])
+    undefined = np.isnan(totals)
+    wrong = np.abs(totals - 1) > ROW_SUM_TOLERANCE
+    if wrong.any():
         raise OutOfSupport(
-            f"its probabilities do not always sum to 1: one row sums to {totals[np.argmin(good)]:.6g}"
+            f"its probabilities do not always sum to 1: one row sums to {totals[wrong][0]:.6g}"
         )
-    return bool(totals.size)
+    if not undefined.any() or (discrete and not undefined.all()):  # an index out of range has its own term
+        return None
+    alike = (undefined == undefined[:, :1]).all() and not undefined.all()
+    return p[(0,) * (len(p.shape) - 1)] if alike else p
 
 
 def _row_totals(p: Tensor, state: State) -> np.ndarray:

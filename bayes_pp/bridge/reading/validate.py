@@ -12,7 +12,7 @@ from bayes_pp.graph.finding import OutOfSupport
 from bayes_pp.graph.points import Probe
 
 from .distributions import Distribution
-from .probabilities import ROW_SUM_TOLERANCE, Table, sums_to_one
+from .probabilities import ROW_SUM_TOLERANCE, Table, rows_to_test
 from .supports import Support
 
 DOMAINS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -106,6 +106,8 @@ def parameter_constraints(
     constraints = [require(parameter >= 0)]
     if domain == "probability":
         constraints.append(require(parameter <= 1))
-    if domain == "probabilities" and (table is not None or not sums_to_one(parameter, variables, probe)):
-        constraints.append(require(apply("abs", parameter.sum() - 1) <= ROW_SUM_TOLERANCE))
+    if domain == "probabilities":
+        rows = parameter if table is not None else rows_to_test(parameter, variables, probe)
+        if rows is not None:
+            constraints.append(require(apply("abs", rows.sum() - 1) <= ROW_SUM_TOLERANCE))
     return constraints

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_pp.expr.functions import Backend, Function
-from bayes_pp.expr.matrices import SMALL_ORDER, inverse, transpose
-from bayes_pp.expr.nodes import Expr
+from bayes_pp.expr.nodes import Expr, Whole
 from bayes_pp.expr.rows import group_sum, take
-from bayes_pp.expr.tensors import Tensor
-from bayes_pp.native.arrays.cholesky import Pattern
+from bayes_pp.native.arrays.cholesky import Factorisation, Pattern
 
 from .quadratic import stored_entries
 from .solvers import QR, Cholesky, Solved
 
 DENSE_SPEED_UP = 10  # LAPACK's work on an m × m matrix is worth about m³ / 10 row-by-row operations
+NANOSECONDS_PER_OPERATION = 0.45  # these loops are short or scattered, and gain little from vectors
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Solve(Function):
     guarded: bool
 
     name = "solve"
+    nanoseconds_per_operation = NANOSECONDS_PER_OPERATION
 
     @property
     def size(self) -> int:
@@ -67,18 +67,47 @@ class CholeskySolve(Solve):
     def derivative(self, arguments: Sequence[Expr], result: Expr, cotangent: Expr) -> tuple[Expr | None, ...]:
         """With cotangents u of the mean m and c of the log-determinant: c Q⁻¹ − Q⁻¹ u mᵀ, and Q⁻¹ u."""
         n = self.pattern.size
-        if n > SMALL_ORDER and len(self.pattern.rest) < n / 2:  # Q⁻¹ would cost far more than a sparse solve
-            return super().derivative(arguments, result, cotangent)
-        row, column = stored_entries(self.pattern)
-        cells = np.union1d(row * n + column, column * n + row)
-        stored = self.pattern.position(*np.divmod(cells, n))
-        precision = group_sum(take(arguments[0], stored), cells, len(cells), n * n)
-        covariance = inverse(Tensor(precision, (n, n)), definite=True)
-        mean = Tensor(take(result, np.arange(n)), (n, 1))
-        of_shift = covariance @ Tensor(take(cotangent, np.arange(n)), (n, 1))
-        of_precision = Tensor(take(cotangent, n), ()) * covariance - of_shift * transpose(mean)
-        of_entries = group_sum(take(of_precision.expr, cells), stored, len(cells), self.pattern.length)
-        return of_entries, of_shift.expr
+        inverted = Whole(SelectedInverse(self.pattern), (arguments[0], take(cotangent, np.arange(n))))
+        i, j = stored_entries(self.pattern)
+        stored = self.pattern.position(i, j)
+        outer = take(inverted, i) * take(result, j) + take(inverted, j) * take(result, i)
+        symmetric = take(cotangent, n) * take(inverted, n + stored) - outer / 2
+        copies = np.where(i == j, 1.0, 2.0)  # a stored entry stands for both (i, j) and (j, i)
+        return group_sum(copies * symmetric, stored, len(stored), self.pattern.length), take(
+            inverted, np.arange(n)
+        )
+
+
+@dataclass(frozen=True)
+class SelectedInverse(Function):
+    """From the stored entries of Q and a vector u: Q⁻¹ u, followed by the entries of Q⁻¹ that are stored."""
+
+    pattern: Pattern
+
+    name = "inverse"
+    nanoseconds_per_operation = NANOSECONDS_PER_OPERATION
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.pattern.length, self.pattern.size
+
+    @property
+    def size(self) -> int:
+        return self.pattern.size + self.pattern.length
+
+    @property
+    def cost(self) -> float:
+        return 2 * CholeskySolve(self.pattern, guarded=False).cost
+
+    def numpy(self, *arguments: np.ndarray) -> np.ndarray:
+        precision, vector = arguments
+        factors = Factorisation(self.pattern, precision)
+        product = factors.solve(vector)
+        entries = np.broadcast_to(factors.covariances(), (*product.shape[:-1], self.pattern.length))
+        return np.concatenate([product, entries], axis=-1)
+
+    def native[Code](self, backend: Backend[Code]) -> Code:
+        return backend.selected_inverse(self.pattern)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from bayes_pp.native.routine import Argument, Buffer, Callback, View
 
 from . import matrices
 from .cholesky import Pattern
+from .solver import Solver
 
 if TYPE_CHECKING:
     from bayes_pp.native.program import Program
@@ -45,6 +46,12 @@ class Backend:
     def sparse_solve(self, pattern: Pattern) -> Wired:
         solver = self.program.solver(pattern)
         return Wired(solver.solve, [solver.given, solver.given.at(pattern.length)], solver.solution)
+
+    def selected_inverse(self, pattern: Pattern) -> Wired:
+        solver = Solver(pattern)  # of its own, so that the block's mean stays for its draw
+        result = Buffer(pattern.size + pattern.length)
+        routine = sequence([solver.solve, solver.inverting(result)])
+        return Wired(routine, [solver.given, solver.given.at(pattern.length)], result)
 
     def loop(self, function: Loop) -> Wired:
         """The step is compiled like any expression, reading the whole arrays at the place of a counter."""

@@ -1,15 +1,16 @@
-"""The Cholesky factorisation of a dense matrix for compiled code, on flat storage by rows."""
+"""The Cholesky factor and the inverse of a dense matrix for compiled code, on flat storage by rows."""
 
 import math
 from typing import Any
 
 from bayes_pp.expr.matrices import LEAST_PIVOT
-from bayes_pp.native.jit import vectorised
+from bayes_pp.native.jit import primitive, vectorised
 
-from .blas import UPPER, dpotrf
+from .blas import UPPER, dpotrf, dpotri
 
 # From this order on, LAPACK's blocks outweigh the cost of calling it.
 LAPACK_FROM = 48
+LAPACK_INVERTS_FROM = 12
 
 
 @vectorised
@@ -59,3 +60,24 @@ def _by_lapack(a: Any, order: int) -> float:
             return math.nan
         log_determinant += math.log(pivot)
     return log_determinant
+
+
+@primitive
+def invert_from_factor(a: Any, n: int) -> None:
+    """Overwrite the lower triangle L by that of (L Lᵀ)⁻¹."""
+    if n >= LAPACK_INVERTS_FROM:
+        dpotri(UPPER, n, a, n, 0)
+        return
+    for i in range(n):  # L becomes M = L⁻¹
+        a[i * n + i] = 1 / a[i * n + i]
+        for j in range(i):
+            total = 0.0
+            for k in range(j, i):
+                total += a[i * n + k] * a[k * n + j]
+            a[i * n + j] = -total * a[i * n + i]
+    for i in range(n):  # M becomes Mᵀ M
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(i, n):
+                total += a[k * n + i] * a[k * n + j]
+            a[i * n + j] = total

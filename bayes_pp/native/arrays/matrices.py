@@ -13,11 +13,8 @@ from bayes_pp.native.jit import primitive, vectorised
 from bayes_pp.native.kernel import Floats, Integers, kernel
 from bayes_pp.native.pointers import shifted
 
-from .blas import LEFT, PLAIN, RIGHT, TRANSPOSED, UPPER, dgemm, dgeqrf, dgesv, dpotri, dtrsm
-from .dense import factorise
-
-# From this order on, LAPACK inverts faster than our plain loops.
-LAPACK_INVERTS_FROM = 12
+from .blas import LEFT, PLAIN, RIGHT, TRANSPOSED, UPPER, dgemm, dgeqrf, dgesv, dtrsm
+from .dense import LAPACK_INVERTS_FROM, factorise, invert_from_factor
 
 
 @primitive
@@ -81,32 +78,11 @@ def definite_inverse(j: int, given: Floats, result: Floats, count: int, order: i
         if math.isnan(factorise(factor, order)):
             _fill(inverted, size, math.nan)
             continue
-        _invert_from_factor(factor, order)
+        invert_from_factor(factor, order)
         for row in range(order):
             for column in range(row + 1):
                 inverted[row * order + column] = inverted[column * order + row] = factor[row * order + column]
     return 0.0
-
-
-@primitive
-def _invert_from_factor(a: Any, n: int) -> None:
-    """Overwrite the lower triangle L by that of (L Lᵀ)⁻¹."""
-    if n >= LAPACK_INVERTS_FROM:
-        dpotri(UPPER, n, a, n, 0)
-        return
-    for i in range(n):  # L becomes M = L⁻¹
-        a[i * n + i] = 1 / a[i * n + i]
-        for j in range(i):
-            total = 0.0
-            for k in range(j, i):
-                total += a[i * n + k] * a[k * n + j]
-            a[i * n + j] = -total * a[i * n + i]
-    for i in range(n):  # M becomes Mᵀ M
-        for j in range(i + 1):
-            total = 0.0
-            for k in range(i, n):
-                total += a[k * n + i] * a[k * n + j]
-            a[i * n + j] = total
 
 
 @kernel

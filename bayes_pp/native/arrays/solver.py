@@ -17,7 +17,7 @@ from bayes_pp.native.pointers import shifted
 from bayes_pp.native.routine import Buffer, Place, Routine
 
 from .cholesky import Pattern
-from .dense import factorise
+from .dense import factorise, invert_from_factor
 
 # A pivot this far below its diagonal entry keeps only four digits, and is close to being refused.
 SMALL_PIVOT = 1e-12
@@ -49,12 +49,14 @@ class Solver:
             "other": pattern.other,
             "rest": pattern.rest,
         }
-        targets = np.concatenate([np.zeros(0, dtype=np.int64), *[step.target for step in pattern.rounds]])
+        self._targets = np.concatenate(
+            [np.zeros(0, dtype=np.int64), *[step.target for step in pattern.rounds]]
+        )
         self.solve = _solve(
             given=self.given,
             last=Buffer(self.given.size, fill=np.nan),
             solution=self.solution,
-            targets=targets,
+            targets=self._targets,
             tally=self.tally,
             **self._factors,
         )
@@ -70,6 +72,16 @@ class Solver:
     def pulling_back(self, gradient: Place, force: Place) -> Routine:
         """Turn a gradient in x into one in z: force = R⁻¹ gradient."""
         return _pull_back(gradient=gradient, force=force, **self._factors)
+
+    def inverting(self, result: Place) -> Routine:
+        """Write the mean, and then the entries of Q⁻¹ that lie in the pattern, stored alike."""
+        return _invert(
+            result=result,
+            mean=self.solution,
+            targets=self._targets,
+            updates=len(self._targets),
+            **self._factors,
+        )
 
 
 @vectorised
@@ -281,4 +293,46 @@ def _whiten(
             work[k] += dense[i * m + k] * value
     for i in range(m):
         z[rest[i]] = work[i]
+    return 0.0
+
+
+@kernel
+def _invert(
+    _: int,
+    result: Floats,
+    mean: Floats,
+    targets: Integers,
+    updates: int,
+    factors: Floats,
+    work: Floats,
+    n: int,
+    count: int,
+    m: int,
+    pivots: Integers,
+    starts: Integers,
+    other: Integers,
+    rest: Integers,
+) -> float:
+    """Takahashi's recursion, from the dense rest back to the first pivot."""
+    for i in range(n):
+        result[i] = mean[i] + 0 * mean[n]  # NaN if the matrix is singular
+    inverse = shifted(result, n)
+    dense_start = n + starts[count]
+    for i in range(dense_start + m * m):
+        inverse[i] = factors[i] if i >= dense_start else 0.0
+    invert_from_factor(shifted(inverse, dense_start), m)
+    update = updates
+    for p in range(count - 1, -1, -1):
+        first = n + starts[p]
+        last = n + starts[p + 1] - 1
+        for a in range(last, first - 1, -1):
+            for b in range(a, first - 1, -1):
+                update -= 1
+                inverse[a] -= inverse[targets[update]] * factors[b]
+                if b < a:
+                    inverse[b] -= inverse[targets[update]] * factors[a]
+        variance = factors[pivots[p]] ** 2
+        for a in range(first, last + 1):
+            variance -= factors[a] * inverse[a]
+        inverse[pivots[p]] = variance
     return 0.0

@@ -23,6 +23,7 @@ FINITE_FLOOR = -1e300  # stands for a largest summand of −∞, which cannot be
 CHEAP_OPERATION = 0.15
 COSTLY_OPERATION = 0.75
 GAMMA_FUNCTION = 3.0
+LIBRARY_CALL = 10.0  # which cannot be vectorised
 ITERATED_FUNCTION = 150.0
 SUMMED_ROW = 0.5
 SHORTEST_LOOP = 8  # rows; a shorter one costs no less
@@ -142,11 +143,13 @@ def _own_nanoseconds(node: Expr) -> float:
             return GAMMA_FUNCTION * max(node.size, SHORTEST_LOOP)
         case Apply(op="gammainc" | "gammaincc" | "betainc" | "ive"):
             return ITERATED_FUNCTION * node.size
+        case Apply(op="pow" | "sin" | "cos" | "sinh" | "cosh" | "arctan" | "arcsinh" | "erf"):
+            return LIBRARY_CALL * node.size
         case Apply():
             each = COSTLY_OPERATION if OPERATIONS[node.op].costly else CHEAP_OPERATION
             return each * max(node.size, SHORTEST_LOOP)
         case Whole():
-            return CHEAP_OPERATION * node.function.cost
+            return node.function.nanoseconds_per_operation * node.function.cost
         case Const() | Ref():
             return 0.0
     return SUMMED_ROW * max(child.size for child in node.children)

@@ -1,6 +1,6 @@
 """Choose the blocks that are integrated out of the chain, and redrawn only for each kept draw."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
@@ -15,7 +15,11 @@ MOST_SELECTED = 120  # coefficients that are integrated out anew for each move o
 SMALLEST_EFFECT = 5  # elements; a smaller variable is a parameter, not a set of group effects
 
 
-def collapse_greedily(model: Graph) -> tuple[Situation, list[DirectDraw]]:
+# Says why a block should be collapsed, if it should.
+type Policy = Callable[[Situation, Conditional], str | None]
+
+
+def collapse_greedily(model: Graph, policy: Policy) -> tuple[Situation, list[DirectDraw]]:
     """What is left to plan, and the collapsed blocks in the order in which they must be redrawn."""
     situations = []
     why = {}
@@ -23,7 +27,7 @@ def collapse_greedily(model: Graph) -> tuple[Situation, list[DirectDraw]]:
     def choices(order: CollapseSequence) -> Iterator[Conditional]:
         situations.append(situation := Situation.blocked(order.rest))
         for law in situation.laws:
-            if reason := _why_collapse(situation, law):
+            if reason := policy(situation, law):
                 why[law] = reason
                 yield law
 
@@ -37,7 +41,20 @@ def collapse_greedily(model: Graph) -> tuple[Situation, list[DirectDraw]]:
     return situations[-1], [DirectDraw.of(law, why[law]) for law in reversed(order.laws)]
 
 
-def _why_collapse(situation: Situation, law: Conditional) -> str | None:
+def sparingly(situation: Situation, law: Conditional) -> str | None:
+    """Only integers, and the variables on which nothing depends."""
+    childless = set(law.names) <= set(situation.graph.childless())
+    return where_it_pays(situation, law) if law.discrete or childless else None
+
+
+def normal_blocks(situation: Situation, law: Conditional) -> str | None:
+    """These too, however many neighbours they have."""
+    if law.normal and law.size >= SMALLEST_EFFECT:
+        return "its scales can move more freely without it"
+    return sparingly(situation, law)
+
+
+def where_it_pays(situation: Situation, law: Conditional) -> str | None:
     graph = situation.graph
     near = [graph.variables[name] for name in graph.blanket(law.names)]
     if not near:

@@ -16,6 +16,7 @@ from bayes_pp.sampler.modes.excursions import Excursions
 from bayes_pp.sampler.modes.lattice import LatticeMoves, conserving_moves
 from bayes_pp.sampler.modes.selection import Selection
 from bayes_pp.sampler.modes.switches import Switches, switched_by
+from bayes_pp.sampler.steps.counts import CountProposals
 from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.enumeration import Enumeration
 from bayes_pp.sampler.steps.slicing import Slices
@@ -23,7 +24,7 @@ from bayes_pp.sampler.steps.step import Step, listed
 from bayes_pp.sampler.steps.target import Target
 
 from .continuous import most_links
-from .situation import CELLS_PER_SWEEP, Situation
+from .situation import CELLS_PER_SWEEP, Situation, size_of
 
 MOST_ENUMERATED = 10_000  # values of one element
 # The table entries of an elimination: those that are cheap in any case, how many times the tables of a chain
@@ -32,7 +33,23 @@ CHEAP_CELLS = 20_000
 CHAINS_WORTH = 20
 CELLS_IF_NEEDED = 20_000_000
 FEWEST_INDICATORS = 4  # the states of fewer are quickly listed
+MOST_WITH_A_COUNT = 6  # elements in one proposal, the count's included
 FEW_VALUES = "it has few values"
+
+
+def counts_with_their_rates(situation: Situation) -> Iterator[Step]:
+    """An unbounded count moves with its few continuous neighbours, since the data may fix only a product."""
+    graph = situation.graph
+    for count in situation.integers():
+        one_sided = (
+            count.space == "integer" and np.isfinite(count.lower).all() and np.isinf(count.upper).all()
+        )
+        near = [graph.variables[name] for name in graph.blanket([count.name])]
+        if not one_sided or has_atom_at_zero(graph, count) or any(variable.discrete for variable in near):
+            continue
+        rates = [variable for variable in near if variable.name in situation.waiting]
+        if rates and size_of([count, *rates]) <= MOST_WITH_A_COUNT:
+            yield CountProposals.of(graph, [count, *rates], "the count could be tied to its neighbours")
 
 
 def joint_draws(situation: Situation) -> Iterator[Step]:

@@ -32,14 +32,25 @@ LEAST_GRADIENT_NANOSECONDS = 500
 
 
 def hamiltonian_steps(situation: Situation) -> Iterator[Step]:
-    graph = situation.graph
-    smooth = [variable for variable in situation.continuous() if _smooth(graph, variable.name)]
-    for group in graph.groups(smooth):
+    for group in _smooth_groups(situation):
         if _needs_gradients(situation, group):
             try:
                 yield from _steps(situation, group)
             except NoDerivative:
                 continue  # the later rules need none
+
+
+def plain_hamiltonian_steps(situation: Situation) -> Iterator[Step]:
+    why = "the posterior is smooth, and has no funnel in these coordinates"
+    for group in _smooth_groups(situation):
+        target = Target.of(situation.graph, group)
+        with suppress(NoDerivative):
+            yield Hamiltonian(target.variables, why, target, Differentiated(target.terms, target.moving))
+
+
+def _smooth_groups(situation: Situation) -> list[tuple[Variable, ...]]:
+    graph = situation.graph
+    return graph.groups(variable for variable in situation.continuous() if _smooth(graph, variable.name))
 
 
 def _needs_gradients(situation: Situation, group: Sequence[Variable]) -> bool:

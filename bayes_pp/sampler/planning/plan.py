@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayes_pp.display import text
-from bayes_pp.display.document import Displayed, Document, Table
+from bayes_pp.display.document import Displayed, Document, Paragraph, Table
 from bayes_pp.graph.factors import Graph, Transform
 from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.step import Step
@@ -23,6 +23,7 @@ class Plan(Displayed):
     sweep: list[Step]
     collapsed: list[DirectDraw]
     transforms: dict[str, Transform]
+    trial_gain: float | None = None  # over the plan of the rules, if it has won a trial against that
 
     @property
     def rows(self) -> list[tuple[str, str, str]]:
@@ -34,10 +35,18 @@ class Plan(Displayed):
         return pd.DataFrame(self.rows, columns=["variables", "update", "why"])
 
     def document(self) -> Document:
-        return Document("Gibbs sweep", [Table(self.table)])
+        return Document("Gibbs sweep", [Table(self.table), *map(Paragraph, self._notes)])
+
+    @property
+    def _notes(self) -> list[str]:
+        if self.trial_gain is None:
+            return []
+        usual = "the plan that the structure suggests"
+        return [f"In a short trial, {usual} took {self.trial_gain:.1f} times the work of this one."]
 
     def __repr__(self) -> str:
         # The reasons are too long for a table in a terminal.
-        return "\n".join(
+        steps = [
             f"{text.printable(names)}: {how}\n    {text.printable(why)}" for names, how, why in self.rows
-        )
+        ]
+        return "\n".join([*steps, *self._notes])

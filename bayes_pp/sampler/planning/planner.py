@@ -3,17 +3,18 @@
 from dataclasses import replace
 
 from bayes_pp.graph.coordinates.transforms import in_coordinates
-from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.factors import Graph, Transform
 from bayes_pp.sampler.steps.step import Step
 
 from . import continuous, discrete, gradients
-from .collapsing import collapse_greedily
+from .collapsing import Policy, collapse_greedily, where_it_pays
 from .plan import Plan
 from .situation import Rule, Situation
 
 RULES: list[Rule] = [
     gradients.hamiltonian_steps,
     continuous.scales_with_their_block_collapsed,
+    discrete.counts_with_their_rates,
     continuous.conjugate_draws,
     continuous.joint_proposals,
     continuous.slices,
@@ -36,10 +37,10 @@ TEXTBOOK_RULES: list[Rule] = [
 
 
 def plan_sweep(model: Graph, collapse: bool = True) -> Plan:
-    model = replace(model, variables={name: v for name, v in model.variables.items() if v.size})
-    on_manifolds = [name for name, v in model.variables.items() if v.space == "manifold"]
-    model, transforms = in_coordinates(model, on_manifolds)
-    situation, collapsed = collapse_greedily(model) if collapse else (Situation.textbook(model), [])
+    model, transforms = _off_manifolds(model)
+    situation, collapsed = (
+        collapse_greedily(model, where_it_pays) if collapse else (Situation.textbook(model), [])
+    )
     return Plan(
         model,
         situation.graph,
@@ -47,6 +48,19 @@ def plan_sweep(model: Graph, collapse: bool = True) -> Plan:
         collapsed,
         transforms,
     )
+
+
+def plan_gradients(model: Graph, policy: Policy) -> Plan | None:
+    """Plain Hamiltonian steps for all that is not collapsed; None if some variable cannot have them."""
+    model, transforms = _off_manifolds(model)
+    situation, collapsed = collapse_greedily(model, policy)
+    steps = _steps(situation, [gradients.plain_hamiltonian_steps])
+    return None if situation.waiting else Plan(model, situation.graph, steps, collapsed, transforms)
+
+
+def _off_manifolds(model: Graph) -> tuple[Graph, dict[str, Transform]]:
+    model = replace(model, variables={name: v for name, v in model.variables.items() if v.size})
+    return in_coordinates(model, [name for name, v in model.variables.items() if v.space == "manifold"])
 
 
 def _steps(situation: Situation, rules: list[Rule]) -> list[Step]:

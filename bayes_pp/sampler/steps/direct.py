@@ -1,6 +1,7 @@
 """Draws from a known conditional. Each kind of conditional has one function here that compiles its draw."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, singledispatch
 from typing import Any
@@ -11,8 +12,10 @@ from bayes_pp.conjugacy.conditionals.finite import Finite
 from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
 from bayes_pp.conjugacy.conditionals.linked import Linked
 from bayes_pp.conjugacy.family import Family
+from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import substitution
 from bayes_pp.native import random
+from bayes_pp.native.codegen.optimise import nanoseconds
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.kernel import Floats, RandomState, generated, kernel, once, sequence
 from bayes_pp.native.program import Store
@@ -20,7 +23,7 @@ from bayes_pp.native.routine import Argument, Buffer, Routine
 
 from .elimination import draw_by_elimination
 from .enumeration import draw_independently
-from .step import CompiledStep, Context, Step, nan_unless_finite
+from .step import NANOSECONDS_PER_DRAW, CompiledStep, Context, Step, nan_unless_finite
 
 WORK_PER_ELEMENT = 3  # numbers of scratch space that the draw of a vector or matrix may use
 
@@ -54,7 +57,17 @@ class DirectDraw(Step):
         prepare, draw = _compiled(self.law, context)
         if prepare and not self.law.parents:
             prepare = [once(prepare)]
-        return CompiledStep(sequence([*prepare, draw]))
+        cost = NANOSECONDS_PER_DRAW * self.law.size + sum(map(nanoseconds, _formulas(self.law)))
+        return CompiledStep(context.metered(sequence([*prepare, draw]), cost))
+
+
+def _formulas(law: Conditional) -> Sequence[Expr]:
+    """What must be worked out anew for each draw of a continuous block."""
+    if not law.parents:
+        return []
+    if isinstance(law, Gaussian):
+        return [law.solution]
+    return law.parameters if isinstance(law, Conjugate) else []
 
 
 @singledispatch

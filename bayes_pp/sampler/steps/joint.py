@@ -90,7 +90,7 @@ class JointMover(Tuner):
         affordable = (SPARE_NANOSECONDS + SPARE_SHARE * other_nanoseconds) / (EVALUATIONS_PER_SLICE * each)
         self.routine = _move(
             rng=program.rng,
-            density=density,
+            density=context.metered(density, each),
             values=program.values,
             positions=self._positions,
             d=d,

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_pp.expr.rows import full
 from bayes_pp.native import random
+from bayes_pp.native.codegen.optimise import nanoseconds
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
 from bayes_pp.native.pointers import call, shifted
@@ -22,6 +23,8 @@ FIRST_WIDTH = 2.0
 RUNAWAY_WIDTH = 1e100  # only an improper density has so wide a slice
 WIDTH_PER_MOVE = 3.5  # for a normal density, the best width is about this many times the mean move
 EARLY_RATE = 0.15  # the adaptation rate is above this in the first dozen sweeps
+NANOSECONDS_PER_POINT = 15  # that is tried, besides its density
+SLOWER_WITHOUT_VECTORS = 5  # one row at a time, against a vectorised loop
 
 
 class Line(NamedTuple):
@@ -51,10 +54,12 @@ class Slices(TargetStep):
     def compile(self, context: Context) -> CompiledStep:
         program = context.program
         [variable] = self.target.moving
-        prepare, density = program.function(self.target.by_element(), self.target.names)
+        by_element = self.target.by_element()
+        prepare, density = program.function(by_element, self.target.names)
+        cost = NANOSECONDS_PER_POINT + SLOWER_WITHOUT_VECTORS * nanoseconds(by_element) / variable.size
         move = _slice_each(
             rng=program.rng,
-            density=density,
+            density=context.metered(density, cost),
             values=program.values,
             positions=program.positions(self.target.names),
             widths=Buffer(variable.size, fill=FIRST_WIDTH),

@@ -12,12 +12,15 @@ import numpy as np
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.graph.factors import Transform, Variable, user_name
 from bayes_pp.native.jit import inlined
+from bayes_pp.native.kernel import Callee, Floats, kernel
 from bayes_pp.native.memory import Memory
+from bayes_pp.native.pointers import call
 from bayes_pp.native.program import Program
 from bayes_pp.native.routine import Buffer, Place, Routine
 
 # The entries of a chain's clock. Tuning lasts while the sweep's number is below TUNING_ENDS.
 NEXT_SWEEP, TUNING_ENDS, WINDOW_START, PASSES, THIN, FAILED = CLOCK_ENTRIES = range(6)
+NANOSECONDS_PER_DRAW = 12  # of one element from a conjugate family
 
 
 @inlined
@@ -41,12 +44,24 @@ class Context:
     Attributes:
         program: holds the value of each variable and, for those with `transforms`, their coordinates too.
         other_nanoseconds: about how long a sweep's direct draws take, which a step may weigh its effort by.
+        work: the nanoseconds that a chain's continuous steps have taken, by estimate and not by the clock.
     """
 
     program: Program
     transforms: Mapping[str, Transform]
     other_nanoseconds: float
     clock: Buffer = field(default_factory=lambda: Buffer(len(CLOCK_ENTRIES), dtype=np.int64))
+    work: Buffer = field(default_factory=lambda: Buffer(1))
+
+    def metered(self, routine: Routine, nanoseconds: float) -> Routine:
+        """The same routine, which adds its estimated time to `work` whenever it runs."""
+        return _metered(routine=routine, nanoseconds=float(nanoseconds), work=self.work)
+
+
+@kernel
+def _metered(j: int, routine: Callee, nanoseconds: float, work: Floats) -> float:
+    work[0] += nanoseconds
+    return call(routine, j)
 
 
 class Tuner(ABC):

@@ -84,6 +84,7 @@ class LaplaceWhitening(Whitening):
 
     def __init__(self, approximation: NormalApproximation, program: Program, given: list[str]) -> None:
         super().__init__(program, approximation.spans)
+        self.nanoseconds = approximation.nanoseconds_to_transform
         self._approximation = approximation
         self._program = program
         self._given = given

@@ -31,6 +31,8 @@ DIFFERENCE_STEP = 1e-5  # of the present scale
 SMALLEST_CURVATURE = 1e-9
 CURVATURE_IF_CONVEX = 0.1  # where the log-density bends upwards, its curvature tells no width
 WIDEST_FIRST_SCALE = 1e6
+NANOSECONDS_PER_ENTRY = 0.15  # of the directions, in one transform
+USUAL_RANK = 8  # in many dimensions, where directions are often not used at all
 
 # The entries of the kernel's `task`.
 COLOUR, WHITEN, PULL_BACK = range(3)
@@ -61,6 +63,7 @@ class LowRank(Whitening):
         super().__init__(program, names)
         n = self.size
         self.knows_curvature = n <= LARGEST_DENSE
+        self.nanoseconds = NANOSECONDS_PER_ENTRY * n * (n if self.knows_curvature else USUAL_RANK)
         self._centre = Buffer(n)
         self._scale = Buffer(n, fill=1.0)
         self._directions = Buffer(min(n, LARGEST_DENSE) * n)

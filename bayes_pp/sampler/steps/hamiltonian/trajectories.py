@@ -40,6 +40,9 @@ TOO_LITTLE_MOBILITY = 0.5
 WANTED_MOBILITY = 0.9
 AMPLE_MOBILITY = 1.1
 MOST_LENGTHENING = 3.0
+# For each element.
+NANOSECONDS_PER_MOMENTUM = 8
+NANOSECONDS_PER_KICK = 2
 
 # The entries of `settings`, and of `tally`.
 STEP_SIZE, DURATION, SHORTENING, ACCEPTANCE, SUM_OF_LOG_STEPS = SETTINGS = range(5)
@@ -72,10 +75,11 @@ class Trajectories(Tuner):
         self._moments = Buffer(3 * whitening.size)  # sums of z, of z² and of squared moves, in this window
         self.helpers = [self._newton.refresh, *whitening.helpers]
         self.counters = {"diverging": self._tally.at(DIVERGENCES), "n_steps": self._tally.at(GRADIENTS)}
+        cost = differentiated.tape.nanoseconds + 2 * whitening.nanoseconds
         self.routine = _trajectory(
             rng=context.program.rng,
-            density_at_z=density_at_z,
-            force_at_z=force_at_z,
+            density_at_z=context.metered(density_at_z, cost / 2 + NANOSECONDS_PER_MOMENTUM * whitening.size),
+            force_at_z=context.metered(force_at_z, cost + NANOSECONDS_PER_KICK * whitening.size),
             colour=whitening.colour,
             record=sequence(whitening.record),
             z=whitening.z,

@@ -20,6 +20,7 @@ class Whitening(ABC):
         pull_back: sets `force`, the log-density's gradient in z, from its `gradient` in x.
         record: notes the present point as number j of those that `fit` may learn from.
         helpers: the routines that the fitting runs, if no step reaches them.
+        nanoseconds: about how long `colour` or `pull_back` takes.
     """
 
     z: Buffer
@@ -29,6 +30,7 @@ class Whitening(ABC):
     whiten: Routine
     pull_back: Routine
     record: list[Routine]
+    nanoseconds: float
 
     knows_curvature = True  # whether `fit_here` is good enough for Newton's method
 
