@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pymc as pm
 
-from bayes_pp.graph.factors import Graph, log_density, pointwise_log_density
+from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.laws import LAWS
+from bayes_pp.graph.terms import log_density, pointwise_log_density
 
 from .density import LogDensity
 

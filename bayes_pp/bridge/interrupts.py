@@ -29,7 +29,7 @@ class _Recorder:
 
 
 @dataclass
-class Outcome:
+class Ending:
     """How a block under `until_interrupted` ended."""
 
     interrupted: bool = False
@@ -59,12 +59,12 @@ def interruptible() -> Iterator[None]:
 
 
 @contextmanager
-def until_interrupted() -> Iterator[Outcome]:
+def until_interrupted() -> Iterator[Ending]:
     """A block that Ctrl-C ends quietly, for a call that then returns its results so far.
 
     Inside another guard the KeyboardInterrupt is raised instead, since it is the outer call that must stop.
     """
-    outcome = Outcome()
+    outcome = Ending()
     nested = isinstance(_handler(), _Recorder)
     try:
         with interruptible():

@@ -32,11 +32,6 @@ def declared(rv: Any) -> tuple[str, list[np.ndarray]] | None:
     return distribution.key, [np.asarray(x.constant, float) for x in distribution.parameters.values()]
 
 
-def distribution_name(rv: Any) -> str:
-    """What PyMC calls it, such as "Gamma"."""
-    return type(rv.owner.op).__name__.removesuffix("RV")
-
-
 def draws_and_density(rv: Any, count: int) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
     """Seeded draws, and PyMC's log-density of points stacked along a first axis. Nothing is compiled."""
     if parents := [x.name for x in ancestors(rv.owner.inputs) if x.name and is_distribution(x)]:

@@ -12,7 +12,7 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import take
 
-type Arrays = tuple[np.ndarray, ...]
+type ParameterArrays = tuple[np.ndarray, ...]
 type Moments = tuple[np.ndarray, np.ndarray]
 
 FEW_ELEMENTS = 1 / 4  # below this share of the rows, it pays to pick them before evaluating
@@ -79,12 +79,12 @@ class ElementLaws:
 
     size: int
     law: ScalarLaw
-    compute: Callable[[State, np.ndarray], Arrays]
+    compute: Callable[[State, np.ndarray], ParameterArrays]
     overhead: float = 0.0
 
     @classmethod
     def of_exprs(cls, law: ScalarLaw, size: int, parameters: Sequence[Expr]) -> "ElementLaws":
-        def compute(state: State, elements: np.ndarray) -> Arrays:
+        def compute(state: State, elements: np.ndarray) -> ParameterArrays:
             value = Evaluator(state)
             if len(elements) < FEW_ELEMENTS * size:
                 return tuple(value(take(expr, elements)) for expr in parameters)

@@ -14,7 +14,7 @@ from bayes_pp.expr.nodes import Expr
 from bayes_pp.graph.factors import Variable
 
 from . import families
-from .elements import Arrays, ScalarLaw
+from .elements import ParameterArrays, ScalarLaw
 from .statistics import Statistic
 
 type Exprs = tuple[Expr, ...]
@@ -99,7 +99,7 @@ class Family(ABC):
         """The law of one element. A family of vectors or matrices has none unless it declares one."""
         return None if self.event_ndim else ScalarLaw(self.name, self.distribution)
 
-    def element_parameters(self, *parameters: np.ndarray) -> Arrays:
+    def element_parameters(self, *parameters: np.ndarray) -> ParameterArrays:
         """The parameters of `element_law` for each entry of a vector or matrix."""
         return parameters
 
@@ -107,7 +107,7 @@ class Family(ABC):
         """The law of an element to that power, in the family's own parameters, if it is known."""
         return self.element_law if exponent == 1 else None
 
-    def student(self, *parameters: np.ndarray) -> Arrays:
+    def student(self, *parameters: np.ndarray) -> ParameterArrays:
         """For a family with a `precision_statistic`: a normal averaged over it is Student's t.
 
         Gives the degrees of freedom, and the value of the scale at which the normal's sd is the t's scale.

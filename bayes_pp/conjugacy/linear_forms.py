@@ -15,8 +15,8 @@ from bayes_pp.expr.evaluate import Evaluator, State, scatter_add
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.graph.factors import Variable, user_name
 
-from .elements import NORMAL, STUDENT, Arrays, ElementLaws
-from .statistics import LINEAR, Declined, Form, Part
+from .elements import NORMAL, STUDENT, ElementLaws, ParameterArrays
+from .statistics import LINEAR, Declined, Form, FormPart
 
 
 class _Projection:
@@ -34,7 +34,7 @@ class _Projection:
         self.law = law.covering(self.rows.column[self.rows.left], self.rows.column[self.rows.right])
         self.cost = self.law.cost + len(self.rows.left)
 
-    def moments(self, value: Evaluator) -> Arrays:
+    def moments(self, value: Evaluator) -> ParameterArrays:
         pieces = [value.rows(part.coefficient, part.count(self.rows.size)) for part in self.parts]
         batch = np.broadcast_shapes(*[piece.shape[:-1] for piece in pieces])
         joined = np.concatenate([np.broadcast_to(x, (*batch, x.shape[-1])) for x in pieces], axis=-1)
@@ -72,7 +72,9 @@ class LinearForm:
     def of_block(cls, law: Conditional) -> "LinearForm":
         """The block's own elements, end to end."""
         every = np.arange(law.size)
-        parts = [Part(LINEAR, v.name, v.elements.index, ONE, every[law.spans[v.name]]) for v in law.variables]
+        parts = [
+            FormPart(LINEAR, v.name, v.elements.index, ONE, every[law.spans[v.name]]) for v in law.variables
+        ]
         return cls(Form(ZERO, parts), law.size, [law])
 
     def normal(self) -> ElementLaws:
@@ -87,7 +89,7 @@ class LinearForm:
         if statistic != scale.family.precision_statistic:
             raise _not_scaled(scale.variable)
 
-        def compute(state: State, elements: np.ndarray) -> Arrays:
+        def compute(state: State, elements: np.ndarray) -> ParameterArrays:
             by_element = np.broadcast_arrays(*scale.family.student(*scale.values(state)))
             freedom, typical = (x.reshape(-1, scale.size) for x in by_element)
             mean, sd = self._mean_and_sd({**state, scale.variable.name: typical}, elements)
@@ -95,7 +97,7 @@ class LinearForm:
 
         return ElementLaws(self._size, STUDENT, compute, self._cost)
 
-    def _mean_and_sd(self, state: State, elements: np.ndarray) -> Arrays:
+    def _mean_and_sd(self, state: State, elements: np.ndarray) -> ParameterArrays:
         value = Evaluator(state)
         mean = value.rows(self._rest, self._size)
         variance = value.rows(self._noise, self._size) ** 2

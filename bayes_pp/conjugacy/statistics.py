@@ -43,7 +43,7 @@ INVERSE = Statistic("the inverse of {}")  # the entries of a matrix's inverse
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class FormPart:
     """Entries of the form coefficient × statistic(variable[index]), each added to one row of an expression.
 
     Entry k belongs to row k, unless `rows` gives the row of each entry. For a 2 × 3 matrix X, the expression
@@ -76,7 +76,7 @@ class Form(NamedTuple):
     """An expression as the sum of its parts and a `rest` that is free of the block."""
 
     rest: Expr
-    parts: list[Part]
+    parts: list[FormPart]
 
     @property
     def affine(self) -> bool:
@@ -104,7 +104,7 @@ def decompose(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
 def _by_operation(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
     match expr:
         case Ref() if block.isdisjoint(expr.index.variables):
-            return Form(ZERO, [Part(LINEAR, expr.name, expr.index, ONE)])
+            return Form(ZERO, [FormPart(LINEAR, expr.name, expr.index, ONE)])
         case Apply(op="add"):
             return _sum(decompose(arg, rows, block) for arg in expr.args)
         case Apply(op="mul" | "gate"):
@@ -140,12 +140,12 @@ def _of_matrix(statistic: Statistic, call: Whole) -> Form | None:
     if not (isinstance(matrix, Ref) and is_identity(matrix.index, matrix.unknown.size)):
         return None
     index = as_index(np.arange(0, matrix.size, matrix.size // call.size))
-    return Form(ZERO, [Part(statistic, matrix.name, index, ONE)])
+    return Form(ZERO, [FormPart(statistic, matrix.name, index, ONE)])
 
 
 def _sum(forms: Iterable[Form | None]) -> Form | None:
     rests = []
-    parts: dict[object, Part] = {}
+    parts: dict[object, FormPart] = {}
     for form in forms:
         if form is None:
             return None
@@ -158,7 +158,7 @@ def _sum(forms: Iterable[Form | None]) -> Form | None:
     return Form(add(*rests), [part for part in parts.values() if not is_number(part.coefficient, 0)])
 
 
-def _single(expr: Expr, rows: int, block: frozenset[str]) -> tuple[Expr, Part] | None:
+def _single(expr: Expr, rows: int, block: frozenset[str]) -> tuple[Expr, FormPart] | None:
     """The expression as rest + one part in each row."""
     form = decompose(expr, rows, block)
     if form is None or len(form.parts) != 1 or form.parts[0].rows is not None:
@@ -166,7 +166,7 @@ def _single(expr: Expr, rows: int, block: frozenset[str]) -> tuple[Expr, Part] |
     return form.rest, form.parts[0]
 
 
-def _power(base: tuple[Expr, Part] | None, k: float) -> Form | None:
+def _power(base: tuple[Expr, FormPart] | None, k: float) -> Form | None:
     if base is None or base[1].statistic != LINEAR:
         return None
     offset, x = base
@@ -176,7 +176,7 @@ def _power(base: tuple[Expr, Part] | None, k: float) -> Form | None:
     return Form(offset**2, [pure, replace(x, coefficient=2 * offset * x.coefficient)]) if k == 2 else None
 
 
-def _logarithm(argument: tuple[Expr, Part] | None) -> Form | None:
+def _logarithm(argument: tuple[Expr, FormPart] | None) -> Form | None:
     if argument is None or argument[1].statistic != LINEAR:
         return None
     offset, x = argument
@@ -198,7 +198,7 @@ def _picked(source: Expr, index: np.ndarray, block: frozenset[str]) -> Form | No
         else:
             owners, entries = join(index, part.rows, source.size)
         picked = take(part.coefficient, entries)
-        parts.append(Part(part.statistic, part.name, take(part.index, entries), picked, owners))
+        parts.append(FormPart(part.statistic, part.name, take(part.index, entries), picked, owners))
     return Form(take(form.rest, index), parts)
 
 

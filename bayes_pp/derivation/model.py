@@ -16,9 +16,10 @@ from bayes_pp.expr.matrices import transpose
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import reduce
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.factors import Factor, Graph, Term, user_name
+from bayes_pp.graph.factors import Factor, Graph, user_name
 from bayes_pp.graph.laws import LAWS
 from bayes_pp.graph.points import random_point
+from bayes_pp.graph.terms import Term
 
 from .data_symbols import Column
 from .notation import Notation, Rows, Unwieldy

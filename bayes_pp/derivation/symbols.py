@@ -13,8 +13,9 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref
 from bayes_pp.expr.rows import is_identity
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.factors import Factor, Graph, Term, log_density, terms_of
+from bayes_pp.graph.factors import Factor, Graph
 from bayes_pp.graph.laws import LAWS
+from bayes_pp.graph.terms import Term, log_density, terms_of
 
 from .data_symbols import Legend
 from .notation import LARGEST_ARRAY

@@ -9,9 +9,9 @@ from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.plan import collapse_all_but
-from bayes_pp.posterior.quadrature.rules import Rule, dimension_of
-from bayes_pp.posterior.quadrature.surface import Nodes, Surface
+from bayes_pp.posterior.quadrature.rules import QuadratureRule, dimension_of
 from bayes_pp.posterior.solution import Solution
+from bayes_pp.posterior.surface import Nodes, Surface
 
 from .groups import Groups, Shrinkage
 from .roles import (
@@ -55,7 +55,7 @@ class Hierarchy:
     def plugged_in(self, point: np.ndarray) -> Solution:
         """The posterior with the hyperparameters fixed."""
         only_node = Nodes(self.surface.values(point[None]), np.zeros(1))
-        return Solution(self._plan, Rule(self.surface, only_node, np.nan))
+        return Solution(self._plan, QuadratureRule(self.surface, only_node, np.nan))
 
     def state_at(self, point: np.ndarray) -> dict[str, np.ndarray]:
         """The hyperparameters, and the posterior means of any other effects that the groups depend on."""

@@ -10,10 +10,10 @@ from bayes_pp.posterior.errors import ImproperPosterior, NoExactPosterior
 from bayes_pp.posterior.marginals.base import Marginal
 from bayes_pp.posterior.modes.newton import maximise
 from bayes_pp.posterior.plan import collapse_all_but
-from bayes_pp.posterior.quadrature.rules import Rule
-from bayes_pp.posterior.quadrature.surface import Surface
+from bayes_pp.posterior.quadrature.rules import QuadratureRule
 from bayes_pp.posterior.quadrature.tails import require_proper, trace_ridges
 from bayes_pp.posterior.solution import Solution
+from bayes_pp.posterior.surface import Surface
 
 from .estimate import Estimate
 from .groups import Groups
@@ -70,7 +70,7 @@ class Integrator:
         return Solution(plan, _importance_rule(surface, mode.points[0], mode.roots[0]))
 
 
-def _importance_rule(surface: Surface, centre: np.ndarray, root: np.ndarray) -> Rule:
+def _importance_rule(surface: Surface, centre: np.ndarray, root: np.ndarray) -> QuadratureRule:
     """The proposal is a Student's t, refitted in each round. `error` is that of as many independent draws."""
     for seed, power in enumerate(ROUNDS):
         z, log_proposal = _student_points(surface.dimension, power, seed)
@@ -81,7 +81,7 @@ def _importance_rule(surface: Surface, centre: np.ndarray, root: np.ndarray) -> 
         effective = 1 / (weights @ weights)
         if effective > (ENOUGH_EFFECTIVE if power < ROUNDS[-1] else LEAST_EFFECTIVE):
             nodes = surface.nodes(points[kept], log_weights[kept])
-            return Rule(surface, nodes, np.nan, error=effective**-0.5)
+            return QuadratureRule(surface, nodes, np.nan, error=effective**-0.5)
         if effective > TO_REFIT * surface.dimension:
             centre = weights @ points[kept]
             root = root @ np.linalg.cholesky(np.atleast_2d(np.cov(z[kept].T, aweights=weights)))

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_pp.posterior.modes.newton import Modes, maximise
 from bayes_pp.posterior.modes.search import Problem, first_starts
 from bayes_pp.posterior.modes.space import SearchSpace
-from bayes_pp.posterior.quadrature.surface import Surface
+from bayes_pp.posterior.surface import Surface
 
 # Sizes of a coordinate that is a logarithm or log-odds.
 OVERFLOWS_BEYOND = 100.0  # beyond this, products of hyperparameters overflow

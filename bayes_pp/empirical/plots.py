@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from bayes_pp.display.plots import shrinkage as shrinkage_plots
 from bayes_pp.display.plots.figures import new_figure
-from bayes_pp.posterior.marginals.base import Marginal, Selection
+from bayes_pp.posterior.marginals.base import Marginal, SomeElements
 
 from .estimate import RETREAT, RUNS_AWAY, Estimate
 from .groups import Shrinkage
@@ -56,7 +56,7 @@ def _prior_curve(
         return np.unique(prior_means[chosen]), None
     hierarchy = estimate.hierarchy
     groups = hierarchy.groups.prior_alone(hierarchy.state_at(estimate.point))
-    priors = Selection(
+    priors = SomeElements(
         for_groups(hierarchy.plugged_in(estimate.point), groups).marginal(groups.tensor), chosen
     )
     ends = list(np.ravel(priors.interval(0.998)))

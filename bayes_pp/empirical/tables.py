@@ -9,7 +9,7 @@ from scipy import special
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.rows import take
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.posterior.marginals.base import Marginal, Selection
+from bayes_pp.posterior.marginals.base import Marginal, SomeElements
 from bayes_pp.posterior.solution import Solution
 
 from .groups import Groups, Shrinkage
@@ -28,7 +28,7 @@ class _Summary(NamedTuple):
 def _summary(marginal: Marginal | None, positions: np.ndarray, prob: float) -> _Summary:
     if marginal is None:
         return _Summary(*np.full((4, len(positions)), np.nan))
-    chosen = Selection(marginal, positions)
+    chosen = SomeElements(marginal, positions)
     return _Summary(chosen.mean(), chosen.std(), *chosen.interval(prob))
 
 

@@ -9,7 +9,7 @@ from bayes_pp.expr.algebra import ONE, add, factors, mul, split_data, split_powe
 from bayes_pp.expr.nodes import Const, Expr, Reduce
 from bayes_pp.expr.rows import columns, full, group_rows, reduce, take
 
-from .factors import Term, terms_of
+from .terms import Term, terms_of
 
 # A term with no more rows than this is not worth shrinking.
 FEW_ROWS = 4

@@ -15,7 +15,7 @@ from bayes_pp.display.document import Displayed, Document, Paragraph, Table
 from bayes_pp.display.plots.paths import Walk, animate_walk, walk_figure
 from bayes_pp.display.text import counted
 
-from .targets import Target
+from .targets import LabTarget
 
 MOST_ANIMATED = 1000  # moves; each is a picture of its own
 PLOT_MARGIN = 0.15  # of a plot, as a share of what it has to show
@@ -45,7 +45,7 @@ class Run(Displayed):
     """
 
     method: str
-    target: Target
+    target: LabTarget
     path: np.ndarray
     proposals: np.ndarray
     accepted: np.ndarray

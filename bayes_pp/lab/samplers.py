@@ -23,14 +23,14 @@ from bayes_pp.checks.options import require_count
 from bayes_pp.graph.frames import as_pandas
 
 from .run import Run
-from .targets import Target, as_target
+from .targets import LabTarget, as_target
 
 Move = tuple[Any, Any, bool]  # the proposal, the state that follows, and whether it was accepted
 Propose = Callable[[Any, Generator], Any]
 
 
 def metropolis_hastings_moves(
-    log_p: Target, x: Any, rng: Generator, propose: Propose, log_q: Callable[[Any, Any], float] | None
+    log_p: LabTarget, x: Any, rng: Generator, propose: Propose, log_q: Callable[[Any, Any], float] | None
 ) -> Iterator[Move]:
     """Propose x′, and accept it with probability min(1, P(x′) q(x | x′) / (P(x) q(x′ | x)))."""
     log_p_x = log_p(x)
@@ -58,7 +58,7 @@ def gibbs_moves(
             yield x, x, True
 
 
-def slice_step(log_p: Target, i: int, x: np.ndarray, rng: Generator, width: float) -> float:
+def slice_step(log_p: LabTarget, i: int, x: np.ndarray, rng: Generator, width: float) -> float:
     """Move x[i] in a way that keeps its conditional exactly, though that has no name (Neal's slice sampler).
 
     Pick a height under the density, then a point at which the density is above that height. Each miss shrinks
@@ -84,7 +84,7 @@ def metropolis(target: Any, step: Any = 1.0, **options: Any) -> Run:
     Options: draws=2000, warmup=0, start, chains=1, starts, names, random_seed.
     """
 
-    def moves(log_p: Target, x: Any, rng: Generator) -> Iterator[Move]:
+    def moves(log_p: LabTarget, x: Any, rng: Generator) -> Iterator[Move]:
         sd = log_p.vector(step, "step", default=np.full(np.size(x), np.nan))
         if not np.all((sd > 0) & np.isfinite(sd)):
             raise ValueError(f"step must be a positive number, or one for each coordinate; got {step!r}.")
@@ -116,7 +116,7 @@ def metropolis_hastings(
             raise ValueError(f"propose returned {proposal.size} numbers for {np.size(x)} coordinates.")
         return proposal.ravel() if np.ndim(x) else proposal.item()
 
-    def moves(log_p: Target, x: Any, rng: Generator) -> Iterator[Move]:
+    def moves(log_p: LabTarget, x: Any, rng: Generator) -> Iterator[Move]:
         return metropolis_hastings_moves(log_p, x, rng, on_a_copy, log_proposal)
 
     return _run("metropolis", moves, target, **options)
@@ -139,7 +139,7 @@ def gibbs(
     if callable(target) and not {"start", "starts", "names"} & set(options):
         options["start"] = np.zeros(2 if conditionals is None else len(conditionals))
 
-    def moves(log_p: Target, x: Any, rng: Generator) -> Iterator[Move]:
+    def moves(log_p: LabTarget, x: Any, rng: Generator) -> Iterator[Move]:
         if np.size(x) < 2:
             raise ValueError("Gibbs sampling needs at least two coordinates.")
         if conditionals is None:
@@ -175,7 +175,7 @@ def _in_order(conditionals: Any, labels: list[str]) -> list[Callable[..., float]
 @interruptible()
 def _run(
     method: str,
-    moves: Callable[[Target, Any, Generator], Iterator[Move]],
+    moves: Callable[[LabTarget, Any, Generator], Iterator[Move]],
     target: Any,
     *,
     draws: int = 2000,

@@ -23,7 +23,7 @@ BULK = (0.02, 0.98)  # the quantiles of a univariate target that a plot must sho
 
 
 @dataclass(frozen=True)
-class Target:
+class LabTarget:
     """A density known up to a constant.
 
     A state is a float if there is one coordinate, and a vector otherwise. `axes` says which variables the
@@ -102,9 +102,9 @@ class Target:
         return state
 
 
-def as_target(target: Any, start: Any = None, names: Sequence[str] | None = None) -> Target:
+def as_target(target: Any, start: Any = None, names: Sequence[str] | None = None) -> LabTarget:
     """From a PyMC model, a frozen SciPy distribution or a function that returns the log-density."""
-    if isinstance(target, Target):
+    if isinstance(target, LabTarget):
         return target
     if isinstance(target, pm.model.core.BaseModel):
         return _of_model(target)
@@ -122,7 +122,7 @@ def as_target(target: Any, start: Any = None, names: Sequence[str] | None = None
     if start is None:
         start = np.zeros(1 if names is None else len(names))
     start = np.array(start, dtype=float).ravel()
-    return Target(target, _scalars(names, start.size), start)
+    return LabTarget(target, _scalars(names, start.size), start)
 
 
 def _names_coordinates(given: pd.Series | xr.DataArray, labels: list[str]) -> bool:
@@ -138,17 +138,17 @@ def _scalars(names: Sequence[str] | None, count: int) -> dict[str, list[pd.Index
     return {name: [] for name in names}
 
 
-def _of_distribution(distribution: Any, names: Sequence[str] | None) -> Target:
+def _of_distribution(distribution: Any, names: Sequence[str] | None) -> LabTarget:
     typical = distribution.median() if hasattr(distribution, "median") else distribution.rvs(random_state=0)
     start = np.array(typical, dtype=float).ravel()
     axes = _scalars(names, start.size)
     span = tuple(distribution.ppf(BULK)) if start.size == 1 and hasattr(distribution, "ppf") else ()
     if hasattr(distribution, "logpmf"):
-        return Target(lambda x: distribution.logpmf(np.rint(x)), axes, start, set(axes), span)
-    return Target(distribution.logpdf, axes, start, set(), span)
+        return LabTarget(lambda x: distribution.logpmf(np.rint(x)), axes, start, set(axes), span)
+    return LabTarget(distribution.logpdf, axes, start, set(), span)
 
 
-def _of_model(model: pm.Model) -> Target:
+def _of_model(model: pm.Model) -> LabTarget:
     if not model.free_RVs:
         raise ValueError("The model has no free variable to sample.")
     graph = read_model(model)  # refuses what PyMC cannot evaluate, as every other function does
@@ -166,7 +166,7 @@ def _of_model(model: pm.Model) -> Target:
         except IndexError:  # a label stepped past the last category
             return -math.inf
 
-    target = Target(
+    target = LabTarget(
         log_density,
         {name: axes_of(graph, name, value.shape) for name, value in start.items()},
         np.concatenate([value.ravel() for value in start.values()], dtype=float),

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_pp.expr.algebra import is_op
-from bayes_pp.graph.factors import Term, Variable, normalising_terms, total
+from bayes_pp.graph.factors import Variable, normalising_terms
+from bayes_pp.graph.terms import Term, total
 from bayes_pp.native.codegen.tape import Tape
 
 from .kernel import sequence

@@ -12,7 +12,7 @@ from bayes_pp.native.arrays.backend import Backend, Wired
 from bayes_pp.native.arrays.cholesky import Pattern
 from bayes_pp.native.arrays.solver import Solver
 from bayes_pp.native.codegen.optimise import for_speed, hoisted, nanoseconds
-from bayes_pp.native.codegen.schedule import Assignments, schedule
+from bayes_pp.native.codegen.schedule import Definitions, schedule
 from bayes_pp.native.codegen.source import Source
 from bayes_pp.native.codegen.tape import Tape
 
@@ -123,7 +123,7 @@ class Program:
             self.solvers[pattern] = Solver(pattern)
         return self.solvers[pattern]
 
-    def _assigning(self, assignments: Assignments) -> list[Routine]:
+    def _assigning(self, assignments: Definitions) -> list[Routine]:
         for unknown in assignments:
             self.state.setdefault(unknown.name, Buffer(unknown.size).at(0))
         return self.copying([Store(self.state[u.name], expr, u.size) for u, expr in assignments.items()])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_pp.conjugacy.elimination import Table, eliminate
+from bayes_pp.conjugacy.elimination import FactorTable, eliminate
 from bayes_pp.conjugacy.elimination.tables import draw_states
 
 from .engine import UNKNOWN
@@ -39,11 +39,11 @@ class Engine:
         return DirectedTables(self.parents, self.tables)
 
     @cached_property
-    def _log_tables(self) -> list[Table]:
+    def _log_tables(self) -> list[FactorTable]:
         with np.errstate(divide="ignore"):
-            return [Table((*self.parents[v], v), np.log(table)) for v, table in enumerate(self.tables)]
+            return [FactorTable((*self.parents[v], v), np.log(table)) for v, table in enumerate(self.tables)]
 
-    def tables_for(self, row: np.ndarray, wanted: Iterable[int] = ()) -> list[Table]:
+    def tables_for(self, row: np.ndarray, wanted: Iterable[int] = ()) -> list[FactorTable]:
         """The log tables of the known and wanted nodes and their ancestors, sliced at the evidence."""
         known = {v: state for v, state in enumerate(row.tolist()) if state != UNKNOWN}
         return [self._log_tables[v].given(known) for v in self._ancestors([*known, *wanted])]

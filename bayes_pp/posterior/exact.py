@@ -17,7 +17,7 @@ from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import draws_tree, element_names
 from bayes_pp.posterior.marginals.base import Marginal
 from bayes_pp.posterior.propriety.findings import improper_findings
-from bayes_pp.posterior.updating.history import History
+from bayes_pp.posterior.updating.history import BatchHistory
 
 from .errors import ImproperPosterior, NoExactPosterior, answering
 from .forward import can_go_forward, draw_forward
@@ -52,13 +52,13 @@ class Posterior(Displayed, Mapping[str, Marginal]):
         model: pm.Model,
         graph: Graph,
         known: Mapping[str, Marginal] | None = None,
-        history: History | None = None,
+        history: BatchHistory | None = None,
     ) -> None:
         """`known` marginals take the place of those that the graph gives."""
         if not graph.variables:
             raise NoExactPosterior("The model has no free variable, so it has no posterior.")
         self.graph = graph
-        self._history = history or History.of(model, graph)
+        self._history = history or BatchHistory.of(model, graph)
         with answering():
             self._joint = Joint.of(graph)
         self._marginals = {**self._joint.marginals, **(known or {})}

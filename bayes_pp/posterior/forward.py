@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_pp.conjugacy.elements import BETA, EVENT, Arrays
+from bayes_pp.conjugacy.elements import BETA, EVENT, ParameterArrays
 from bayes_pp.conjugacy.statistics import LINEAR, Declined, decompose
 from bayes_pp.expr.algebra import is_number
 from bayes_pp.expr.evaluate import Evaluator, State
@@ -78,7 +78,7 @@ class _Multiple(NamedTuple):
     elements: np.ndarray
     coefficient: Expr
 
-    def parent_parameters(self, state: State, rows: np.ndarray) -> Arrays:
+    def parent_parameters(self, state: State, rows: np.ndarray) -> ParameterArrays:
         return self.parent.compute(state, self.elements[rows])
 
     def coefficients(self, state: State, rows: np.ndarray) -> np.ndarray:
@@ -99,7 +99,7 @@ def _expected(solution: Solution, chance: Expr, size: int) -> Given:
     """An event whose chance is a multiple of a collapsed variable has that multiple's mean as its chance."""
     multiple = _as_multiple(solution, chance, size)
 
-    def compute(state: State, rows: np.ndarray) -> Arrays:
+    def compute(state: State, rows: np.ndarray) -> ParameterArrays:
         mean, _ = multiple.parent.law.moments(*multiple.parent_parameters(state, rows))
         return (mean * multiple.coefficients(state, rows),)
 
@@ -114,10 +114,10 @@ def _compound(solution: Solution, law: str, parameters: list[Expr], size: int) -
     multiple = _as_multiple(solution, parameters[-1], size)
     parent = multiple.parent
 
-    def beta_binomial(state: State, rows: np.ndarray) -> Arrays:
+    def beta_binomial(state: State, rows: np.ndarray) -> ParameterArrays:
         return Evaluator(state)(take(parameters[0], rows)), *multiple.parent_parameters(state, rows)
 
-    def negative_binomial(state: State, rows: np.ndarray) -> Arrays:
+    def negative_binomial(state: State, rows: np.ndarray) -> ParameterArrays:
         shape, rate = multiple.parent_parameters(state, rows)
         return shape, rate / (rate + multiple.coefficients(state, rows))
 

@@ -13,7 +13,8 @@ from bayes_pp.conjugacy.statistics import decompose
 from bayes_pp.expr.algebra import add, apply, is_op, log, summands
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import substitution
-from bayes_pp.graph.factors import Graph, Term, Variable, new_variable, terms_of, user_name
+from bayes_pp.graph.factors import Graph, Variable, new_variable, user_name
+from bayes_pp.graph.terms import Term, terms_of
 from bayes_pp.posterior.quadrature.rules import MOST_DIMENSIONS
 
 from .splitting import Substitution, in_single_elements

@@ -21,13 +21,13 @@ from bayes_pp.posterior.functions.transformed import transformed
 from bayes_pp.posterior.marginals.base import Marginal
 from bayes_pp.posterior.marginals.composed import SideBySide
 from bayes_pp.posterior.marginals.tabulated import Tabulated
-from bayes_pp.posterior.quadrature.surface import is_rough
 
 from .errors import ImproperPosterior, NoExactPosterior, TooMuchWork
 from .forward import can_go_forward, draw_forward, forward_marginal
 from .parts import Names, Parts
 from .solution import Solution
 from .splitting import split_up
+from .surface import is_rough
 
 METHODS = ("closed form", "enumeration", "quadrature")  # from the most exact to the least
 MOST_SOLVED_SINGLY = 50  # elements of a Deterministic, each of which then takes a grid of its own

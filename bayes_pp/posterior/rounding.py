@@ -10,7 +10,8 @@ from bayes_pp.conjugacy.conditionals.least_squares import LARGEST_QR, LeastSquar
 from bayes_pp.conjugacy.normal.solvers import EPSILON, MOST_SDS_OFF
 from bayes_pp.expr.algebra import ZERO
 from bayes_pp.expr.nodes import Apply
-from bayes_pp.graph.factors import Graph, Term
+from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.terms import Term
 
 
 def guarded(rest: Graph, laws: Iterable[Conditional]) -> Graph:

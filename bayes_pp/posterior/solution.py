@@ -20,19 +20,19 @@ from bayes_pp.expr.rows import full, is_identity
 from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.functions.gridded import Gridded
-from bayes_pp.posterior.marginals.averages import Average
+from bayes_pp.posterior.marginals.averages import AveragedLaws
 from bayes_pp.posterior.marginals.base import Marginal
 from bayes_pp.posterior.marginals.composed import Affine
 from bayes_pp.posterior.marginals.given import Given
 from bayes_pp.posterior.marginals.laws import STATED_LAWS, with_points
 from bayes_pp.posterior.marginals.mixture import Mixture
 from bayes_pp.posterior.marginals.tabulated import Tabulated
-from bayes_pp.posterior.quadrature.rules import Rule, integrate
-from bayes_pp.posterior.quadrature.surface import listing
+from bayes_pp.posterior.quadrature.rules import QuadratureRule, integrate
 
 from .errors import NoExactPosterior, TooMuchWork
 from .plan import ExactPlan, make_plan
 from .rounding import guarded, qr_may_help
+from .surface import listing
 
 # On the rounding of a normal block, relative and in standard deviations together, beside a quadrature.
 MOST_ROUNDING = 5e-5
@@ -49,7 +49,7 @@ ATOM_NODES = 64  # at which a point mass is tested for staying in place
 class Solution:
     """A plan, with a rule that integrates over its remainder."""
 
-    def __init__(self, plan: ExactPlan, rule: Rule) -> None:
+    def __init__(self, plan: ExactPlan, rule: QuadratureRule) -> None:
         self.plan = plan
         self.rule = rule
         self.law_of = {name: law for law in plan.laws for name in law.names}
@@ -78,7 +78,7 @@ class Solution:
                 solution.rule = solution._with_rounding(law)
         return solution
 
-    def _with_rounding(self, law: Conditional) -> Rule:
+    def _with_rounding(self, law: Conditional) -> QuadratureRule:
         """Count the rounding of a normal block into the error, or refuse if it is too much."""
         relative, in_sds = self._rounding(law)
         if self.rule.grid is not None:
@@ -160,11 +160,11 @@ class Solution:
         return Given.of(form.student(scales[0]))
 
     def mixture(self, shape: tuple[int, ...], given: Given) -> Marginal:
-        return Mixture(shape, Average(self.rule, given))
+        return Mixture(shape, AveragedLaws(self.rule, given))
 
     def table(self, shape: tuple[int, ...], chances: Given, values: np.ndarray) -> Marginal:
         """From the chance of each of some values for each element."""
-        average = Average(self.rule, chances, with_cdf=False)
+        average = AveragedLaws(self.rule, chances, with_cdf=False)
         return Tabulated(shape, values, average.moments()[0].reshape(-1, len(values)), average.rule.error)
 
     def marginal(self, tensor: Tensor) -> Marginal:
@@ -185,7 +185,7 @@ class Solution:
 
     def _of_listed(self, tensor: Tensor) -> Marginal:
         given = Given.of_function(tensor.expr, tensor.size)
-        rule = Average(self.rule, given, with_cdf=False).rule
+        rule = AveragedLaws(self.rule, given, with_cdf=False).rule
         [values] = given.parameters(rule.nodes.state)
         return Tabulated.of_atoms(tensor.shape, values.T, rule.nodes.weights, rule.error)
 

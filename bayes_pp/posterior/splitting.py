@@ -11,7 +11,8 @@ from bayes_pp.conjugacy.conditionals.tables import scopes
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import full
 from bayes_pp.expr.tensors import Tensor, assemble
-from bayes_pp.graph.factors import Graph, Term, Variable, new_variable
+from bayes_pp.graph.factors import Graph, Variable, new_variable
+from bayes_pp.graph.terms import Term
 
 MOST_INDEPENDENT_PIECES = 300  # each takes a search and a grid of its own
 MOST_ROWS_TRACED = 1_000_000  # in which the links between elements are traced

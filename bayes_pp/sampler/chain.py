@@ -13,7 +13,7 @@ from bayes_pp.native.random import new_state
 from bayes_pp.native.routine import Buffer, Routine
 from bayes_pp.sampler.steps.step import FAILED, PASSES, THIN, TUNING_ENDS, WINDOW_START, Window
 
-from .sweep import Sweep
+from .sweep import CompiledSweep
 from .tuning import Schedule, half_life, passes_for
 
 NEVER = 2**62  # sweeps
@@ -32,7 +32,7 @@ class Chain:
 
     def __init__(
         self,
-        sweep: Sweep,
+        sweep: CompiledSweep,
         start: Mapping[str, np.ndarray],
         seed: np.random.SeedSequence,
         traces: Mapping[Buffer, np.ndarray],

@@ -16,7 +16,7 @@ from bayes_pp.sampler.planning.plan import Plan
 
 from .convergence import complaints
 from .options import InitialValues, Options, Seed
-from .sampler import Sampler
+from .sampler import GibbsSampler
 
 REMEMBERED_MODELS = 4
 
@@ -77,7 +77,7 @@ def gibbs(
 
 
 def gibbs_plan(model: pm.Model | None = None, *, collapse: bool = True) -> Plan:
-    """Which update `gibbs` gives each variable, and why. Choosing may take a few short trial runs."""
+    """Which update `gibbs` gives each variable, and why. Choosing may take a few pilot runs."""
     return _sampler_for(model, collapse).plan
 
 
@@ -92,14 +92,15 @@ def draw_arrays(
 ) -> dict[str, np.ndarray]:
     """Draws of a graph's free variables, shaped (chain, draw, ...), for callers who fit many data sets."""
     options = Options(draws, tune, chains, random_seed=random_seed, thin=thin)
-    return Sampler(graph, trials=False).sample(list(graph.variables), options, log_density=False).draws
+    return GibbsSampler(graph, pilots=False).sample(list(graph.variables), options, log_density=False).draws
 
 
-def _sampler_for(model: pm.Model | None, collapse: bool) -> Sampler:
+def _sampler_for(model: pm.Model | None, collapse: bool) -> GibbsSampler:
     """The one that an earlier call made, if the model and its data are unchanged."""
-    return _sampler_of(read_model(pm.modelcontext(model) if model is None else model), collapse)
+    return sampler_of(read_model(pm.modelcontext(model) if model is None else model), collapse)
 
 
 @lru_cache(maxsize=REMEMBERED_MODELS)
-def _sampler_of(graph: Graph, collapse: bool) -> Sampler:
-    return Sampler(graph, collapse)
+def sampler_of(graph: Graph, collapse: bool) -> GibbsSampler:
+    """The one for this very graph, with whatever it has planned and compiled already."""
+    return GibbsSampler(graph, collapse)

@@ -10,36 +10,37 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_pp.graph.coordinates.noncentring import locally_centred, non_centred, standardising
-from bayes_pp.graph.factors import Graph, log_density, normalising_terms, total, user_name
+from bayes_pp.graph.factors import Graph, normalising_terms, user_name
+from bayes_pp.graph.terms import log_density, total
 from bayes_pp.native.codegen.tape import Tape
-from bayes_pp.sampler.planning import collapsing
 from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.planning.planner import plan_gradients, plan_sweep
 from bayes_pp.sampler.planning.situation import size_of
 from bayes_pp.sampler.steps.hamiltonian.plain import Hamiltonian
 
-from .trial import Trial
+from .pilot import Pilot
+from .planning import collapsing
 
-# Makes a trial of a plan, within a budget of work.
-type Runner = Callable[[Plan, float], Trial]
+# Makes a pilot of a plan, within a budget of work.
+type Runner = Callable[[Plan, float], Pilot]
 
 FEWEST_ELEMENTS = 4  # in the chain; fitted proposals draw fewer almost independently
-MOST_ELEMENTS = 5000  # in the model, as a trial keeps every draw
-MOST_WORK = 2e9  # nanoseconds for one trial
-# Evaluations of the density that a trial may take, the least that it needs, and the least for each effective
+MOST_ELEMENTS = 5000  # in the model, as a pilot keeps every draw
+MOST_WORK = 2e9  # nanoseconds for one pilot
+# Evaluations of the density that a pilot may take, the least that it needs, and the least for each effective
 # draw of Hamiltonian steps.
 MOST_DENSITIES = 400_000
 FEWEST_DENSITIES = 10_000
 DENSITIES_PER_DRAW = 3
-TRUSTED_ESS = 30  # of a trial, for its draws to show the posterior's shape
+TRUSTED_ESS = 30  # of a pilot, for its draws to show the posterior's shape
 WINNING_GAIN = 1.2  # about the error of the estimates
 # A scale that falls to e⁻¹ of its median has a funnel's neck within reach, which gradients alone would miss.
 DEEPEST_LOG_SCALE = 1.0
 
 
 def faster_plan(graph: Graph, usual: Plan, run: Runner) -> Plan:
-    """The usual plan, unless another does clearly better in a trial."""
-    if not _worth_a_trial(graph, usual):
+    """The usual plan, unless another does clearly better in a pilot."""
+    if not _worth_a_pilot(graph, usual):
         return usual
     density = _density_nanoseconds(graph)
     if FEWEST_DENSITIES * density > MOST_WORK:
@@ -54,18 +55,18 @@ def faster_plan(graph: Graph, usual: Plan, run: Runner) -> Plan:
         second = run(rival, budget)
         gain = first.cost / second.cost
         if gain > best_gain and _is_sound(second, first):
-            best = replace(rival, trial_gain=gain)
+            best = replace(rival, pilot_gain=gain)
             best_gain = gain
     return best
 
 
-def _is_sound(trial: Trial, first: Trial) -> bool:
-    if trial.diverged or trial.ess < TRUSTED_ESS:
+def _is_sound(pilot: Pilot, first: Pilot) -> bool:
+    if pilot.diverged or pilot.ess < TRUSTED_ESS:
         return False
-    return first.ess < TRUSTED_ESS or trial.covers(first)
+    return first.ess < TRUSTED_ESS or pilot.covers(first)
 
 
-def _worth_a_trial(graph: Graph, usual: Plan) -> bool:
+def _worth_a_pilot(graph: Graph, usual: Plan) -> bool:
     moved = usual.graph.variables.values()
     if any(variable.discrete for variable in moved):
         return False
@@ -78,8 +79,8 @@ def _density_nanoseconds(graph: Graph) -> float:
     return tape.nanoseconds
 
 
-def _rivals(graph: Graph, usual: Plan, trial: Trial) -> Iterator[Plan]:
-    funnels = [name for name in graph.variables if _may_form_a_funnel(graph, name, trial)]
+def _rivals(graph: Graph, usual: Plan, pilot: Pilot) -> Iterator[Plan]:
+    funnels = [name for name in graph.variables if _may_form_a_funnel(graph, name, pilot)]
     if plan := _with_nothing_collapsed(graph, usual, funnels):
         yield plan
     centred = locally_centred(graph)
@@ -110,13 +111,13 @@ def _collapsed(plan: Plan) -> set[str]:
     return {user_name(name) for step in plan.collapsed for name in step.names}
 
 
-def _may_form_a_funnel(graph: Graph, name: str, trial: Trial) -> bool:
+def _may_form_a_funnel(graph: Graph, name: str, pilot: Pilot) -> bool:
     """Whether the variable's prior is at times much narrower than usual, and so much higher."""
     variable = graph.variables[name]
     normaliser = [term for term in normalising_terms(graph.terms, [name]) if term.expr.variables]
     if variable.discrete or not normaliser:
         return False
-    if trial.ess < TRUSTED_ESS:
+    if pilot.ess < TRUSTED_ESS:
         return True
-    heights = log_density(normaliser, trial.draws) / variable.size
+    heights = log_density(normaliser, pilot.draws) / variable.size
     return bool(not heights.max() - np.median(heights) < DEEPEST_LOG_SCALE)

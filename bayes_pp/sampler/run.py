@@ -20,7 +20,7 @@ SLOWER = 2 * THINNING
 
 
 @dataclass(frozen=True)
-class Run:
+class GibbsRun:
     """Arrays are shaped (chain, draw, ...). `tuned` and `passes` are the most that any chain made.
 
     Attributes:
@@ -54,14 +54,14 @@ class Run:
         moved = {name: values for name, values in self.comparable.items() if name not in fresh}
         return worst_r_hat(moved or self.comparable)
 
-    def followed_by(self, second: "Run") -> "Run":
+    def followed_by(self, second: "GibbsRun") -> "GibbsRun":
         """The second run, with this one as a part of its tuning; or this one, if that was cut short."""
         if second.length < self.length:
             return self
         return replace(second, tuned=self.tuned + self.length + second.tuned, passes=THINNING * self.passes)
 
 
-def second_run(first: Run, options: Options, seconds: float) -> Options | None:
+def second_run(first: GibbsRun, options: Options, seconds: float) -> Options | None:
     """The options for going on, if the user left the tuning to us and the chains have not converged."""
     if options.tune is not None or first.length < options.draws:
         return None

@@ -15,8 +15,9 @@ from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.coordinates.noncentring import non_centred
 from bayes_pp.graph.coordinates.rotation import in_rotated_coordinates
 from bayes_pp.graph.coordinates.sums import in_summed_coordinates
-from bayes_pp.graph.factors import Graph, total
+from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.finding import Finding
+from bayes_pp.graph.terms import total
 from bayes_pp.native.arrays.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.native.routine import Buffer
 from bayes_pp.posterior.modes.result import Survey
@@ -31,17 +32,16 @@ from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.planning.planner import plan_sweep
 from bayes_pp.sampler.steps.direct import DirectDraw
 
-from . import trial
 from .chain import Chain
 from .options import Options
+from .pilot import PILOT_DRAWS, Pilot, run_within
 from .race import faster_plan
-from .run import Run, second_run
+from .run import GibbsRun, second_run
 from .start import Start, starting_states
-from .sweep import LOG_DENSITY, Sweep, redrawn_for
+from .sweep import LOG_DENSITY, CompiledSweep, redrawn_for
 from .threads import one_blas_thread, run_chains
-from .trial import Trial
 
-TRIAL_SEED = 0
+PILOT_SEED = 0
 ALWAYS_FITS = 2**27  # bytes
 # If more than this share of a block's factorisations were nearly singular, and some were refused, then the
 # posterior goes on where floating point cannot follow it.
@@ -52,14 +52,14 @@ class CutOff(ValueError):
     """Rounding kept the chains out of a part of the posterior."""
 
 
-class Sampler:
-    """Without `trials` the rules alone make the plan, which suits a graph that is sampled only briefly."""
+class GibbsSampler:
+    """Without `pilots` the rules alone make the plan, which suits a graph that is sampled only briefly."""
 
-    def __init__(self, graph: Graph, collapse: bool = True, trials: bool = True) -> None:
+    def __init__(self, graph: Graph, collapse: bool = True, pilots: bool = True) -> None:
         self.graph = graph
-        self._trials = trials
+        self._pilots = pilots
         self._collapse = collapse
-        self._sweeps: dict[tuple[Plan, tuple[str, ...]], Sweep] = {}
+        self._sweeps: dict[tuple[Plan, tuple[str, ...]], CompiledSweep] = {}
 
     @property
     def survey(self) -> Survey:
@@ -67,10 +67,10 @@ class Sampler:
 
     @cached_property
     def plan(self) -> Plan:
-        if self._trials and self._collapse and not self._jumps:
+        if self._pilots and self._collapse and not self._jumps:
             # A model that cannot be sampled gets its error from the run itself.
             with suppress(Improper, NoStart):
-                return faster_plan(self._with_log_density(), self._usual_plan, self._trial)
+                return faster_plan(self._with_log_density(), self._usual_plan, self._pilot)
         return self._usual_plan
 
     @cached_property
@@ -91,7 +91,7 @@ class Sampler:
     def _impropriety(self) -> list[Finding]:
         return improper_findings(self.graph, spikes=False)
 
-    def sample(self, names: Sequence[str], options: Options, log_density: bool = True) -> Run:
+    def sample(self, names: Sequence[str], options: Options, log_density: bool = True) -> GibbsRun:
         """Draws of the named variables and Deterministics."""
         self._check(names, options)
         try:
@@ -133,7 +133,7 @@ class Sampler:
                 "are free: keep fewer with var_names, or take fewer draws and raise thin"
             )
 
-    def _sample(self, plan: Plan, names: Sequence[str], options: Options, log_density: bool) -> Run:
+    def _sample(self, plan: Plan, names: Sequence[str], options: Options, log_density: bool) -> GibbsRun:
         """A run that tuned itself and yet has not converged is taken for more tuning, once."""
         entropy = np.random.default_rng(options.random_seed).integers(2**63, size=2).tolist()
         seeds = np.random.SeedSequence(entropy)
@@ -157,12 +157,12 @@ class Sampler:
     def _run(
         self,
         plan: Plan,
-        sweep: Sweep,
+        sweep: CompiledSweep,
         starts: Sequence[Start],
         seeds: Sequence[np.random.SeedSequence],
         options: Options,
         repeats: bool,
-    ) -> Run:
+    ) -> GibbsRun:
         chains, arrays = self._new_chains(sweep, starts, seeds, options, repeats)
         run_chains(chains, options.draws, options.threads, options.progressbar, options.time_limit)
         draws, statistics = _kept(plan, sweep, arrays, min(chain.draws for chain in chains))
@@ -171,7 +171,7 @@ class Sampler:
 
         ends = [chain.state(plan.graph.variables) for chain in chains]
         symmetries = [s for s in self._symmetries(options) if keeps_density(s, plan.graph, ends)]
-        return Run(
+        return GibbsRun(
             plan=plan,
             draws=draws,
             statistics=statistics,
@@ -183,23 +183,23 @@ class Sampler:
             doubt=doubt(self.graph, self.survey, draws, jumping=self._jumps and plan is self.plan),
         )
 
-    def _trial(self, plan: Plan, budget: float) -> Trial:
-        options = Options(trial.DRAWS, tune=None, chains=1)
-        start, seed = np.random.SeedSequence(TRIAL_SEED).spawn(2)
+    def _pilot(self, plan: Plan, budget: float) -> Pilot:
+        options = Options(PILOT_DRAWS, tune=None, chains=1)
+        start, seed = np.random.SeedSequence(PILOT_SEED).spawn(2)
         starts = starting_states(
             self.graph, plan, self.survey, options.starts, [np.random.default_rng(start)]
         )
         sweep = self._sweep(plan, list(self.graph.variables), log_density=False)
         [chain], arrays = self._new_chains(sweep, starts, [seed], options, repeats=False)
         with one_blas_thread():
-            work = trial.run_within(chain, budget)
+            work = run_within(chain, budget)
         draws, statistics = _kept(plan, sweep, arrays, chain.draws)
         flat = {name: values.reshape(chain.draws, -1).astype(float) for name, values in draws.items()}
-        return Trial(flat, work, bool(statistics["diverging"].any()))
+        return Pilot(flat, work, bool(statistics["diverging"].any()))
 
     def _new_chains(
         self,
-        sweep: Sweep,
+        sweep: CompiledSweep,
         starts: Sequence[Start],
         seeds: Sequence[np.random.SeedSequence],
         options: Options,
@@ -217,18 +217,18 @@ class Sampler:
                 chains[-1].update_integers()
         return chains, arrays
 
-    def _sweep(self, plan: Plan, names: Sequence[str], log_density: bool) -> Sweep:
+    def _sweep(self, plan: Plan, names: Sequence[str], log_density: bool) -> CompiledSweep:
         outputs = tuple(dict.fromkeys(names))
         redrawn = redrawn_for(plan, [plan.model.outputs[name].expr for name in outputs])
         if log_density and len(redrawn) == len(plan.collapsed):  # it is not worth drawing a block for
             outputs += (LOG_DENSITY,)
         if (plan, outputs) not in self._sweeps:
-            self._sweeps[plan, outputs] = Sweep(plan, outputs)
+            self._sweeps[plan, outputs] = CompiledSweep(plan, outputs)
         return self._sweeps[plan, outputs]
 
 
 def _kept(
-    plan: Plan, sweep: Sweep, arrays: dict[Buffer, np.ndarray], count: int
+    plan: Plan, sweep: CompiledSweep, arrays: dict[Buffer, np.ndarray], count: int
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The first `count` draws of each chain, and their statistics."""
     draws = {}
@@ -243,7 +243,7 @@ def _kept(
     return draws, statistics
 
 
-def _refuse_if_cut_off(plan: Plan, sweep: Sweep, chains: Sequence[Chain]) -> None:
+def _refuse_if_cut_off(plan: Plan, sweep: CompiledSweep, chains: Sequence[Chain]) -> None:
     for pattern, solver in sweep.program.solvers.items():
         tally = np.sum([chain.memory[solver.tally] for chain in chains], axis=0)
         if tally[SINGULAR] and tally[NEARLY_SINGULAR] > TOLERATED_NEARLY_SINGULAR * tally[SOLVES]:

@@ -32,7 +32,7 @@ MOST_WATCHED = 64
 WATCHED_SWEEPS = 4096
 
 
-class Sweep:
+class CompiledSweep:
     """The compiled form of a plan, which keeps the named outputs. It serves any number of chains and runs.
 
     `inputs` are variables that the terms read, but that the caller sets and the plan does not update.

@@ -10,7 +10,7 @@ from bayes_pp.graph.factors import Graph
 from bayes_pp.sampler.planning.planner import plan_sweep
 
 from .chain import Chain
-from .sweep import Sweep
+from .sweep import CompiledSweep
 
 NO_DRAW = 2**40  # as a thinning, it leaves the keeping of draws to us
 
@@ -29,7 +29,7 @@ class Transition:
         inputs = [v for name, v in graph.variables.items() if name not in names]
         own = {name: v for name, v in graph.variables.items() if name in names}
         self.plan = plan_sweep(replace(graph, variables=own, terms=tuple(graph.touching(names))), collapse)
-        self._sweep = Sweep(self.plan, names, inputs)
+        self._sweep = CompiledSweep(self.plan, names, inputs)
         self._tune = tune
         self._seed = seed
         self._chain: Chain | None = None

@@ -4,7 +4,7 @@ import pytest
 
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.empirical import optimum
-from bayes_pp.posterior.quadrature.surface import Surface
+from bayes_pp.posterior.surface import Surface
 
 
 def test_a_scan_finds_the_maximum_that_newtons_method_stops_short_of(monkeypatch):

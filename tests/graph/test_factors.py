@@ -5,8 +5,8 @@ import pytest
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.expr.evaluate import evaluate
 from bayes_pp.expr.tensors import tensor
-from bayes_pp.graph.factors import log_density
 from bayes_pp.graph.laws import LAWS
+from bayes_pp.graph.terms import log_density
 
 
 @pytest.fixture(scope="module")

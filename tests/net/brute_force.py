@@ -239,6 +239,8 @@ def locate(space, frames, rng, effort):
             break
     if np.isneginf(log_masses).all():
         raise Unreliable("no possible point was found")
+    if not log_masses.max() - NEGLIGIBLE < log_masses.max():
+        raise Unreliable("the density is beyond floating point")
     if (log_masses[active] + 10 * rising[active] > log_masses.max() - NEGLIGIBLE).any():
         raise Unreliable("the lattice did not settle")
     return np.flatnonzero(log_masses > log_masses.max() - NEGLIGIBLE), tried

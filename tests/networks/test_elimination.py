@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 from bayes_pp.conjugacy.elimination import (
-    Table,
+    FactorTable,
     TooLarge,
     ZeroProbability,
     eliminate,
@@ -26,7 +26,7 @@ def random_tables(seed):
         shape = sizes[list(scope)]
         values = np.where(rng.random(shape) < 0.15, -np.inf, rng.normal(size=shape))
         values.flat[0] = rng.normal()
-        tables.append(Table(scope, values))
+        tables.append(FactorTable(scope, values))
     dense = np.zeros(sizes)
     for state in np.ndindex(*sizes):
         dense[state] = sum(values[tuple(state[v] for v in scope)] for scope, values in tables)
@@ -49,7 +49,7 @@ def test_every_answer_equals_enumeration(seed):
 
 def test_draws_follow_the_joint_law_and_shuffled_ones_do_not():
     link = np.array([[1.0, 0, -np.inf], [0, 2, 0], [-1, 0, 1]])
-    tables = [Table((v, (v + 1) % 6), link) for v in range(6)]
+    tables = [FactorTable((v, (v + 1) % 6), link) for v in range(6)]
     states = np.indices([3] * 6)
     dense = sum(link[states[v], states[(v + 1) % 6]] for v in range(6))
     joint, n, rng = special.softmax(dense).ravel(), 200_000, np.random.default_rng(0)
@@ -72,9 +72,9 @@ def test_draws_follow_the_joint_law_and_shuffled_ones_do_not():
 def test_opposed_findings_cancel_far_below_the_smallest_float():
     same = np.array([[0, -np.inf], [-np.inf, 0]])
     tables = [
-        Table(("a",), np.array([0, -5000.0])),
-        Table(("a", "b"), same),
-        Table(("b",), np.array([-5000.0, 0])),
+        FactorTable(("a",), np.array([0, -5000.0])),
+        FactorTable(("a", "b"), same),
+        FactorTable(("b",), np.array([-5000.0, 0])),
     ]
     law = eliminate(tables)
     assert law.log_normaliser == pytest.approx(-5000 + np.log(2))
@@ -82,7 +82,7 @@ def test_opposed_findings_cancel_far_below_the_smallest_float():
 
 
 def test_a_zero_product_has_no_marginals():
-    tables = [Table(("a",), np.array([0, -np.inf])), Table(("a",), np.array([-np.inf, 0]))]
+    tables = [FactorTable(("a",), np.array([0, -np.inf])), FactorTable(("a",), np.array([-np.inf, 0]))]
     assert eliminate(tables).log_normaliser == -np.inf
     for ask in (
         eliminate(tables).marginals,
@@ -96,4 +96,4 @@ def test_a_zero_product_has_no_marginals():
 def test_a_star_is_cheap_and_a_clique_is_refused():
     assert plan([(0, i) for i in range(1, 3000)], dict.fromkeys(range(3000), 2)).entries == 2999 * 4 + 2
     with pytest.raises(TooLarge, match="134,217,728"):
-        eliminate([Table(pair, np.zeros((2, 2))) for pair in itertools.combinations(range(40), 2)])
+        eliminate([FactorTable(pair, np.zeros((2, 2))) for pair in itertools.combinations(range(40), 2)])

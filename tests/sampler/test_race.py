@@ -1,4 +1,4 @@
-"""The plans that win a trial, the changes of coordinates behind them, and the second run."""
+"""The plans that win a pilot, the changes of coordinates behind them, and the second run."""
 
 import arviz as az
 import numpy as np
@@ -12,8 +12,8 @@ from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.graph.coordinates.noncentring import locally_centred, non_centred
 from bayes_pp.graph.coordinates.transforms import coordinates_at, in_coordinates
 from bayes_pp.sampler import race
-from bayes_pp.sampler.sampler import Sampler
-from bayes_pp.sampler.trial import Trial
+from bayes_pp.sampler.pilot import Pilot
+from bayes_pp.sampler.sampler import GibbsSampler
 
 GROUPS = 10
 
@@ -48,7 +48,7 @@ def test_a_winning_plan_is_non_centred_in_a_funnel_and_has_the_right_posterior(
     monkeypatch.setattr(race, "_is_sound", lambda *_: True)
     model, counts = counts_by_group(spread, exposure)
     plan = bp.gibbs_plan(model)
-    assert "In a short trial" in repr(plan)
+    assert "In a pilot run" in repr(plan)
     assert ("effect" in plan.transforms) == is_funnel
     log_scale = np.log(bp.gibbs(model, 4000, random_seed=1).posterior["s"].values)
     error = 4 * az.mcse(log_scale)
@@ -57,15 +57,15 @@ def test_a_winning_plan_is_non_centred_in_a_funnel_and_has_the_right_posterior(
 
 def test_the_choice_is_the_same_every_time():
     model, _ = counts_by_group(1.0, 200)
-    first, second = (Sampler(read_model(model)).plan for _ in range(2))
-    assert first.trial_gain == second.trial_gain > race.WINNING_GAIN
+    first, second = (GibbsSampler(read_model(model)).plan for _ in range(2))
+    assert first.pilot_gain == second.pilot_gain > race.WINNING_GAIN
 
 
-def test_a_trial_that_misses_a_tail_does_not_cover_one_that_has_it():
+def test_a_pilot_that_misses_a_tail_does_not_cover_one_that_has_it():
     first, second = np.random.default_rng(0).normal(size=(2, 800, 3))
-    whole = Trial({"x": first}, 1.0, diverged=False)
-    assert Trial({"x": second}, 1.0, diverged=False).covers(whole)
-    assert not Trial({"x": np.maximum(second, -1.8)}, 1.0, diverged=False).covers(whole)
+    whole = Pilot({"x": first}, 1.0, diverged=False)
+    assert Pilot({"x": second}, 1.0, diverged=False).covers(whole)
+    assert not Pilot({"x": np.maximum(second, -1.8)}, 1.0, diverged=False).covers(whole)
 
 
 def horseshoe(rng, width=12):

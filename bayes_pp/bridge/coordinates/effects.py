@@ -22,7 +22,7 @@ from pytensor.xtensor.vectorization import XRV
 
 from bayes_pp.bridge.density import as_plain
 
-type Tensor = Any
+type Symbolic = Any
 
 # The last two parameters of each are its location and its scale.
 LOCATION_SCALE = {
@@ -47,14 +47,14 @@ class Effect:
             them is independent too. None if there are no such elements.
     """
 
-    variable: Tensor
+    variable: Symbolic
     family: str
-    elements: Tensor
-    location: Tensor
-    scale: Tensor
-    law: Callable[..., Tensor] = pm.Normal.dist
-    restore: Callable[[Tensor], Tensor] = pt.as_tensor
-    multipliers: tuple[Tensor, ...] = ()
+    elements: Symbolic
+    location: Symbolic
+    scale: Symbolic
+    law: Callable[..., Symbolic] = pm.Normal.dist
+    restore: Callable[[Symbolic], Symbolic] = pt.as_tensor
+    multipliers: tuple[Symbolic, ...] = ()
     alike_from: int | None = None
 
     @property
@@ -62,7 +62,7 @@ class Effect:
         return self.variable.owner.op.name
 
     @property
-    def multiplier(self) -> Tensor:
+    def multiplier(self) -> Symbolic:
         return pt.mul(*self.multipliers) if self.multipliers else pt.as_tensor(1.0)
 
     @property
@@ -74,7 +74,7 @@ class Effect:
 def rotated(effect: Effect, rotation: np.ndarray, shape: tuple[int, ...]) -> Effect:
     """The same variable, whose elements are the flattened ones, of this shape, times an orthogonal matrix."""
 
-    def flat(tensor: Tensor) -> Tensor:
+    def flat(tensor: Symbolic) -> Symbolic:
         return pt.broadcast_to(tensor, shape).ravel()
 
     return replace(
@@ -87,24 +87,24 @@ def rotated(effect: Effect, rotation: np.ndarray, shape: tuple[int, ...]) -> Eff
     )
 
 
-def is_free(tensor: Tensor) -> bool:
+def is_free(tensor: Symbolic) -> bool:
     return tensor.owner is not None and isinstance(tensor.owner.op, ModelFreeRV)
 
 
-def free_parents(*tensors: Tensor) -> list[Tensor]:
+def free_parents(*tensors: Symbolic) -> list[Symbolic]:
     """The free variables that the tensors read directly."""
     free = [tensor for tensor in ancestors(tensors) if is_free(tensor)]
     return [tensor for tensor in ancestors(tensors, blockers=free) if is_free(tensor)]
 
 
-def unconstrained(variable: Tensor) -> Tensor:
+def unconstrained(variable: Symbolic) -> Symbolic:
     """The coordinates in which NUTS moves a free variable."""
     transform = variable.owner.op.transform
     inputs = variable.owner.inputs[0].owner.inputs
     return as_plain(variable if transform is None else transform.forward(variable, *inputs))
 
 
-def effect_of(variable: Tensor, fgraph: FunctionGraph) -> Effect | None:
+def effect_of(variable: Symbolic, fgraph: FunctionGraph) -> Effect | None:
     """The variable as an effect, or None if it is not one."""
     prior = variable.owner.inputs[0]
     if isinstance(prior.owner.op, XRV):
@@ -122,7 +122,7 @@ def effect_of(variable: Tensor, fgraph: FunctionGraph) -> Effect | None:
     return None
 
 
-def _with_named_axes(variable: Tensor, prior: Tensor) -> Effect | None:
+def _with_named_axes(variable: Symbolic, prior: Symbolic) -> Effect | None:
     """A variable of `pymc.dims`, whose parameters are lined up with it by the names of their axes."""
     op = prior.owner.op
     if variable.owner.op.transform is not None or not isinstance(op.core_op, tuple(LOCATION_SCALE)):
@@ -138,38 +138,38 @@ def _with_named_axes(variable: Tensor, prior: Tensor) -> Effect | None:
     return _with_likeness(_from_parameters(variable, op.core_op, parameters))
 
 
-def _has_discrete_parent(prior: Tensor) -> bool:
+def _has_discrete_parent(prior: Symbolic) -> bool:
     """Coordinates that follow a discrete parent would make each of its moves drag the effect along."""
     return any(not parent.dtype.startswith("float") for parent in free_parents(prior))
 
 
-def _location_scale(variable: Tensor, prior: Any) -> Effect:
+def _location_scale(variable: Symbolic, prior: Any) -> Effect:
     return _from_parameters(variable, prior.op, prior.op.dist_params(prior))
 
 
-def _from_parameters(variable: Tensor, op: Any, parameters: Sequence[Tensor]) -> Effect:
+def _from_parameters(variable: Symbolic, op: Any, parameters: Sequence[Symbolic]) -> Effect:
     family, names = next(entry for kind, entry in LOCATION_SCALE.items() if isinstance(op, kind))
     *others, location, scale = parameters
 
-    def law(*new: Tensor, shape: tuple[int, ...]) -> Tensor:
+    def law(*new: Symbolic, shape: tuple[int, ...]) -> Symbolic:
         return family.dist(**dict(zip(names, [*others, *new], strict=True)), shape=shape)
 
     return Effect(variable, family.__name__, as_plain(variable), location, scale, law)
 
 
-def _flat(variable: Tensor, prior: Any) -> Effect:
-    def law(*_: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _flat(variable: Symbolic, prior: Any) -> Effect:
+    def law(*_: Symbolic, shape: tuple[int, ...]) -> Symbolic:
         return pm.Flat.dist(shape=shape)
 
     return Effect(variable, "Flat", variable, pt.as_tensor(0.0), pt.as_tensor(FLAT_SCALE), law)
 
 
-def _log_normal(variable: Tensor, prior: Any) -> Effect:
+def _log_normal(variable: Symbolic, prior: Any) -> Effect:
     location, scale = prior.op.dist_params(prior)
     return Effect(variable, "LogNormal", pt.log(variable), location, scale, restore=pt.exp)
 
 
-def _zero_sum(variable: Tensor, prior: Any) -> Effect:
+def _zero_sum(variable: Symbolic, prior: Any) -> Effect:
     """PyMC's transform is an orthonormal basis of the vectors that sum to zero."""
     scale, _ = prior.op.dist_params(prior)
     restore = variable.owner.op.transform.backward
@@ -178,7 +178,7 @@ def _zero_sum(variable: Tensor, prior: Any) -> Effect:
     )
 
 
-def _multivariate_normal(variable: Tensor, prior: Any) -> Effect:
+def _multivariate_normal(variable: Symbolic, prior: Any) -> Effect:
     """Each element is a component less its regression on the components before it."""
     location, covariance = prior.op.dist_params(prior)
     root = pt.linalg.cholesky(covariance)
@@ -186,13 +186,13 @@ def _multivariate_normal(variable: Tensor, prior: Any) -> Effect:
     unit_root = root / scale[..., None, :]
     elements = location + pt.linalg.solve_triangular(unit_root, variable - location, lower=True, b_ndim=1)
 
-    def restore(new: Tensor) -> Tensor:
+    def restore(new: Symbolic) -> Symbolic:
         return location + (unit_root * (new - location)[..., None, :]).sum(axis=-1)
 
     return Effect(variable, "MvNormal", elements, location, scale, restore=restore)
 
 
-def _random_walk(variable: Tensor, prior: Any) -> Effect | None:
+def _random_walk(variable: Symbolic, prior: Any) -> Effect | None:
     """The elements are the first value and the steps."""
     parts = prior.inputs[:2]
     if variable.ndim != 1 or not all(isinstance(part.owner.op, laws.NormalRV) for part in parts):
@@ -209,7 +209,7 @@ def _random_walk(variable: Tensor, prior: Any) -> Effect | None:
     )
 
 
-READERS: dict[Any, Callable[[Tensor, Any], Effect | None]] = {
+READERS: dict[Any, Callable[[Symbolic, Any], Effect | None]] = {
     FlatRV: _flat,
     tuple(LOCATION_SCALE): _location_scale,
     laws.LogNormalRV: _log_normal,
@@ -219,7 +219,7 @@ READERS: dict[Any, Callable[[Tensor, Any], Effect | None]] = {
 }
 
 
-def _is_one_number(tensor: Tensor) -> bool:
+def _is_one_number(tensor: Symbolic) -> bool:
     return all(tensor.type.broadcastable)
 
 
@@ -238,7 +238,7 @@ def _with_multipliers(effect: Effect, fgraph: FunctionGraph) -> Effect:
     return replace(effect, multipliers=tuple(_multipliers(effect.variable, fgraph, elementwise=True)))
 
 
-def _multipliers(tensor: Tensor, fgraph: FunctionGraph, elementwise: bool) -> Iterator[Tensor]:
+def _multipliers(tensor: Symbolic, fgraph: FunctionGraph, elementwise: bool) -> Iterator[Symbolic]:
     """The random factors of the first product that the tensor enters.
 
     Only a single number multiplies every element alike once they have been indexed or rearranged.

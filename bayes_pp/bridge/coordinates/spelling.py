@@ -11,7 +11,7 @@ from pytensor.xtensor.basic import XTensorFromTensor
 from pytensor.xtensor.type import XTensorType
 from pytensor.xtensor.vectorization import XElemwise
 
-from .effects import LOCATION_SCALE, Effect, Tensor
+from .effects import LOCATION_SCALE, Effect, Symbolic
 
 MOST_NUMBERS = 20  # in an array that is written out
 PARAMETER_NAMES = {family.__name__: names for family, names in LOCATION_SCALE.values()}
@@ -34,7 +34,7 @@ def numbers(values: np.ndarray) -> str:
     return f"np.array({values.tolist()})" if np.ptp(values) else repr(values.flat[0].item())
 
 
-def spelled(tensor: Tensor) -> str:
+def spelled(tensor: Symbolic) -> str:
     node = tensor.owner
     if isinstance(tensor, Constant):
         return numbers(tensor.data)
@@ -69,7 +69,7 @@ class Lines:
         self.module = "pmd" if isinstance(effect.variable.type, XTensorType) else "pm"
         self.lines: list[str] = []
 
-    def part(self, tensor: Tensor, role: str) -> str:
+    def part(self, tensor: Symbolic, role: str) -> str:
         try:
             return spelled(tensor)
         except Unspellable:

@@ -22,7 +22,7 @@ from pytensor.graph.replace import clone_replace, vectorize_graph
 
 from bayes_pp.bridge.density import as_plain, interpreted, like, lowered, python_mode
 
-from .effects import Effect, Tensor, effect_of, free_parents, is_free, rotated, unconstrained
+from .effects import Effect, Symbolic, effect_of, free_parents, is_free, rotated, unconstrained
 
 
 def shift_and_stretch(location: Any, scale: Any, multiplier: Any, information: Any, estimate: Any) -> Any:
@@ -79,16 +79,16 @@ class Decorrelated(Transform):
         self.shape = shape
         self.ndim_supp = len(shape)
 
-    def _times(self, matrix: np.ndarray, value: Tensor) -> Tensor:
+    def _times(self, matrix: np.ndarray, value: Symbolic) -> Symbolic:
         return pt.dot(matrix, value.ravel()).reshape(self.shape).astype(value.dtype)
 
-    def forward(self, value: Tensor, *inputs: Any) -> Tensor:
+    def forward(self, value: Symbolic, *inputs: Any) -> Symbolic:
         return self._times(np.linalg.inv(self.root), value)
 
-    def backward(self, value: Tensor, *inputs: Any) -> Tensor:
+    def backward(self, value: Symbolic, *inputs: Any) -> Symbolic:
         return self._times(self.root, value)
 
-    def log_jac_det(self, value: Tensor, *inputs: Any) -> Tensor:
+    def log_jac_det(self, value: Symbolic, *inputs: Any) -> Symbolic:
         return pt.as_tensor(np.log(np.diag(self.root)).sum())
 
 
@@ -155,7 +155,7 @@ class ModelCopy:
         one_each = np.broadcast_shapes(multiplier.shape[1:], elements.shape[1:]) == elements.shape[1:]
         return one_each and bool((multiplier > 0).all())
 
-    def _evaluate(self, tensors: Sequence[Tensor]) -> list[np.ndarray]:
+    def _evaluate(self, tensors: Sequence[Symbolic]) -> list[np.ndarray]:
         """The tensors at each draw."""
         ones = {name: pt.tensor(dtype=v.dtype, shape=self.shape_of(name)) for name, v in self._free.items()}
         many = {one: pt.tensor(dtype=one.dtype, shape=(None, *one.type.shape)) for one in ones.values()}
@@ -180,7 +180,7 @@ class ModelCopy:
             arrays[0].shape[1:], *[array.reshape(len(array), -1).astype(float) for array in arrays]
         )
 
-    def _predictor(self, name: str) -> Tensor:
+    def _predictor(self, name: str) -> Symbolic:
         """A variable as the data see it, which is how later coordinates read it."""
         effect = self.effects.get(name)
         return (as_plain(self._free[name]) if effect is None else effect.elements * effect.multiplier).ravel()

@@ -10,9 +10,10 @@ import numpy as np
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.incidence import dependencies
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.factors import Term, Variable, log_density
+from bayes_pp.graph.factors import Variable
 from bayes_pp.graph.finding import OutOfSupport
 from bayes_pp.graph.points import Probe
+from bayes_pp.graph.terms import Term, log_density
 
 ROW_SUM_TOLERANCE = 1.001e-5  # PyMC's own: np.isclose to 1
 # Probabilities are checked in every state of their parents if that takes at most this many numbers.
@@ -51,7 +52,7 @@ def _row_totals(p: Tensor, state: State) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Table:
+class ProbabilityTable:
     """Probabilities in every state of their discrete parents.
 
     Attributes:
@@ -69,7 +70,7 @@ class Table:
     must_sum_to_one: bool
 
     @classmethod
-    def of(cls, p: Tensor, domain: str, variables: Mapping[str, Variable]) -> "Table | None":
+    def of(cls, p: Tensor, domain: str, variables: Mapping[str, Variable]) -> "ProbabilityTable | None":
         """None if the parents' states cannot be listed."""
         parents = [v for name, v in variables.items() if name in p.expr.variables]
         if not all(v.states < np.inf for v in parents) or not p.size:

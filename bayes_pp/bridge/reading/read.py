@@ -19,9 +19,10 @@ from bayes_pp.expr.tensors import Shape, Tensor, assemble, require, tensor
 from bayes_pp.graph.bounds import with_bounds_absorbed
 from bayes_pp.graph.compress import compress
 from bayes_pp.graph.coordinates.transforms import counts_transform
-from bayes_pp.graph.factors import Factor, Graph, Term, Variable, new_variable, terms_of
+from bayes_pp.graph.factors import Factor, Graph, Variable, new_variable
 from bayes_pp.graph.finding import Finding, InvalidModel, OutOfSupport
 from bayes_pp.graph.points import random_point
+from bayes_pp.graph.terms import Term, terms_of
 
 from . import shapes
 from .distributions import (

@@ -14,8 +14,8 @@ from pytensor.tensor.random.op import RNGConsumerOp
 from bayes_pp.bridge.reading.rules.base import Untranslatable, Value, is_float, must_be_data, must_be_latent
 from bayes_pp.expr.nodes import Unknown
 from bayes_pp.expr.rows import elements
-from bayes_pp.expr.series.loops import Step, series_of
-from bayes_pp.expr.series.repetition import NotRepeatable, Repetition, Window
+from bayes_pp.expr.series.loops import LoopStep, series_of
+from bayes_pp.expr.series.repetition import NotRepeatable, Repetition, Strided
 from bayes_pp.expr.tensors import Shape, Tensor, assemble, tensor
 
 # Makes the function that translates the step, from the values of the step's inputs.
@@ -68,7 +68,7 @@ def _outputs(node: Apply, inputs: list[Any], steps: int, inner: Inner) -> dict[V
     prefix = f"\0scan {_depth(node)}"
     known = dict(zip(op.inner_non_seqs(op.inner_inputs), op.outer_non_seqs(inputs), strict=True))
     known |= zip(op.inner_untraced_sit_sot(op.inner_inputs), op.outer_untraced_sit_sot(inputs), strict=True)
-    windows: dict[str, Window] = {}
+    windows: dict[str, Strided] = {}
     for variable, sequence in zip(op.inner_seqs(op.inner_inputs), op.outer_seqs(inputs), strict=True):
         shape = sequence.shape[1:]
         if sequence.shape[0] < steps:
@@ -77,7 +77,7 @@ def _outputs(node: Apply, inputs: list[Any], steps: int, inner: Inner) -> dict[V
             f"{prefix} sequence {len(windows)}", math.prod(shape), integer=not is_float(variable)
         )
         known[variable] = Tensor(elements(unknown), shape)
-        windows[unknown.name] = Window(tensor(sequence).expr, unknown.size)
+        windows[unknown.name] = Strided(tensor(sequence).expr, unknown.size)
 
     states = _states(node, inputs)
     depth = max([state.start.shape[0] for state in states], default=0)
@@ -97,11 +97,11 @@ def _outputs(node: Apply, inputs: list[Any], steps: int, inner: Inner) -> dict[V
     values = {}
     if states:
         body = _next_values(states, translate)
-        step = Step(body.expr, past, body.size, steps)
+        step = LoopStep(body.expr, past, body.size, steps)
         series = Tensor(
             series_of(step, _first_values(states, depth).expr, windows), (depth + steps, body.size)
         )
-        windows[past.name] = Window(series.expr, body.size)
+        windows[past.name] = Strided(series.expr, body.size)
         for k, state in enumerate(states):
             values[state.output] = part(series, k)[
                 slice(depth - state.start.shape[0], None) if state.traced else -1

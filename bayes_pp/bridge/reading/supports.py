@@ -18,8 +18,9 @@ from bayes_pp.expr.nodes import Unknown
 from bayes_pp.expr.rows import elements
 from bayes_pp.expr.tensors import Array, Shape, Tensor, tensor
 from bayes_pp.graph.coordinates.transforms import free_coordinates
-from bayes_pp.graph.factors import Transform, terms_of
+from bayes_pp.graph.factors import Transform
 from bayes_pp.graph.laws import Space
+from bayes_pp.graph.terms import terms_of
 
 from .distributions import Distribution
 from .translate import Translator

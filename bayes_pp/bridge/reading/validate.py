@@ -7,12 +7,13 @@ import numpy as np
 from bayes_pp.expr.matrices import each_matrix
 from bayes_pp.expr.nodes import Apply, Expr, Ref
 from bayes_pp.expr.tensors import Tensor, apply, require, tensor
-from bayes_pp.graph.factors import Term, Variable
+from bayes_pp.graph.factors import Variable
 from bayes_pp.graph.finding import OutOfSupport
 from bayes_pp.graph.points import Probe
+from bayes_pp.graph.terms import Term
 
 from .distributions import Distribution
-from .probabilities import ROW_SUM_TOLERANCE, Table, rows_to_test
+from .probabilities import ROW_SUM_TOLERANCE, ProbabilityTable, rows_to_test
 from .supports import Support
 
 DOMAINS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -92,7 +93,11 @@ def parameter_constraints(
     probe: Probe,
 ) -> list[Tensor]:
     """Check a parameter as far as the data allow; the rest comes back as further terms."""
-    table = Table.of(parameter, domain, variables) if domain in ("probability", "probabilities") else None
+    table = (
+        ProbabilityTable.of(parameter, domain, variables)
+        if domain in ("probability", "probabilities")
+        else None
+    )
     if table is not None and table.is_right_everywhere(terms):
         return []
     if (values := parameter.constant) is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .copies import is_slot
-from .sampler import Job, OutOfTime, Run, Sampler, held_draws, made_by, seed_from
+from .sampler import Job, OutOfTime, Sampler, SamplerRun, held_draws, made_by, seed_from
 
 SHORTEST_WAIT = 0.01  # seconds
 
@@ -22,16 +22,20 @@ class Nutpie(Sampler):
         super().__init__(job)
         self.description = f"nutpie {nutpie.__version__}'s NUTS"
         self._options = options
-        self._parts: list[Run] = []  # of the latest run, unthinned
+        self._parts: list[SamplerRun] = []  # of the latest run, unthinned
         compiled = nutpie.compile_pymc_model(job.model, var_names=list(job.shapes))
         # We label the draws ourselves, and nutpie refuses some labels that PyMC takes.
         self._compiled = replace(compiled, dims={}, _coords={})
 
-    def start(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+    def start(
+        self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf
+    ) -> SamplerRun:
         self._parts = [self._part(max(tune, 1), min(sweeps, self._most_sweeps), rng, deadline)]  # 0 panics
         return self._joined()
 
-    def extend(self, run: Run, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+    def extend(
+        self, run: SamplerRun, sweeps: int, rng: np.random.Generator, deadline: float = math.inf
+    ) -> SamplerRun:
         """nutpie cannot go on, but the draws of new chains can follow those of the old.
 
         That hides nothing. If the parts are stuck in different places, the whole is worth about one
@@ -46,7 +50,7 @@ class Nutpie(Sampler):
         """nutpie holds every draw until it is done."""
         return max(self.job.kept, held_draws(self.job.shapes, self.job.chains))
 
-    def _part(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float) -> Run:
+    def _part(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float) -> SamplerRun:
         job = self.job
         began = time.monotonic()
         job.status(f"{sweeps:,} draws a chain")
@@ -56,7 +60,7 @@ class Nutpie(Sampler):
         if made < 1 or len(values) < job.chains:
             raise OutOfTime
         rows = slice(tune, tune + made)
-        return Run(
+        return SamplerRun(
             draws={name: _column(values, name, shape, rows) for name, shape in job.shapes.items()},
             sweeps=made,
             tuned=tune,
@@ -65,7 +69,7 @@ class Nutpie(Sampler):
             attrs=made_by("nutpie"),
         )
 
-    def _joined(self) -> Run:
+    def _joined(self) -> SamplerRun:
         parts = self._parts
         sweeps = sum(part.sweeps for part in parts)
         thin = self.job.thinning(sweeps)

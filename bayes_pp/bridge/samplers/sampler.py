@@ -44,7 +44,7 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class SamplerRun:
     """Draws shaped (chain, draw, ...), with the sweeps that each chain made after and during tuning."""
 
     draws: Point
@@ -82,15 +82,19 @@ class Sampler(ABC):
         """Do now whatever compiling the first run would do, so that it counts against no deadline."""
 
     @abstractmethod
-    def start(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+    def start(
+        self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf
+    ) -> SamplerRun:
         """Run new chains from new starting points, until `time.monotonic()` reaches `deadline` at most."""
 
-    def extend(self, run: Run, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+    def extend(
+        self, run: SamplerRun, sweeps: int, rng: np.random.Generator, deadline: float = math.inf
+    ) -> SamplerRun:
         """The latest run made `sweeps` long. A sampler that cannot go on starts again, and tunes longer."""
         tune = max(run.tuned, int(RESTART_TUNING * sweeps))
         return self.start(tune, int(RESTART_MARGIN * sweeps), rng, deadline)
 
-    def draws_so_far(self) -> Run | None:
+    def draws_so_far(self) -> SamplerRun | None:
         """What is left of a run that was interrupted, if anything."""
         return None
 

@@ -17,7 +17,7 @@ from bayes_pp.bridge.interrupts import stop_if_interrupted
 
 from .copies import copy_of_step
 from .points import Point
-from .sampler import Job, OutOfTime, Run, Sampler, made_by, seed_from
+from .sampler import Job, OutOfTime, Sampler, SamplerRun, made_by, seed_from
 
 TUNING_SHARE = 0.5  # of the time allowed
 # The sweeps, over all chains, that a random walk needs to be worth 1,000 independent draws.
@@ -85,7 +85,9 @@ class Steps(Sampler):
         self._advance()
         self.job.recorded(self._points[0])
 
-    def start(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+    def start(
+        self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf
+    ) -> SamplerRun:
         self._begin(tune, sweeps, rng)
         began = time.monotonic()
         allowed = deadline - began
@@ -100,14 +102,16 @@ class Steps(Sampler):
             step.stop_tuning()
         return self._sample(sweeps, deadline)
 
-    def extend(self, run: Run, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+    def extend(
+        self, run: SamplerRun, sweeps: int, rng: np.random.Generator, deadline: float = math.inf
+    ) -> SamplerRun:
         return self._sample(sweeps, deadline)
 
-    def draws_so_far(self) -> Run | None:
+    def draws_so_far(self) -> SamplerRun | None:
         trace = self._trace
         if not trace.rows:
             return None
-        return Run(
+        return SamplerRun(
             draws={name: trace.draws(name) for name in self.job.shapes},
             sweeps=trace.sweeps,
             tuned=self._tuned,
@@ -150,7 +154,7 @@ class Steps(Sampler):
             diverging.append(any(entry.get("diverging", False) for entry in statistics))
         return diverging
 
-    def _sample(self, sweeps: int, deadline: float) -> Run:
+    def _sample(self, sweeps: int, deadline: float) -> SamplerRun:
         trace = self._trace
         began = time.monotonic()
         while trace.sweeps < sweeps and time.monotonic() < deadline:

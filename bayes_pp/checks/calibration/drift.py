@@ -15,7 +15,7 @@ FINDINGS = np.array([["drifts down", "drifts up"], ["narrows", "widens"]])  # by
 
 
 @dataclass(frozen=True)
-class Chain:
+class QuantityPath:
     """The test quantities along one chain, each as (step, quantity)."""
 
     before: np.ndarray  # at the old parameters and that step's data
@@ -33,7 +33,7 @@ class Drift:
     error_by_step: pd.DataFrame
 
 
-def measure_drift(chains: list[Chain], index: pd.DataFrame) -> Drift:
+def measure_drift(chains: list[QuantityPath], index: pd.DataFrame) -> Drift:
     """Test each quantity's level and spread after a step, against three samples of the same law.
 
     The state just before is the sharpest baseline for the likelihood, the chain's start for a slow parameter,
@@ -73,7 +73,7 @@ def measure_drift(chains: list[Chain], index: pd.DataFrame) -> Drift:
     )
 
 
-def _centred_quantiles(chains: list[Chain]) -> np.ndarray:
+def _centred_quantiles(chains: list[QuantityPath]) -> np.ndarray:
     """Each value's quantile among all of its quantity, less a half: (before/after/fresh, chain, step, ...).
 
     Quantiles are bounded, so heavy tails cannot upset the tests.

@@ -17,7 +17,7 @@ from bayes_pp.checks.compare.derived import Quantities
 from bayes_pp.checks.options import entropy_of, require_count
 from bayes_pp.checks.verdict import Verdict
 
-from .drift import Chain, Drift, measure_drift
+from .drift import Drift, QuantityPath, measure_drift
 from .quantities import BadSetup, QuantityTable
 from .ranks import TOLERANCE
 from .replicates import attempt
@@ -27,7 +27,7 @@ from .samplers import sampler_name
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-type Transition = Callable[[Point, Point, np.random.Generator], Mapping[str, Any]]
+type UserUpdate = Callable[[Point, Point, np.random.Generator], Mapping[str, Any]]
 FEWEST_REPLICATES = 100  # for the mean over chains to be near enough to normal
 MOST_MEMORY = 0.9  # the correlation between a chain's first and last state, above which it has hardly moved
 MOST_VALUES = 10**8  # of test quantities, over all steps of all chains
@@ -61,7 +61,7 @@ class Geweke(SimulationReport):
 
 def geweke(
     model: pm.Model,
-    transition: Transition,
+    transition: UserUpdate,
     *,
     replicates: int = 500,
     steps: int = 30,
@@ -103,7 +103,7 @@ def geweke(
     run = partial(_run_chain, simulator, tested, transition, steps)
     outcomes = (attempt(n, partial(run, np.random.default_rng([entropy, n]))) for n in range(replicates))
     collected = collect(outcomes, replicates, progressbar)
-    chains: list[Chain] = collected.ran
+    chains: list[QuantityPath] = collected.ran
 
     if len(chains) < FEWEST_JUDGED:
         drift = Drift(empty_table(), pd.DataFrame(), pd.DataFrame())
@@ -125,8 +125,8 @@ def geweke(
 
 
 def _run_chain(
-    simulator: Simulator, tested: QuantityTable, transition: Transition, steps: int, rng: np.random.Generator
-) -> Chain:
+    simulator: Simulator, tested: QuantityTable, transition: UserUpdate, steps: int, rng: np.random.Generator
+) -> QuantityPath:
     state, data = simulator.joint(rng)
     states = [state]
     data_sets = []
@@ -143,7 +143,7 @@ def _run_chain(
     all_states = _stacked([*states[:-1], *states[1:], *fresh_states])
     all_data = _stacked([*data_sets, *data_sets, *fresh_data])
     before, after, fresh = np.split(tested(all_states, all_data, data_vary=True), 3)
-    return Chain(before, after, fresh, updated)
+    return QuantityPath(before, after, fresh, updated)
 
 
 def _read(returned: Any, tested: QuantityTable) -> Point:
@@ -160,7 +160,7 @@ def _stacked(points: Sequence[Point]) -> Point:
 
 
 def _judge(
-    table: pd.DataFrame, chains: list[Chain], tested: QuantityTable, failures: pd.Series
+    table: pd.DataFrame, chains: list[QuantityPath], tested: QuantityTable, failures: pd.Series
 ) -> tuple[Verdict, str]:
     updated = set().union(*(chain.updated for chain in chains))
     updated_rows = table.loc[tested.index.quantity[tested.index.variable.isin(updated)]]

@@ -87,7 +87,7 @@ def _unpack(packed: bytes) -> Experiment:
     return Experiment(**cloudpickle.loads(packed))
 
 
-class Runner:
+class Replicator:
     """The simulator, sampler and test quantities of an experiment, built once."""
 
     def __init__(self, experiment: Experiment, model: pm.Model) -> None:
@@ -166,7 +166,7 @@ def _run_batch(experiment: Experiment, numbers: range) -> list[Ranked | Failure]
     if runner is None or runner.experiment.token != experiment.token:
         try:
             with BUILDING:
-                runner = Runner(experiment, private_copy(experiment.model))
+                runner = Replicator(experiment, private_copy(experiment.model))
         except ValueError as error:
             raise BadSetup(str(error)) from error
         _worker.runner = runner
@@ -178,7 +178,7 @@ def run_replicates(
 ) -> Generator[Ranked | Failure]:
     """Every replicate, in order. A task lost with its worker counts as a failure of its replicates."""
     if executor is None:
-        yield from map(Runner(experiment, experiment.model), range(replicates))
+        yield from map(Replicator(experiment, experiment.model), range(replicates))
         return
     batches = [range(start, min(start + BATCH, replicates)) for start in range(0, replicates, BATCH)]
     futures = []

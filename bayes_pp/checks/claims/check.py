@@ -22,7 +22,7 @@ from bayes_pp.posterior.errors import NoExactPosterior
 
 from .curves import curves
 from .density import TrueDensity
-from .distributions import Distribution, Elementwise
+from .distributions import ClaimedLaw, Elementwise
 from .judgement import Judgement
 from .probes import QUICK, THOROUGH, Effort, Unusable
 from .ratio import ratio
@@ -222,7 +222,7 @@ class _ClaimCheck:
         self,
         trial: TrialState,
         effort: Effort,
-        stated: Distribution,
+        stated: ClaimedLaw,
         density: TrueDensity,
         law: Conditional | None = None,
         first_element: int = 0,
@@ -247,7 +247,7 @@ class _ClaimCheck:
             chosen = chosen[rank % self.state_count :: self.state_count]
         return sorted({0, size - 1, *chosen.tolist()})
 
-    def _stated(self, state: State) -> Distribution | None:
+    def _stated(self, state: State) -> ClaimedLaw | None:
         """None where the user's own arithmetic overflowed into NaN, which says nothing of their algebra."""
         overflows: list[str] = []
         try:
@@ -266,7 +266,7 @@ class _ClaimCheck:
             raise _Settled("wrong", "These are not valid parameters for your distribution.")
         return stated
 
-    def _marginal(self, stated: Distribution, state: State) -> TrueDensity:
+    def _marginal(self, stated: ClaimedLaw, state: State) -> TrueDensity:
         """Each element's marginal, from `exact`."""
         try:
             if self.claim.one_at_a_time or not isinstance(stated, Elementwise):
@@ -286,7 +286,7 @@ class _ClaimCheck:
             )
         return density
 
-    def _without_marginal(self, stated: Distribution, refusal: NoExactPosterior) -> _Settled:
+    def _without_marginal(self, stated: ClaimedLaw, refusal: NoExactPosterior) -> _Settled:
         variable = self.claim.variable
         if isinstance(stated, Elementwise):
             low, high = stated.at([FAR_TAIL, 1 - FAR_TAIL])

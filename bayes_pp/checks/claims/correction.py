@@ -9,7 +9,7 @@ from scipy import optimize, stats
 from bayes_pp.expr.rows import full
 
 from .density import TrueDensity
-from .distributions import PERIODIC, Distribution, Elementwise, Parameters, univariate
+from .distributions import PERIODIC, ClaimedLaw, Elementwise, Parameters, univariate
 from .probes import Unusable
 from .ratio import Ratio, ratio
 
@@ -24,12 +24,12 @@ SAME_LARGE_LOCATION = 1e-14  # relative
 SAME_SMALL_ENTRY = 1e-12  # relative to the largest entry of its vector or matrix
 
 
-def corrected(claim: Distribution, density: TrueDensity, found: Ratio) -> Distribution | None:
+def corrected(claim: ClaimedLaw, density: TrueDensity, found: Ratio) -> ClaimedLaw | None:
     """The member of the claim's family that is right, if there is one."""
     return _first_confirmed(_in_same_family(claim, density, found), density, found)
 
 
-def in_other_family(claim: Distribution, density: TrueDensity, found: Ratio) -> Distribution | None:
+def in_other_family(claim: ClaimedLaw, density: TrueDensity, found: Ratio) -> ClaimedLaw | None:
     """The right distribution of a single continuous number, if it is of a common family."""
     if not isinstance(claim, Elementwise) or claim.size > 1 or claim.discrete or density.confirms:
         return None
@@ -38,8 +38,8 @@ def in_other_family(claim: Distribution, density: TrueDensity, found: Ratio) -> 
 
 
 def _first_confirmed(
-    proposals: Iterable[Distribution], density: TrueDensity, found: Ratio
-) -> Distribution | None:
+    proposals: Iterable[ClaimedLaw], density: TrueDensity, found: Ratio
+) -> ClaimedLaw | None:
     for proposal in proposals:
         try:
             if ratio(proposal, density, found.effort).constant and _mends(proposal, found):
@@ -49,7 +49,7 @@ def _first_confirmed(
     return None
 
 
-def _mends(proposal: Distribution, found: Ratio) -> bool:
+def _mends(proposal: ClaimedLaw, found: Ratio) -> bool:
     """Whether it also does better at the point that told most against the claim."""
     worst = found.offending[0]
     at_anchor, at_worst = proposal.log_density(found.points[[0, worst]])
@@ -59,7 +59,7 @@ def _mends(proposal: Distribution, found: Ratio) -> bool:
     return bool(at_worst == true or abs(at_worst - true) < abs(found.true[worst] - found.claimed[worst]))
 
 
-def _in_same_family(claim: Distribution, density: TrueDensity, found: Ratio) -> Iterator[Distribution]:
+def _in_same_family(claim: ClaimedLaw, density: TrueDensity, found: Ratio) -> Iterator[ClaimedLaw]:
     if claim.rebuilt is None:
         return
     if (parameters := in_family_of(claim, density.derived)) is not None:
@@ -74,7 +74,7 @@ def _in_same_family(claim: Distribution, density: TrueDensity, found: Ratio) -> 
         yield from _fitted(claim.rebuilt(claim.parameters | {"loc": np.zeros(claim.size)}), found)
 
 
-def starts_at_loc(claim: Distribution) -> bool:
+def starts_at_loc(claim: ClaimedLaw) -> bool:
     """Whether it is a family of positive numbers, which SciPy's `loc` moves away from zero."""
     family = getattr(stats, claim.family, None)
     if not isinstance(family, stats.rv_continuous | stats.rv_discrete) or claim.family == "uniform":
@@ -82,7 +82,7 @@ def starts_at_loc(claim: Distribution) -> bool:
     return bool(np.all(family.support(**claim.parameters)[0] == claim.parameters["loc"]))
 
 
-def in_family_of(claim: Distribution, other: Distribution | None) -> Parameters | None:
+def in_family_of(claim: ClaimedLaw, other: ClaimedLaw | None) -> Parameters | None:
     """The parameters of `other`, if it belongs to the claim's family."""
     if other is None:
         return None
@@ -186,7 +186,7 @@ class Difference:
         return int(np.where(self.wrong, gap, -1).argmax())
 
 
-def differences(claim: Distribution, right: Distribution) -> list[Difference]:
+def differences(claim: ClaimedLaw, right: ClaimedLaw) -> list[Difference]:
     """The parameters that differ by more than rounding error."""
     scale = np.abs(right.parameters.get("scale", 0.0))
 

@@ -10,7 +10,7 @@ import numpy as np
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Variable
 
-from .distributions import Distribution
+from .distributions import ClaimedLaw
 
 ACCURACY = 1e-8  # of a log density in double precision, relative, after the cancellations of usual formulas
 NEGLIGIBLE = 1e-11  # probability, such as that beyond a bound seven sds away
@@ -45,8 +45,8 @@ class TrueDensity:
     log_ratios: Callable[[np.ndarray], LogRatios]
     accuracy: float = ACCURACY
     negligible: float = NEGLIGIBLE
-    derived: Distribution | None = None
-    confirms: Callable[[Distribution], bool] | None = None
+    derived: ClaimedLaw | None = None
+    confirms: Callable[[ClaimedLaw], bool] | None = None
 
     def of_element(self, state: State, i: int) -> "TrueDensity":
         """The density of one element, with the others as they are in the state."""

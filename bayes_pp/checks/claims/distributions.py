@@ -31,7 +31,7 @@ PERIODIC = {"vonmises": stats.vonmises_line, "wrapcauchy": stats.wrapcauchy}
 
 
 @dataclass(frozen=True, eq=False)
-class Distribution(ABC):
+class ClaimedLaw(ABC):
     """`family` is SciPy's name where there is one, and then `rebuilt` takes other `parameters`."""
 
     family: str
@@ -44,7 +44,7 @@ class Distribution(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Elementwise(Distribution):
+class Elementwise(ClaimedLaw):
     """A distribution for each element. `quantile(p, upper)` has probability p beyond it on that side."""
 
     size: int
@@ -75,7 +75,7 @@ class Elementwise(Distribution):
 
 
 @dataclass(frozen=True, eq=False)
-class Multivariate(Distribution):
+class Multivariate(ClaimedLaw):
     """A distribution of vectors or matrices."""
 
     log_joint: Callable[[np.ndarray], np.ndarray]
@@ -228,7 +228,7 @@ def multivariate(frozen: Any, shape: tuple[int, ...]) -> Multivariate:
     )
 
 
-def side_by_side(parts: Sequence[Any], width: int) -> Distribution:
+def side_by_side(parts: Sequence[Any], width: int) -> ClaimedLaw:
     """Independent distributions for consecutive runs of `width` elements."""
     first = parts[0]
     if any((type(part), part.discrete) != (type(first), first.discrete) for part in parts):
@@ -250,7 +250,7 @@ def side_by_side(parts: Sequence[Any], width: int) -> Distribution:
             lambda p, upper: np.hstack([part.quantile(p[:, span], upper[:, span]) for part, span in spans]),
         )
 
-    def rebuilt(new: Parameters) -> Distribution:
+    def rebuilt(new: Parameters) -> ClaimedLaw:
         rows = [{name: value[k] for name, value in new.items()} for k in range(len(parts))]
         return side_by_side([part.rebuilt(row) for part, row in zip(parts, rows, strict=True)], width)
 

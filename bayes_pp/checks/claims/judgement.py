@@ -11,7 +11,7 @@ from bayes_pp.conjugacy.conditionals.base import Conditional
 from . import correction, rounding, slips
 from .correction import Difference
 from .density import TrueDensity
-from .distributions import Distribution, Elementwise
+from .distributions import ClaimedLaw, Elementwise
 from .ratio import Ratio
 from .result import Outcome
 from .states import TrialState
@@ -32,7 +32,7 @@ class Judgement:
         name_of: names an element of what the density is about.
     """
 
-    stated: Distribution
+    stated: ClaimedLaw
     density: TrueDensity
     found: Ratio
     trial: TrialState
@@ -54,7 +54,7 @@ class Judgement:
         return "rounded" if near and self.is_rounding else "wrong"
 
     @cached_property
-    def right(self) -> Distribution | None:
+    def right(self) -> ClaimedLaw | None:
         """What should have been stated, if it is of the same family."""
         return correction.corrected(self.stated, self.density, self.found)
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_pp.graph.factors import Variable
 
 from .density import TrueDensity
-from .distributions import Distribution, Elementwise, Multivariate
+from .distributions import ClaimedLaw, Elementwise, Multivariate
 
 ROUNDING = 32 * np.finfo(float).eps  # relative; what a few operations can lose
 LARGEST_LOG = 300  # of a usable point, whose square neither overflows nor underflows
@@ -88,7 +88,7 @@ class Unusable(Exception):
     """The distribution, or the model, has no finite density at the distribution's quantiles."""
 
 
-def probes_for(claim: Distribution, density: TrueDensity, effort: Effort) -> Probes:
+def probes_for(claim: ClaimedLaw, density: TrueDensity, effort: Effort) -> Probes:
     rng = np.random.default_rng(0)
     if isinstance(claim, Multivariate):
         return _around_draws(claim, density.variable, effort, rng)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .density import TrueDensity
-from .distributions import Distribution, Elementwise
+from .distributions import ClaimedLaw, Elementwise
 from .probes import QUICK, ROUNDING, THOROUGH, Effort, Unusable, joined, probes_for
 
 WIDEST_POLE = 0.25  # of the points across a claim; more infinite densities mean that PyMC has underflowed
@@ -48,7 +48,7 @@ class Ratio:
         return not self.offending.size
 
 
-def ratio(claim: Distribution, density: TrueDensity, effort: Effort) -> Ratio:
+def ratio(claim: ClaimedLaw, density: TrueDensity, effort: Effort) -> Ratio:
     """Raises Unusable if floating point cannot hold the densities where the claim lies."""
     if density.confirms is not None:
         effort = QUICK
@@ -99,14 +99,14 @@ def _rounding_error(along_line: np.ndarray) -> float:
     return float(differences[np.isfinite(differences)].max(initial=0.0))
 
 
-def _allowed_gap(claim: Distribution, points: np.ndarray, claimed: np.ndarray, accuracy: float) -> np.ndarray:
+def _allowed_gap(claim: ClaimedLaw, points: np.ndarray, claimed: np.ndarray, accuracy: float) -> np.ndarray:
     """What the true density's own error, and rounding in the claim, can make of the ratio at each point."""
     change = np.where(np.isfinite(claimed), np.abs(claimed - claimed[0]), 0.0) / np.sqrt(points.shape[1])
     sensitivity = _sensitivity(claim, points)
     return accuracy * (1 + change) + sensitivity + sensitivity[0]
 
 
-def _sensitivity(claim: Distribution, points: np.ndarray) -> np.ndarray:
+def _sensitivity(claim: ClaimedLaw, points: np.ndarray) -> np.ndarray:
     """How far the claim's log density moves if its parameters, or the point, are off in their last bits."""
     if claim.discrete:
         return ROUNDING * FACTORIAL_CANCELLATION * np.abs(points).sum(axis=1)

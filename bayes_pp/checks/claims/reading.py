@@ -24,7 +24,7 @@ from bayes_pp.graph.laws import LAWS
 
 from .distributions import (
     PERIODIC,
-    Distribution,
+    ClaimedLaw,
     Elementwise,
     Multivariate,
     by_methods,
@@ -71,7 +71,7 @@ class Claim:
             result[name] = array.astype(int if name in self.whole_numbers else float)[()]
         return result
 
-    def at(self, state: State) -> Distribution:
+    def at(self, state: State) -> ClaimedLaw:
         """The claimed distribution at a state."""
         source = self.source(**self.values(state)) if _is_function(self.source) else self.source
         stated = distribution(_in_model_order(source, self.axes), self.variable.shape)
@@ -95,7 +95,7 @@ def _in_model_order(source: Any, axes: Sequence[pd.Index]) -> Any:
     return frozen_by_label(source, axes, "its parameters")
 
 
-def distribution(source: Any, shape: tuple[int, ...]) -> Distribution:
+def distribution(source: Any, shape: tuple[int, ...]) -> ClaimedLaw:
     """A SciPy or PyMC distribution, or a list of them along the first axis, for a variable of this shape."""
     if isinstance(source, list | tuple) and shape and len(source) == shape[0]:
         return side_by_side([distribution(row, shape[1:]) for row in source], math.prod(shape[1:]))
@@ -137,7 +137,7 @@ def by_event(make: Callable[..., Any], parameters: list[np.ndarray], batch: tupl
     return [by_event(make, [value[k] for value in parameters], batch[1:]) for k in range(batch[0])]
 
 
-def _from_pymc(rv: Any, shape: tuple[int, ...]) -> Distribution:
+def _from_pymc(rv: Any, shape: tuple[int, ...]) -> ClaimedLaw:
     """As SciPy's distribution if there is one, so that its parameters have names and can be corrected."""
     key, parameters = standalone.declared(rv) or ("", [])
     if key == "categorical":
@@ -157,7 +157,7 @@ def _from_pymc(rv: Any, shape: tuple[int, ...]) -> Distribution:
     return distribution(by_event(law.scipy, for_each_event, batch), shape)
 
 
-def _from_pymc_density(rv: Any, shape: tuple[int, ...]) -> Distribution:
+def _from_pymc_density(rv: Any, shape: tuple[int, ...]) -> ClaimedLaw:
     draws, log_density = standalone.draws_and_density(rv, DRAWS_FOR_QUANTILES)
     discrete = draws.dtype.kind != "f"
     own_shape = draws.shape[1:]

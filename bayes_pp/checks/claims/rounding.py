@@ -7,7 +7,7 @@ import numpy as np
 from bayes_pp.graph.factors import Graph
 
 from .correction import LOCATIONS, Difference
-from .distributions import Distribution, Elementwise, Multivariate
+from .distributions import ClaimedLaw, Elementwise, Multivariate
 
 LARGEST_SHIFT = 0.1  # in posterior sds: rounding that moves the posterior further is an error
 SHIFT_QUANTILES = 40
@@ -24,7 +24,7 @@ LARGEST_MISCOUNT = 2
 SCALE_POWERS = (1, -1, 2, -2)  # a scale may have been typed as itself, a rate, a variance or a precision
 
 
-def shift(claim: Distribution, right: Distribution) -> float:
+def shift(claim: ClaimedLaw, right: ClaimedLaw) -> float:
     """The sd of the log of the two densities' ratio: for a change of location, the shift in sds."""
     if isinstance(claim, Elementwise) and isinstance(right, Elementwise):
         points = right.at((np.arange(SHIFT_QUANTILES) + 0.5) / SHIFT_QUANTILES)

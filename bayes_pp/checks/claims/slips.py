@@ -8,7 +8,7 @@ from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.expr.evaluate import State
 
 from .correction import LOCATIONS, Difference, in_family_of, starts_at_loc
-from .distributions import Distribution
+from .distributions import ClaimedLaw
 from .ratio import NOISE_MARGIN, Ratio
 from .truth import derived
 
@@ -51,7 +51,7 @@ def textbook_name(family: str, name: str) -> tuple[str, int]:
     return _TEXTBOOK.get(family, {}).get(name, (name, 1))
 
 
-def explanations(claim: Distribution, found: list[Difference]) -> list[str]:
+def explanations(claim: ClaimedLaw, found: list[Difference]) -> list[str]:
     """Sentences on the slips that together give every wrong parameter."""
     if len(found) == 2 and _swapped(*found):
         return ["It looks as if the two parameters are swapped."]
@@ -79,7 +79,7 @@ def _swapped(first: Difference, second: Difference) -> bool:
     return _gives(second.true, first.given, first.true) and _gives(first.true, second.given, second.true)
 
 
-def _scipy_convention(claim: Distribution, found: list[Difference]) -> str | None:
+def _scipy_convention(claim: ClaimedLaw, found: list[Difference]) -> str | None:
     """Where SciPy's arguments are not the textbook's."""
     by_name = {difference.name: difference for difference in found}
     if claim.family == "uniform" and list(by_name) == ["scale"]:
@@ -132,7 +132,7 @@ def _off_by(count: int, given: np.ndarray, true: np.ndarray) -> bool:
     return np.allclose(given, true + count, rtol=0, atol=COUNT_MATCH)
 
 
-def _is_jacobian(claim: Distribution, found: list[Difference]) -> bool:
+def _is_jacobian(claim: ClaimedLaw, found: list[Difference]) -> bool:
     """Whether every exponent is one too large, and nothing else is wrong."""
     exponents = [name for name in claim.parameters if name in _EXPONENTS]
     if claim.family not in ("beta", "gamma", "dirichlet") or [d.name for d in found] != exponents:
@@ -154,7 +154,7 @@ def miscounted_factor(found: Ratio, name: str) -> str | None:
     return None
 
 
-def only_the_data(claim: Distribution, law: Conditional | None, state: State) -> str | None:
+def only_the_data(claim: ClaimedLaw, law: Conditional | None, state: State) -> str | None:
     """Whether the parameters are what the data alone add to the prior's."""
     parameters = in_family_of(claim, derived(law.without_prior(), state)) if law else None
     if parameters and all(np.allclose(x, claim.parameters[n], EXACT_MATCH, 0) for n, x in parameters.items()):

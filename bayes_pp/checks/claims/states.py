@@ -15,8 +15,9 @@ from bayes_pp.conjugacy.collapse import candidates
 from bayes_pp.conjugacy.conditionals.base import Conditional
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.rows import full
-from bayes_pp.graph.factors import Graph, Variable, log_density
+from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.points import random_point
+from bayes_pp.graph.terms import log_density
 from bayes_pp.posterior.forward import can_go_forward, draw_forward
 from bayes_pp.posterior.modes.start_states import NoStart, repaired
 

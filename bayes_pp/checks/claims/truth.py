@@ -21,11 +21,12 @@ from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.graph.coordinates.sums import in_summed_coordinates
 from bayes_pp.graph.coordinates.transforms import in_coordinates
-from bayes_pp.graph.factors import Graph, Variable, pointwise_log_density, user_name
+from bayes_pp.graph.factors import Graph, Variable, user_name
+from bayes_pp.graph.terms import pointwise_log_density
 from bayes_pp.posterior.joint import Joint
 
 from .density import LogRatios, Pointwise, TrueDensity, log_ratios
-from .distributions import Distribution, Elementwise, by_methods, table
+from .distributions import ClaimedLaw, Elementwise, by_methods, table
 from .reading import by_event, distribution
 
 CELLS_AT_ONCE = 2_000_000
@@ -38,7 +39,7 @@ COMPARED_LEVELS = np.array([0.001, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 
 SUPPORT = ""  # the name of the factor that rules out points beyond the variable's range
 
 
-def derived(law: Conditional | None, state: State) -> Distribution | None:
+def derived(law: Conditional | None, state: State) -> ClaimedLaw | None:
     """One of our own conditionals at a state, as a distribution; None if it is not to be had."""
     try:
         return _as_distribution(law, state)
@@ -47,24 +48,24 @@ def derived(law: Conditional | None, state: State) -> Distribution | None:
 
 
 @singledispatch
-def _as_distribution(law: Conditional | None, state: State) -> Distribution | None:
+def _as_distribution(law: Conditional | None, state: State) -> ClaimedLaw | None:
     return None
 
 
 @_as_distribution.register
-def _finite(law: Finite, state: State) -> Distribution:
+def _finite(law: Finite, state: State) -> ClaimedLaw:
     return table(law.support, law.probabilities(state))
 
 
 @_as_distribution.register
-def _conjugate(law: Conjugate, state: State) -> Distribution:
+def _conjugate(law: Conjugate, state: State) -> ClaimedLaw:
     shape = law.variable.shape
     batch = shape[: -law.family.event_ndim]  # empty for a family of scalars, which SciPy broadcasts
     return distribution(by_event(law.family.distribution, law.values(state), batch), shape)
 
 
 @_as_distribution.register
-def _gaussian(law: Gaussian, state: State) -> Distribution | None:
+def _gaussian(law: Gaussian, state: State) -> ClaimedLaw | None:
     parameters = law.notation(state)
     return distribution(stats.multivariate_normal(**parameters), (law.size,)) if parameters else None
 
@@ -209,7 +210,7 @@ def exact_marginal(graph: Graph, name: str, given: State) -> tuple[TrueDensity, 
         return density, 0.0
     tolerance = QUADRATURE_TOLERANCE + QUADRATURE_MARGIN * marginal.error
 
-    def confirms(claim: Distribution) -> bool:
+    def confirms(claim: ClaimedLaw) -> bool:
         """Quadrature vouches for probabilities, and less well for densities."""
         assert isinstance(claim, Elementwise)
         points = claim.at(COMPARED_LEVELS)

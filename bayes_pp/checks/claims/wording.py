@@ -8,7 +8,7 @@ from bayes_pp.display.formula import array
 
 from . import slips
 from .correction import Difference, in_other_family
-from .distributions import Distribution, Elementwise
+from .distributions import ClaimedLaw, Elementwise
 from .judgement import Judgement
 from .probes import Unusable
 from .ratio import Ratio, ratio
@@ -137,7 +137,7 @@ def _ratios(first_log: float, second_log: float) -> tuple[str, str]:
     return f"exp({first})", f"exp({second})"
 
 
-def _tails(stated: Distribution, found: Ratio) -> str:
+def _tails(stated: ClaimedLaw, found: Ratio) -> str:
     """How the truth compares with a claim about one number, at the claim's furthest points on either side."""
     yours = f"your {_FAMILIES.get(stated.family, 'distribution')}"
     x = found.points[found.bulk, 0]
@@ -164,7 +164,7 @@ def _true_family(judgement: Judgement) -> str | None:
     return f"It is of the {_FAMILIES[fitted.family]} family: `stats.{fitted.family}({', '.join(arguments)})`."
 
 
-def _is_confirmed(ours: Distribution, judgement: Judgement) -> bool:
+def _is_confirmed(ours: ClaimedLaw, judgement: Judgement) -> bool:
     try:
         return ratio(ours, judgement.density, judgement.found.effort).constant
     except Unusable:

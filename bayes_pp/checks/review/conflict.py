@@ -11,15 +11,16 @@ import numpy as np
 import pymc as pm
 
 from bayes_pp.expr.evaluate import State
-from bayes_pp.graph.factors import Graph, Variable, log_density, new_variable
+from bayes_pp.graph.factors import Graph, Variable, new_variable
 from bayes_pp.graph.finding import Finding, Severity
 from bayes_pp.graph.labels import element_names
+from bayes_pp.graph.terms import log_density
 
 from .mixups import parameter_mixup
-from .priors import Quantiles, prior_quantiles
+from .priors import PriorQuantiles, prior_quantiles
 from .result import figure
 from .support import parameters_in_range
-from .surface import Maximum, Surface
+from .surface import Maximum, ProfileDensity
 
 LEAST_PRIOR_FALL = 6.0  # in log-density from its peak: less than a value out of its reach must have
 LEAST_GAIN = 4.5  # in log-density from switching priors off: three standard errors
@@ -38,14 +39,14 @@ FEWEST_ORDERED_VALUES = 10  # a discrete variable with fewer is a label, and a r
 
 
 @dataclass(frozen=True)
-class Estimate:
+class DataEstimate:
     """Where the data put the variables when some priors are off: a maximum, and normal draws about it."""
 
     best: State
     draws: State
 
     @classmethod
-    def of(cls, surface: Surface, maximum: Maximum, switches: np.ndarray) -> "Estimate | None":
+    def of(cls, surface: ProfileDensity, maximum: Maximum, switches: np.ndarray) -> "DataEstimate | None":
         curvature = surface.curvature(maximum.point, switches)
         if curvature is None:
             return None
@@ -65,7 +66,7 @@ class Conflicts:
     draws: State
     fixed: Collection[str]
 
-    def findings(self, surface: Surface) -> list[Finding]:
+    def findings(self, surface: ProfileDensity) -> list[Finding]:
         """A wrong prior can push another variable against a bound, and a bound can push one into a tail."""
         in_tails = self._in_tails(surface)
         at_bounds = list(self._at_bounds(surface, off=_blamed(in_tails)))
@@ -75,7 +76,7 @@ class Conflicts:
         large = [name for name in surface.fixed if name not in surface.separate + _blamed(at_bounds)]
         return [*in_tails, *at_bounds, *self._as_a_whole(surface, large)]
 
-    def _in_tails(self, surface: Surface) -> list[Finding]:
+    def _in_tails(self, surface: ProfileDensity) -> list[Finding]:
         if not surface.separate:
             return []
         base = surface.maximum(surface.switches())
@@ -90,7 +91,7 @@ class Conflicts:
             switches = surface.switches(off)
             maximum = surface.maximum(switches, base.point)
             gain = maximum.log_density + sum(peaks[name] for name in off) - base.log_density
-            if gain > LEAST_GAIN and (estimate := Estimate.of(surface, maximum, switches)):
+            if gain > LEAST_GAIN and (estimate := DataEstimate.of(surface, maximum, switches)):
                 yield from filter(None, (self._out_of_reach(name, estimate) for name in off))
 
         if not suspects:
@@ -101,21 +102,21 @@ class Conflicts:
         # Together they may be unidentified, so that the data put none of them anywhere.
         return [finding for name in suspects[:MOST_SUSPECTS] for finding in without([name])]
 
-    def _as_a_whole(self, surface: Surface, names: list[str]) -> Iterator[Finding]:
+    def _as_a_whole(self, surface: ProfileDensity, names: list[str]) -> Iterator[Finding]:
         """For variables too large to move element by element: whether the data shift them out of reach."""
         for name in names:
             switches = surface.switches(off=[name])
-            estimate = Estimate.of(surface, surface.maximum(switches), switches)
+            estimate = DataEstimate.of(surface, surface.maximum(switches), switches)
             if estimate and (finding := self._out_of_reach(name, estimate, MOST_ELEMENTS)):
                 yield finding
 
     def in_posterior(self, names: list[str]) -> Iterator[Finding]:
         """For discrete variables: whether the posterior itself has most elements out of reach."""
-        posterior = Estimate({name: np.median(x, axis=0) for name, x in self.draws.items()}, self.draws)
+        posterior = DataEstimate({name: np.median(x, axis=0) for name, x in self.draws.items()}, self.draws)
         ordered = [name for name in names if self.graph.variables[name].states > FEWEST_ORDERED_VALUES]
         return filter(None, (self._out_of_reach(name, posterior, MOST_ELEMENTS) for name in ordered))
 
-    def _out_of_reach(self, name: str, estimate: Estimate, least_share: float = 0.0) -> Finding | None:
+    def _out_of_reach(self, name: str, estimate: DataEstimate, least_share: float = 0.0) -> Finding | None:
         prior = prior_quantiles(self.model, self.graph, name, estimate.best)
         if prior is None:
             return None
@@ -128,7 +129,9 @@ class Conflicts:
         k = int(np.where(outside, excess, 0).argmax())
         return self._tail_finding(name, k, int(outside.sum()), prior, estimate)
 
-    def _tail_finding(self, name: str, k: int, count: int, prior: Quantiles, estimate: Estimate) -> Finding:
+    def _tail_finding(
+        self, name: str, k: int, count: int, prior: PriorQuantiles, estimate: DataEstimate
+    ) -> Finding:
         value = estimate.best[name][k]
         message = (
             f"The prior of `{self._label(name, k)}` puts 95% of its probability between "
@@ -148,7 +151,7 @@ class Conflicts:
         severity: Severity = "note" if harmless else "warning"
         return Finding("prior-conflict", severity, (name,), message, " ".join(filter(None, advice)))
 
-    def _is_harmless(self, name: str, prior: Quantiles, estimate: Estimate) -> bool:
+    def _is_harmless(self, name: str, prior: PriorQuantiles, estimate: DataEstimate) -> bool:
         """Whether the prior is not far off, and the posterior is where it would be without it."""
         best = estimate.best[name]
         shift = np.abs(np.median(self.draws[name], axis=0) - best) / self.draws[name].std(axis=0)
@@ -162,10 +165,10 @@ class Conflicts:
     def _label(self, name: str, k: int) -> str:
         return element_names(self.graph, name, np.array([k]))[0]
 
-    def _others(self, name: str, estimate: Estimate) -> list[str]:
+    def _others(self, name: str, estimate: DataEstimate) -> list[str]:
         return [other for other in self.fixed if other != name and estimate.draws[other].ndim > 1]
 
-    def _hiding(self, name: str, estimate: Estimate) -> str:
+    def _hiding(self, name: str, estimate: DataEstimate) -> str:
         """The other variable that the conflict has pushed farthest."""
         pushed = []
         for other in self._others(name, estimate):
@@ -184,7 +187,7 @@ class Conflicts:
             f"{figure(otherwise)}."
         )
 
-    def _centring_advice(self, name: str, k: int, estimate: Estimate) -> str:
+    def _centring_advice(self, name: str, k: int, estimate: DataEstimate) -> str:
         own = estimate.draws[name][:, k]
         for other in self.fixed:
             if estimate.draws[other].ndim == 1:
@@ -200,7 +203,7 @@ class Conflicts:
                 )
         return ""
 
-    def _at_bounds(self, surface: Surface, off: list[str]) -> Iterator[Finding]:
+    def _at_bounds(self, surface: ProfileDensity, off: list[str]) -> Iterator[Finding]:
         """Priors with a bound that the data would cross, when the priors in `off` are left out."""
         widened = {
             name: ends
@@ -215,7 +218,7 @@ class Conflicts:
         maximum = surface.maximum(switches)
         if maximum.log_density - bounded.log_density < LEAST_GAIN:
             return
-        estimate = Estimate.of(surface, maximum, switches)
+        estimate = DataEstimate.of(surface, maximum, switches)
         if estimate is None or not parameters_in_range(self.graph, estimate.best):
             return
         for name in widened:
@@ -225,7 +228,7 @@ class Conflicts:
             if (excess > 0).any():
                 yield self._bound_finding(variable, int(np.nanargmax(excess)), estimate)
 
-    def _bound_finding(self, variable: Variable, k: int, estimate: Estimate) -> Finding:
+    def _bound_finding(self, variable: Variable, k: int, estimate: DataEstimate) -> Finding:
         name = variable.name
         value = estimate.best[name][k]
         bound = np.clip(estimate.best[name], variable.lower, variable.upper)[k]
@@ -260,7 +263,7 @@ class Conflicts:
         others = [term for term in self.graph.touching([variable.name]) if term.origin != variable.name]
         return bool(np.isfinite(log_density(others, state))) and parameters_in_range(self.graph, state)
 
-    def _without_bounds(self, ranges: dict[str, tuple[float, float]]) -> Surface:
+    def _without_bounds(self, ranges: dict[str, tuple[float, float]]) -> ProfileDensity:
         """The surface with these variables' priors replaced by flat ones over the new ranges."""
         graph = self.graph
         wider = {
@@ -268,7 +271,7 @@ class Conflicts:
             for name, (lower, upper) in ranges.items()
         }
         flat = graph.without(ranges).substituted({name: v.elements for name, v in wider.items()})
-        return Surface(replace(flat, variables={**graph.variables, **wider}), self.draws, self.fixed)
+        return ProfileDensity(replace(flat, variables={**graph.variables, **wider}), self.draws, self.fixed)
 
 
 def _blamed(findings: list[Finding]) -> list[str]:

@@ -14,7 +14,7 @@ LEAST_RIDGE = 1e-12
 DRAWS_PER_COORDINATE = 3  # with fewer, a sample covariance is close to singular
 
 
-class Coordinates:
+class GroupedCoordinates:
     """Element i is centre[group[i]] + exp(log_spread[group[i]]) × pattern[i].
 
     The pattern is that of the `reference` draw. An element of a `separate` variable is a group by itself.

@@ -14,7 +14,7 @@ from bayes_pp.graph.labels import element_names
 
 from .priors import FEW_ELEMENTS, prior_quantiles
 from .result import figure
-from .surface import Curvature, Surface
+from .surface import Eigensystem, ProfileDensity
 
 # A posterior is its prior if its central 80% has the same width within this ratio, and the same median
 # within this share of that width. Both are about three Monte Carlo errors of 500 independent draws.
@@ -59,7 +59,7 @@ def prior_driven_findings(
             )
 
 
-def unidentified_findings(graph: Graph, draws: State, surface: Surface) -> Iterator[Finding]:
+def unidentified_findings(graph: Graph, draws: State, surface: ProfileDensity) -> Iterator[Finding]:
     """Directions in which the likelihood has no curvature, though it has in each of their elements.
 
     The curvature is taken at a maximum of the likelihood, where a ridge shows even if it is curved.
@@ -86,7 +86,7 @@ class _Ridge(NamedTuple):
     direction: np.ndarray
 
 
-def _ridges(graph: Graph, surface: Surface, curvature: Curvature) -> Iterator[_Ridge]:
+def _ridges(graph: Graph, surface: ProfileDensity, curvature: Eigensystem) -> Iterator[_Ridge]:
     """The directions without curvature that inflate the variances of their elements, worst first."""
     observations = sum(f.value.size for f in graph.factors.values() if f.role == "likelihood" and f.value)
     many_elements = min(MANY_ELEMENTS, max(observations, FEW_ELEMENTS))

@@ -22,7 +22,7 @@ REACH = 1.3
 AVOIDS_BOUND = 0.025  # the least ratio of the outer level's distance from a bound to the median's
 
 
-class Quantiles(NamedTuple):
+class PriorQuantiles(NamedTuple):
     """A prior's quantiles at `LEVELS`, for each element."""
 
     least: np.ndarray
@@ -48,15 +48,15 @@ class Quantiles(NamedTuple):
         return np.where(ratio > AVOIDS_BOUND, bound + (self.median - bound) * ratio**REACH, bound)
 
 
-def prior_quantiles(model: pm.Model, graph: Graph, name: str, state: State) -> Quantiles | None:
+def prior_quantiles(model: pm.Model, graph: Graph, name: str, state: State) -> PriorQuantiles | None:
     """At one state of the parents. None for a prior that cannot be drawn from, such as a flat one."""
     size = graph.variables[name].size
     if (frozen := frozen_prior(graph.factors[name], state)) is not None:
-        return Quantiles(*np.broadcast_to(frozen.ppf(LEVELS[:, None]), (len(LEVELS), size)))
+        return PriorQuantiles(*np.broadcast_to(frozen.ppf(LEVELS[:, None]), (len(LEVELS), size)))
     if graph.parents(name) or size > MOST_DRAWN_ELEMENTS or not graph.factors[name].proper:
         return None
     draws = prior_draws(model[name], PRIOR_DRAWS)
-    return None if draws is None else Quantiles(*np.quantile(draws, LEVELS, axis=0))
+    return None if draws is None else PriorQuantiles(*np.quantile(draws, LEVELS, axis=0))
 
 
 def has_fixed_prior(graph: Graph, name: str) -> bool:

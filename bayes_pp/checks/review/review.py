@@ -26,8 +26,8 @@ from bayes_pp.posterior.plan import make_plan
 from bayes_pp.posterior.propriety.findings import improper_findings
 from bayes_pp.posterior.quadrature.rules import dimension_of, work_of
 from bayes_pp.rewriting.funnels import funnels
+from bayes_pp.sampler.gibbs import sampler_of
 from bayes_pp.sampler.options import Options
-from bayes_pp.sampler.sampler import Sampler
 
 from .conflict import Conflicts
 from .information import prior_driven_findings, unidentified_findings
@@ -35,7 +35,7 @@ from .priors import has_fixed_prior
 from .result import Review, gravest_first
 from .structure import broadcast_findings, cast_findings, plain_graphs, unused_findings, unused_variables
 from .support import support_findings
-from .surface import Surface
+from .surface import ProfileDensity
 
 CHAINS = 2
 DRAWS = 500  # of each chain
@@ -132,7 +132,7 @@ def _on_priors(model: pm.Model, graph: Graph, draws: State) -> list[Finding]:
     in_conflict = list(conflicts.in_posterior(discrete))
     unidentified = []
     if len(discrete) < len(conflicts.fixed):
-        surface = Surface(used, draws, conflicts.fixed)
+        surface = ProfileDensity(used, draws, conflicts.fixed)
         in_conflict += conflicts.findings(surface)
         # A prior that overrules the data also seems to pin a direction.
         ridges = unidentified_findings(used, draws, surface)
@@ -171,4 +171,6 @@ def _draw(model: pm.Model, graph: Graph, rng: np.random.Generator, time_limit: f
         if dimension_of(rest) <= MOST_EXACT_DIMENSIONS and work_of(rest) <= MOST_EXACT_WORK:
             return Posterior(model, graph).sample(MOST_DRAWS, rng)
     options = Options(DRAWS, tune=None, chains=CHAINS, random_seed=rng, time_limit=time_limit)
-    return draws_tree(graph, Sampler(graph).sample(list(graph.variables), options, log_density=False).draws)
+    return draws_tree(
+        graph, sampler_of(graph, True).sample(list(graph.variables), options, log_density=False).draws
+    )

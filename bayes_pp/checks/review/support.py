@@ -11,11 +11,12 @@ from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr, Ref
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.factors import Factor, Graph, Term, Variable, log_density
+from bayes_pp.graph.factors import Factor, Graph, Variable
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.laws import LAWS
 from bayes_pp.graph.points import random_point
 from bayes_pp.graph.priors import frozen_prior
+from bayes_pp.graph.terms import Term, log_density
 from bayes_pp.posterior.propriety.paths import is_opaque
 
 from .result import figure

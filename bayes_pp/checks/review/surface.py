@@ -22,10 +22,11 @@ from bayes_pp.expr.algebra import gate, is_op
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Ref, Unknown
 from bayes_pp.graph.coordinates.transforms import coordinates_at, in_coordinates
-from bayes_pp.graph.factors import Graph, Term, log_density, user_name
+from bayes_pp.graph.factors import Graph, user_name
+from bayes_pp.graph.terms import Term, log_density
 from bayes_pp.posterior.modes.target import Differentiable
 
-from .coordinates import Coordinates
+from .coordinates import GroupedCoordinates
 
 SWITCHES = "\0switches"
 MOST_CELLS = 2_000_000  # of the table that sums out a discrete variable
@@ -48,14 +49,14 @@ class Maximum(NamedTuple):
     log_density: float
 
 
-class Curvature(NamedTuple):
+class Eigensystem(NamedTuple):
     """A symmetric matrix, as its eigenvalues and the columns of its eigenvectors."""
 
     values: np.ndarray
     vectors: np.ndarray
 
 
-class Surface:
+class ProfileDensity:
     """The graph must have a continuous variable among those that are `fixed`.
 
     Attributes:
@@ -76,7 +77,7 @@ class Surface:
         self.separate = self._affordable()
         free = {**draws, **coordinates_at(self._transforms.values(), draws)}
         elements = np.hstack([free[axis.name] for axis in self._axes])
-        self.coordinates = Coordinates(self._axes, elements, reference, self.separate)
+        self.coordinates = GroupedCoordinates(self._axes, elements, reference, self.separate)
 
     def _with_switch(self, term: Term) -> Term:
         """Switch k multiplies the prior of fixed[k], and the last one all the rest."""
@@ -150,7 +151,7 @@ class Surface:
         points = np.array([self.maximum(switches, start, held).point for start in starts])
         return self._evaluate(points, switches)[0]
 
-    def curvature(self, point: np.ndarray, switches: np.ndarray, tether: float = 0.0) -> Curvature | None:
+    def curvature(self, point: np.ndarray, switches: np.ndarray, tether: float = 0.0) -> Eigensystem | None:
         """Minus the Hessian at a maximum that was tethered to 0; None if the search for it fell short."""
         steps = DIFFERENCE * np.eye(len(point))
         slopes = self._evaluate(np.vstack([point, point + steps, point - steps]), switches)[1]
@@ -161,7 +162,7 @@ class Surface:
         values, vectors = np.linalg.eigh((fall + fall.T) / 2)
         slope = (slopes[0] - tether * point) @ vectors
         gain_left = (slope**2 / np.maximum(values + tether, LEVEL_SLOPE)).sum() / 2
-        return Curvature(values, vectors) if gain_left < MOST_GAIN_LEFT else None
+        return Eigensystem(values, vectors) if gain_left < MOST_GAIN_LEFT else None
 
 
 def _central_draw(draws: State) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_pp.bridge.interrupts import stop_if_interrupted
-from bayes_pp.bridge.samplers.sampler import Job, OutOfTime, Run, Sampler, seed_from
+from bayes_pp.bridge.samplers.sampler import Job, OutOfTime, Sampler, SamplerRun, seed_from
 from bayes_pp.sampler.gibbs import gibbs
 from bayes_pp.sampler.tuning import USUAL_LENGTH
 
@@ -26,7 +26,9 @@ class Gibbs(Sampler):
     def compile(self) -> None:
         self._sample(draws=1, tune=0, chains=1, random_seed=0)
 
-    def start(self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf) -> Run:
+    def start(
+        self, tune: int, sweeps: int, rng: np.random.Generator, deadline: float = math.inf
+    ) -> SamplerRun:
         job = self.job
         began = time.monotonic()
         thin = job.thinning(sweeps)
@@ -45,7 +47,7 @@ class Gibbs(Sampler):
         posterior = tree["posterior"].to_dataset()
         made = posterior.sizes["draw"] * thin
         tuned = posterior.attrs["tuning_steps"]
-        return Run(
+        return SamplerRun(
             draws={name: posterior[name].to_numpy() for name in job.shapes},
             sweeps=made,
             tuned=tuned,

@@ -11,7 +11,7 @@ import pymc as pm
 import xarray as xr
 
 from bayes_pp.bridge.samplers import choice
-from bayes_pp.bridge.samplers.sampler import Job, Run, Sampler, held_draws
+from bayes_pp.bridge.samplers.sampler import Job, Sampler, SamplerRun, held_draws
 from bayes_pp.bridge.samplers.step_methods import FEWEST_RANDOM_WALK_SWEEPS, USUAL_RANDOM_WALK_SWEEPS
 from bayes_pp.checks.compare.model_reference import ModelReference
 from bayes_pp.checks.options import entropy_of, require_count
@@ -163,7 +163,7 @@ class SamplingVerification(Verification):
             return choice.metropolis(job)
         return choice.given_step(job, sampling.steps[name])
 
-    def _label(self, run: Run) -> xr.DataTree:
+    def _label(self, run: SamplerRun) -> xr.DataTree:
         assert self.graph
         tree = draws_tree(self.graph, run.draws, {**run.attrs, "tuning_steps": run.tuned})
         if run.diverging is not None:

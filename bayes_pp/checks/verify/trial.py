@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_pp.bridge.interrupts import stop_if_interrupted
-from bayes_pp.bridge.samplers.sampler import DoesNotApply, OutOfTime, Run, Sampler
+from bayes_pp.bridge.samplers.sampler import DoesNotApply, OutOfTime, Sampler, SamplerRun
 from bayes_pp.checks.compare.result import Comparison
 from bayes_pp.checks.errors import one_line
 from bayes_pp.checks.verdict import Verdict
@@ -44,13 +44,13 @@ class Trial:
     name: str
     custom: bool
     rng: np.random.Generator
-    label: Callable[[Run], xr.DataTree]
+    label: Callable[[SamplerRun], xr.DataTree]
     first_sweeps: int
     wanted_tune: int | None = None
     time_limit: float = math.inf
     most_sweeps: float = math.inf
     sampler: Sampler | None = None
-    run: Run | None = None
+    run: SamplerRun | None = None
     draws: xr.DataTree | None = None
     comparison: Comparison | None = None
     confirmed: bool = False
@@ -141,7 +141,7 @@ class Trial:
             longer = self._attempt(sampler.extend, run, sweeps, self.rng, deadline)
             run = longer if longer and longer.sweeps > run.sweeps else None
 
-    def _assess(self, run: Run, judge: Judge) -> None:
+    def _assess(self, run: SamplerRun, judge: Judge) -> None:
         draws = self.label(run)
         self.comparison = judge(draws)
         self.run = run

@@ -15,7 +15,8 @@ from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.nodes import Apply, Expr
 from bayes_pp.expr.rows import substitution
-from bayes_pp.graph.factors import Graph, Term, Variable, rewritten, terms_of, user_name
+from bayes_pp.graph.factors import Graph, Variable, user_name
+from bayes_pp.graph.terms import Term, rewritten, terms_of
 
 if TYPE_CHECKING:
     from .gaussian import Gaussian

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_pp.conjugacy.elements import Arrays, ElementLaws
+from bayes_pp.conjugacy.elements import ElementLaws, ParameterArrays
 from bayes_pp.conjugacy.family import Exprs, Family, all_families
 from bayes_pp.conjugacy.normal.solvers import ROUNDINGS_PER_SOLVE, Rounding, sds_off
 from bayes_pp.conjugacy.statistics import Declined, Form, Statistic, decompose
@@ -18,7 +18,8 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import group_sum
 from bayes_pp.expr.tensors import tensor
-from bayes_pp.graph.factors import Graph, Term, Variable, terms_of, user_name
+from bayes_pp.graph.factors import Graph, Variable, user_name
+from bayes_pp.graph.terms import Term, terms_of
 from bayes_pp.native.random import BELOW_ONE, HUGE, TINY
 
 from .base import Conditional, Integral, describe_entry, describe_factor, describe_support
@@ -118,7 +119,7 @@ class Conjugate(Conditional):
         if not self.family.event_ndim:
             return ElementLaws.of_exprs(element_law, self.size, self.parameters)
 
-        def compute(state: State, elements: np.ndarray) -> Arrays:
+        def compute(state: State, elements: np.ndarray) -> ParameterArrays:
             parameters = np.broadcast_arrays(*self.family.element_parameters(*self.values(state)))
             return tuple(x.reshape(-1, self.size)[:, elements] for x in parameters)
 

@@ -8,14 +8,15 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from bayes_pp.conjugacy.elements import EVENT, Arrays, ElementLaws
+from bayes_pp.conjugacy.elements import EVENT, ElementLaws, ParameterArrays
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.algebra import add
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import group_sum, reduce
-from bayes_pp.graph.factors import Graph, Term, Variable, terms_of
+from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.terms import Term, terms_of
 
 from .base import Conditional, Integral, describe_factor
 from .tables import bound_terms, scopes, tabulate
@@ -86,7 +87,7 @@ class Finite(Conditional):
         return {self.variable.name: self.support[(self._logits_at(state) + noise).argmax(axis=-1)]}
 
     def marginal(self, name: str) -> ElementLaws:
-        def compute(state: State, cells: np.ndarray) -> Arrays:
+        def compute(state: State, cells: np.ndarray) -> ParameterArrays:
             return (self.probabilities(state).reshape(-1, self.cost)[:, cells],)
 
         return ElementLaws(self.cost, EVENT, compute, self.cost)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_pp.conjugacy.elements import NORMAL, Arrays, ElementLaws
+from bayes_pp.conjugacy.elements import NORMAL, ElementLaws, ParameterArrays
 from bayes_pp.conjugacy.normal.functions import CholeskySolve, Solve
 from bayes_pp.conjugacy.normal.quadratic import Quadratic, products, quadratic, stored_entries
 from bayes_pp.conjugacy.normal.scaling import common_factor, scaling
@@ -21,7 +21,8 @@ from bayes_pp.expr.nodes import Const, Expr, Whole
 from bayes_pp.expr.operations import LOG_ROOT_TWO_PI
 from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.graph.factors import Graph, Term, Variable, user_name
+from bayes_pp.graph.factors import Graph, Variable, user_name
+from bayes_pp.graph.terms import Term
 from bayes_pp.native.arrays.cholesky import Pattern
 
 from .base import Conditional, Integral, describe_factor, describe_support, spans_of
@@ -143,7 +144,7 @@ class Gaussian(Conditional):
     def marginal(self, name: str) -> ElementLaws:
         span = self.spans[name]
 
-        def compute(state: State, elements: np.ndarray) -> Arrays:
+        def compute(state: State, elements: np.ndarray) -> ParameterArrays:
             solved = self.solve(state)
             chosen = span.start + elements
             return solved.mean[..., chosen], np.sqrt(solved.variances()[..., chosen])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_pp.conjugacy.normal.functions import QRSolve, Solve
-from bayes_pp.conjugacy.normal.quadratic import Product, products
+from bayes_pp.conjugacy.normal.quadratic import AffineProduct, products
 from bayes_pp.expr.algebra import add
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr
@@ -67,7 +67,7 @@ def by_qr(graph: Graph, law: Gaussian, example: State) -> Gaussian:
     )
 
 
-def _augmented(squares: list[Product], law: Gaussian, rows: int) -> Expr:
+def _augmented(squares: list[AffineProduct], law: Gaussian, rows: int) -> Expr:
     """Each square w (aᵀx + c)² gives the row √(−2w) [a | −c]."""
     columns = law.size + 1
 

@@ -9,15 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_pp.conjugacy.elements import EVENT, Arrays, ElementLaws
-from bayes_pp.conjugacy.elimination import Elimination, Table, eliminate, plan
+from bayes_pp.conjugacy.elements import EVENT, ElementLaws, ParameterArrays
+from bayes_pp.conjugacy.elimination import Elimination, FactorTable, eliminate, plan
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.cost import batches
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.functions import Function
 from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.expr.rows import whole
-from bayes_pp.graph.factors import Graph, Variable, terms_of
+from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.terms import terms_of
 
 from .base import Conditional, Integral
 from .tables import MOST_CELLS, Tables, bound_terms, state_counts, tabulate
@@ -71,7 +72,7 @@ class Linked(Conditional):
     def marginal(self, name: str) -> ElementLaws:
         span = self.spans[name]
 
-        def compute(state: State, cells: np.ndarray) -> Arrays:
+        def compute(state: State, cells: np.ndarray) -> ParameterArrays:
             chances = self._eliminate_at(state).marginals()
             return (
                 np.concatenate([chances[element] for element in range(span.start, span.stop)]).T[:, cells],
@@ -88,10 +89,10 @@ class Linked(Conditional):
         return tuple(len(group.scope) * math.prod(group.shape) for group in self.tables)
 
     @cached_property
-    def _unread(self) -> list[Table]:
+    def _unread(self) -> list[FactorTable]:
         """Even tables for the elements that no term reads."""
         read = {element for group in self.tables for element in group.scope.ravel().tolist()}
-        return [Table((k,), np.zeros((n, 1))) for k, n in enumerate(self.states) if k not in read]
+        return [FactorTable((k,), np.zeros((n, 1))) for k, n in enumerate(self.states) if k not in read]
 
     def _eliminate_at(self, state: State) -> Elimination:
         value = Evaluator(state)
@@ -104,7 +105,7 @@ class Linked(Conditional):
         for group, column in zip(self.tables, columns, strict=True):
             defined = np.where(column < np.inf, column, -np.inf)
             values = defined.T.reshape(-1, *group.shape, len(column))
-            tables += map(Table, map(tuple, group.scope.tolist()), values)
+            tables += map(FactorTable, map(tuple, group.scope.tolist()), values)
         return eliminate(tables, order=self.order)
 
 

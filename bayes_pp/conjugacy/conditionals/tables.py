@@ -11,7 +11,8 @@ from bayes_pp.expr.algebra import apply, gate, ref_like
 from bayes_pp.expr.incidence import TooLarge, dependencies
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter
 from bayes_pp.expr.rows import full, group_rows, reduce, segments, starts_of, take
-from bayes_pp.graph.factors import Term, Variable, terms_of
+from bayes_pp.graph.factors import Variable
+from bayes_pp.graph.terms import Term, terms_of
 
 from .base import spans_of
 

@@ -1,6 +1,6 @@
 """Sum or maximise finite discrete variables out of a product of tables.
 
-A `Table` holds log values (-inf for zero) over any hashable variable ids; a variable's states are the
+A `FactorTable` holds log values (-inf for zero) over any hashable variable ids; a variable's states are the
 positions along its axis. Nothing imported here compiles, and nothing underflows::
 
     tables = [Table(("a",), np.log([0.3, 0.7])), Table(("a", "b"), np.log([[0.8, 0.2], [0.2, 0.8]]))]
@@ -18,13 +18,21 @@ raises `ZeroProbability`. Both are ValueErrors.
 """
 
 from .order import MAX_ENTRIES, EliminationOrder, TooLarge, plan
-from .tables import Elimination, Table, ZeroProbability, eliminate, joint_marginal, most_probable, sum_out
+from .tables import (
+    Elimination,
+    FactorTable,
+    ZeroProbability,
+    eliminate,
+    joint_marginal,
+    most_probable,
+    sum_out,
+)
 
 __all__ = [
     "MAX_ENTRIES",
     "Elimination",
     "EliminationOrder",
-    "Table",
+    "FactorTable",
     "TooLarge",
     "ZeroProbability",
     "eliminate",

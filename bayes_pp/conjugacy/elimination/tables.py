@@ -15,7 +15,7 @@ class ZeroProbability(ValueError):
     """The product of the tables is zero for every state."""
 
 
-class Table(NamedTuple):
+class FactorTable(NamedTuple):
     """Log values with one axis for each of `variables`. A variable named twice reads the diagonal.
 
     To `eliminate` a batch of products at once, give every table one more axis at the end. Its length is
@@ -25,10 +25,12 @@ class Table(NamedTuple):
     variables: tuple[Any, ...]
     log_values: np.ndarray
 
-    def given(self, states: Mapping[Any, int]) -> "Table":
+    def given(self, states: Mapping[Any, int]) -> "FactorTable":
         """The slice of this table at the known `states`."""
         at = tuple(states.get(variable, slice(None)) for variable in self.variables)
-        return Table(tuple(v for v in self.variables if v not in states), np.asarray(self.log_values[at]))
+        return FactorTable(
+            tuple(v for v in self.variables if v not in states), np.asarray(self.log_values[at])
+        )
 
 
 class _Step(NamedTuple):
@@ -77,7 +79,7 @@ class Elimination:
 
 
 def eliminate(
-    tables: Iterable[Table], limit: float = MAX_ENTRIES, order: Sequence[Hashable] | None = None
+    tables: Iterable[FactorTable], limit: float = MAX_ENTRIES, order: Sequence[Hashable] | None = None
 ) -> Elimination:
     """Sum every variable out of the product of `tables`, keeping what recovers each afterwards.
 
@@ -87,13 +89,15 @@ def eliminate(
     return Elimination(_total(constants), steps)
 
 
-def sum_out(tables: Iterable[Table], keep: Sequence[Hashable], limit: float = MAX_ENTRIES) -> list[Table]:
+def sum_out(
+    tables: Iterable[FactorTable], keep: Sequence[Hashable], limit: float = MAX_ENTRIES
+) -> list[FactorTable]:
     """Tables over `keep` alone (constants among them) whose product is the sum over all other variables."""
     return _sweep(tables, keep, _sum_first_axis, limit)[1]
 
 
 def joint_marginal(
-    tables: Iterable[Table], variables: Sequence[Hashable], limit: float = MAX_ENTRIES
+    tables: Iterable[FactorTable], variables: Sequence[Hashable], limit: float = MAX_ENTRIES
 ) -> np.ndarray:
     """The joint probabilities of distinct `variables`, with one axis for each in the order given."""
     tables = list(tables)
@@ -109,7 +113,7 @@ def joint_marginal(
     return joint.reshape(log_joint.shape)
 
 
-def most_probable(tables: Iterable[Table], limit: float = MAX_ENTRIES) -> tuple[dict[Any, int], float]:
+def most_probable(tables: Iterable[FactorTable], limit: float = MAX_ENTRIES) -> tuple[dict[Any, int], float]:
     """The joint state at which the product of `tables` is largest, and the log of the product there."""
     steps, constants = _sweep(tables, (), lambda values: (values.max(axis=0), values.argmax(axis=0)), limit)
     _require_mass(_total(constants))
@@ -136,12 +140,12 @@ def draw_states(
 
 
 def _sweep(
-    tables: Iterable[Table],
+    tables: Iterable[FactorTable],
     keep: Sequence[Hashable],
     reduce: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     limit: float,
     order: Sequence[Hashable] | None = None,
-) -> tuple[list[_Step], list[Table]]:
+) -> tuple[list[_Step], list[FactorTable]]:
     """Bucket elimination: each table waits for the first of its variables to go."""
     tables = list(tables)
     sizes = _sizes(tables)
@@ -153,9 +157,9 @@ def _sweep(
     rank = {variable: i for i, variable in enumerate([*order, *keep])}
     end = len(order)
 
-    buckets: dict[int, list[Table]] = defaultdict(list)
+    buckets: dict[int, list[FactorTable]] = defaultdict(list)
 
-    def file(table: Table) -> None:
+    def file(table: FactorTable) -> None:
         buckets[min([end, *map(rank.__getitem__, table.variables)])].append(table)
 
     for table in tables:
@@ -166,12 +170,12 @@ def _sweep(
         scope = tuple(sorted({variable}.union(*(t.variables for t in bucket)), key=rank.__getitem__))
         message, recovery = reduce(_product(bucket, scope, sizes, batch))
         steps.append(_Step(variable, scope[1:], recovery))
-        file(Table(scope[1:], np.asarray(message)))
+        file(FactorTable(scope[1:], np.asarray(message)))
     return steps, buckets[end]
 
 
 def _product(
-    tables: list[Table], scope: tuple[Any, ...], sizes: Mapping[Any, int], batch: tuple[int, ...] = ()
+    tables: list[FactorTable], scope: tuple[Any, ...], sizes: Mapping[Any, int], batch: tuple[int, ...] = ()
 ) -> np.ndarray:
     """The log product of `tables`, laid out over `scope`."""
     axis = {variable: i for i, variable in enumerate(scope)}
@@ -197,15 +201,15 @@ def _sum_first_axis(log_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return peak + np.log(total), shares
 
 
-def _diagonal(table: Table) -> Table:
+def _diagonal(table: FactorTable) -> FactorTable:
     distinct = tuple(dict.fromkeys(table.variables))
     if len(distinct) == len(table.variables):
         return table
     axes = [distinct.index(variable) for variable in table.variables]
-    return Table(distinct, np.einsum(table.log_values, [*axes, ...], [*range(len(distinct)), ...]))
+    return FactorTable(distinct, np.einsum(table.log_values, [*axes, ...], [*range(len(distinct)), ...]))
 
 
-def _sizes(tables: list[Table]) -> dict[Any, int]:
+def _sizes(tables: list[FactorTable]) -> dict[Any, int]:
     sizes: dict[Any, int] = {}
     for variables, log_values in tables:
         if not (log_values < np.inf).all():
@@ -218,7 +222,7 @@ def _sizes(tables: list[Table]) -> dict[Any, int]:
     return sizes
 
 
-def _total(constants: list[Table]) -> Any:
+def _total(constants: list[FactorTable]) -> Any:
     if any(table.log_values.ndim for table in constants):
         return sum(table.log_values for table in constants)
     return math.fsum(float(table.log_values) for table in constants)

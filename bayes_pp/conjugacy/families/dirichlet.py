@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_pp.conjugacy.elements import BETA, Arrays
+from bayes_pp.conjugacy.elements import BETA, ParameterArrays
 from bayes_pp.conjugacy.family import Exprs, Family
 from bayes_pp.conjugacy.statistics import LOG
 from bayes_pp.expr.nodes import Expr
@@ -41,7 +41,7 @@ class Dirichlet(Family):
     def distribution(self, *parameters: np.ndarray) -> Any:
         return scipy.stats.dirichlet(*parameters)
 
-    def element_parameters(self, *parameters: np.ndarray) -> Arrays:
+    def element_parameters(self, *parameters: np.ndarray) -> ParameterArrays:
         (a,) = parameters
         others = np.zeros(a.shape)  # added up, since total − a cancels when one entry dominates
         others[..., 1:] += np.cumsum(a, axis=-1)[..., :-1]

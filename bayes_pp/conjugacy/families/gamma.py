@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy
 
-from bayes_pp.conjugacy.elements import Arrays, Moments, ScalarLaw
+from bayes_pp.conjugacy.elements import Moments, ParameterArrays, ScalarLaw
 from bayes_pp.conjugacy.family import Exprs, Family
 from bayes_pp.conjugacy.statistics import LOG, power
 from bayes_pp.expr.algebra import apply, gate, lgamma, log, log_rising
@@ -89,7 +89,7 @@ class _PowerOfGamma(Family):
     def power_law(self, exponent: float) -> ScalarLaw:
         return _law_of_power(exponent / self.k)
 
-    def student(self, *parameters: np.ndarray) -> Arrays:
+    def student(self, *parameters: np.ndarray) -> ParameterArrays:
         shape, rate = parameters
         return 2 * shape, (shape / rate) ** (1 / self.k)
 

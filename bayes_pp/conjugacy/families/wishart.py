@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_pp.conjugacy.elements import Arrays, Moments, ScalarLaw
+from bayes_pp.conjugacy.elements import Moments, ParameterArrays, ScalarLaw
 from bayes_pp.conjugacy.family import Exprs, Family
 from bayes_pp.conjugacy.statistics import LINEAR, LOG_DETERMINANT
 from bayes_pp.expr.matrices import each_matrix, transpose
@@ -53,7 +53,7 @@ class WishartEntry:
     def stats(self, _: str) -> Moments:
         return self.nu * self.v, self.nu * (self.v**2 + self.root**2)
 
-    def support(self) -> Arrays:
+    def support(self) -> ParameterArrays:
         return np.where(self.small > 0, -np.inf, 0.0), np.full(self.v.shape, np.inf)
 
     def rough_ppf(self, q: np.ndarray) -> np.ndarray:
@@ -88,14 +88,14 @@ class Wishart(Family):
     def distribution(self, *parameters: np.ndarray) -> Any:
         return scipy.stats.wishart(float(parameters[0]), np.linalg.inv(parameters[1]))
 
-    def element_parameters(self, *parameters: np.ndarray) -> Arrays:
+    def element_parameters(self, *parameters: np.ndarray) -> ParameterArrays:
         nu, inverse_scale = parameters
         v = each_matrix(np.linalg.inv, inverse_scale)
         diagonal = np.diagonal(v, axis1=-2, axis2=-1)
         root = np.where(np.eye(v.shape[-1]), v, np.sqrt(diagonal[..., None] * diagonal[..., None, :]))
         return nu[..., None, None], v, root
 
-    def student(self, *parameters: np.ndarray) -> Arrays:
+    def student(self, *parameters: np.ndarray) -> ParameterArrays:
         nu, inverse_scale = parameters
         freedom = nu[..., None, None] - inverse_scale.shape[-1] + 1
         return freedom, freedom * each_matrix(np.linalg.inv, inverse_scale)

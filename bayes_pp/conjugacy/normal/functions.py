@@ -12,7 +12,7 @@ from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.native.arrays.cholesky import Factorisation, Pattern
 
 from .quadratic import stored_entries
-from .solvers import QR, Cholesky, Solved
+from .solvers import Solved, SolvedByCholesky, SolvedByQR
 
 DENSE_SPEED_UP = 10  # LAPACK's work on an m × m matrix is worth about m³ / 10 row-by-row operations
 NANOSECONDS_PER_OPERATION = 0.45  # these loops are short or scattered, and gain little from vectors
@@ -59,7 +59,7 @@ class CholeskySolve(Solve):
         return super().cost + len(self.pattern.rest) ** 3 / DENSE_SPEED_UP
 
     def solved(self, *arguments: np.ndarray) -> Solved:
-        return Cholesky(self.pattern, *arguments)
+        return SolvedByCholesky(self.pattern, *arguments)
 
     def native[Code](self, backend: Backend[Code]) -> Code:
         return backend.sparse_solve(self.pattern)
@@ -121,4 +121,4 @@ class QRSolve(Solve):
         return (self.rows * (self.pattern.size + 1),)
 
     def solved(self, *arguments: np.ndarray) -> Solved:
-        return QR(arguments[0], self.pattern.size)
+        return SolvedByQR(arguments[0], self.pattern.size)

@@ -10,14 +10,15 @@ from bayes_pp.conjugacy.statistics import Form, decompose
 from bayes_pp.expr.algebra import ONE, add, apply, factors, gate, is_number, mul
 from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce
 from bayes_pp.expr.rows import group_sum, take
-from bayes_pp.graph.factors import Graph, Term
+from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.terms import Term
 from bayes_pp.native.arrays.cholesky import Pattern
 
 from .design import Design, cross, designs
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class AffineProduct:
     """weight × left × right in each of `rows` rows, where left and right are affine in the block."""
 
     rows: int
@@ -38,13 +39,13 @@ class Quadratic(NamedTuple):
     shift: Expr
 
 
-def products(term: Term, block: frozenset[str]) -> list[Product] | None:
+def products(term: Term, block: frozenset[str]) -> list[AffineProduct] | None:
     """The term as products of affine forms, or None if it is not quadratic in the block."""
     found = list(_products(term.expr, term.rows, Const(term.weight), block))
     return None if None in found else [product for product in found if product is not None]
 
 
-def _products(expr: Expr, rows: int, weight: Expr, block: frozenset[str]) -> Iterator[Product | None]:
+def _products(expr: Expr, rows: int, weight: Expr, block: frozenset[str]) -> Iterator[AffineProduct | None]:
     inside = [f for f in factors(expr) if not block.isdisjoint(f.variables)]
     if not inside:
         return
@@ -65,16 +66,16 @@ def _products(expr: Expr, rows: int, weight: Expr, block: frozenset[str]) -> Ite
             yield from _products(off, rows, gate(apply("not", test), weight), block)
         case Apply(op="power", args=(base, exponent)) if is_number(exponent, 2):
             side = affine_form(base, rows, block)
-            yield None if side is None else Product(rows, weight, side, side)
+            yield None if side is None else AffineProduct(rows, weight, side, side)
         case factor:
             yield _product_of([factor, ONE], rows, weight, block)
 
 
-def _product_of(sides: list[Expr], rows: int, weight: Expr, block: frozenset[str]) -> Product | None:
+def _product_of(sides: list[Expr], rows: int, weight: Expr, block: frozenset[str]) -> AffineProduct | None:
     if len(sides) != 2:
         return None
     left, right = (affine_form(side, rows, block) for side in sides)
-    return Product(rows, weight, left, right) if left and right else None
+    return AffineProduct(rows, weight, left, right) if left and right else None
 
 
 def affine_form(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
@@ -85,7 +86,7 @@ def affine_form(expr: Expr, rows: int, block: frozenset[str]) -> Form | None:
     )
 
 
-def quadratic(found: list[Product], spans: Mapping[str, slice]) -> Quadratic:
+def quadratic(found: list[AffineProduct], spans: Mapping[str, slice]) -> Quadratic:
     """The sum of the products, for the vector in which the variables lie at `spans`."""
     entries, shift = entries_and_shift(found, spans)
     none = np.zeros(0, dtype=np.int64)
@@ -97,7 +98,7 @@ def quadratic(found: list[Product], spans: Mapping[str, slice]) -> Quadratic:
 
 
 def entries_and_shift(
-    found: list[Product], spans: Mapping[str, slice]
+    found: list[AffineProduct], spans: Mapping[str, slice]
 ) -> tuple[list[tuple[np.ndarray, np.ndarray, Expr]], Expr]:
     """What the products add to Q, as (i, j, value) with repeats, and to the shift."""
     size = max(span.stop for span in spans.values())

@@ -75,7 +75,7 @@ def sds_off(mean: np.ndarray, precision: np.ndarray) -> np.ndarray:
     return EPSILON * (np.abs(mean) * np.sqrt(precision)).max(axis=-1)
 
 
-class Cholesky(Solved):
+class SolvedByCholesky(Solved):
     def __init__(self, pattern: Pattern, precision: np.ndarray, shift: np.ndarray) -> None:
         self._pattern = pattern
         self._precision = precision
@@ -120,7 +120,7 @@ class Cholesky(Solved):
         return Rounding(EPSILON * inflation, sds_off(self.mean, self._diagonal * inflation[..., None]))
 
 
-class QR(Solved):
+class SolvedByQR(Solved):
     """For the density exp(−½ ‖A x − b‖²), from the matrix [A | b] laid out row by row."""
 
     def __init__(self, augmented: np.ndarray, size: int) -> None:

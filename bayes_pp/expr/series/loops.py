@@ -18,14 +18,14 @@ from bayes_pp.expr.nodes import Apply, Const, Expr, Unknown
 from bayes_pp.expr.rows import elements, placed, rebuild, substitution, take, whole
 
 from .recurrences import Links, recurrence
-from .repetition import Repetition, Window
+from .repetition import Repetition, Strided
 
 # NumPy pays as much for each operation of a step as for this many rows.
 COST_OF_AN_OPERATION = 10
 
 
 @dataclass(frozen=True)
-class Step:
+class LoopStep:
     """How a series goes on.
 
     Attributes:
@@ -80,7 +80,7 @@ class Loop(Function):
     An input with a stride of 0 is the same at every step; any other has its values step after step.
     """
 
-    step: Step
+    step: LoopStep
     inputs: tuple[Unknown, ...]
     strides: tuple[int, ...]
     name = "loop"
@@ -99,11 +99,11 @@ class Loop(Function):
     def cost(self) -> float:
         return self.step.count * sum(COST_OF_AN_OPERATION + node.size for node in self.step.body.walk())
 
-    def windows(self, series: Expr, inputs: Sequence[Expr]) -> dict[str, Window]:
+    def windows(self, series: Expr, inputs: Sequence[Expr]) -> dict[str, Strided]:
         """What each variable of the step reads, given the whole series and the whole inputs."""
-        windows = map(Window, inputs, self.strides)
+        windows = map(Strided, inputs, self.strides)
         named = {x.name: window for x, window in zip(self.inputs, windows, strict=True)}
-        return {self.step.past.name: Window(series, self.step.width), **named}
+        return {self.step.past.name: Strided(series, self.step.width), **named}
 
     def numpy(self, *arguments: np.ndarray) -> np.ndarray:
         step = self.step
@@ -139,20 +139,20 @@ class Loop(Function):
         return take(adjoint, np.arange(step.past.size)), *of_inputs
 
 
-def series_of(step: Step, start: Expr, sequences: Mapping[str, Window]) -> Expr:
+def series_of(step: LoopStep, start: Expr, sequences: Mapping[str, Strided]) -> Expr:
     """The series from its first values. The body may read any variables, and `sequences` change by step.
 
     Raises NotRepeatable if the body holds a function that cannot be computed for all steps at once.
     """
     if not is_affine(step.body, {step.past.name}):
         return _loop(step, start, sequences)
-    repeat = Repetition(step.count, {**sequences, step.past.name: Window(ZERO, step.width)})
+    repeat = Repetition(step.count, {**sequences, step.past.name: Strided(ZERO, step.width)})
     first = placed(start, np.arange(step.past.size), step.length)
     later = placed(repeat(step.body, step.width), np.arange(step.past.size, step.length), step.length)
     return recurrence(first + later, step.length, step.jacobian(repeat))
 
 
-def _loop(step: Step, start: Expr, sequences: Mapping[str, Window]) -> Expr:
+def _loop(step: LoopStep, start: Expr, sequences: Mapping[str, Strided]) -> Expr:
     body, parts = _with_inputs(step.body, step.past)
     repeat = Repetition(step.count, sequences)
     strides = tuple(0 if part.variables.isdisjoint(sequences) else part.size for part in parts)

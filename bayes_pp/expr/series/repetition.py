@@ -14,7 +14,7 @@ class NotRepeatable(Exception):
     """The step calls a function that takes only one set of arguments at a time."""
 
 
-class Window(NamedTuple):
+class Strided(NamedTuple):
     """At step t, element i of a variable is row t × `stride` + i of `source`."""
 
     source: Expr
@@ -24,7 +24,7 @@ class Window(NamedTuple):
 class Repetition:
     """Lays the rows of each step end to end. Variables without a window are the same at every step."""
 
-    def __init__(self, steps: int, windows: Mapping[str, Window]) -> None:
+    def __init__(self, steps: int, windows: Mapping[str, Strided]) -> None:
         self.steps = steps
         self.windows = windows
         self._done: dict[Expr, Expr] = {}
@@ -46,7 +46,7 @@ class Repetition:
     def _repeat(self, node: Expr) -> Expr:
         match node:
             case Ref():
-                source, stride = self.windows.get(node.name, Window(elements(node.unknown), 0))
+                source, stride = self.windows.get(node.name, Strided(elements(node.unknown), 0))
                 return take(source, self._positions(node.index, node.size, stride))
             case Apply():
                 return apply(node.op, *[self(argument, node.size) for argument in node.args])

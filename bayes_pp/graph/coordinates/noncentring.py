@@ -12,7 +12,8 @@ import numpy as np
 from bayes_pp.expr.algebra import exp, factors, log, mul
 from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import take
-from bayes_pp.graph.factors import Graph, Transform, Variable, terms_of
+from bayes_pp.graph.factors import Graph, Transform, Variable
+from bayes_pp.graph.terms import terms_of
 
 from .transforms import free_coordinates
 

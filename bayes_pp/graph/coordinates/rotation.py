@@ -13,7 +13,8 @@ from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import take
 from bayes_pp.graph.compress import compress
 from bayes_pp.graph.designs import Block, design_of
-from bayes_pp.graph.factors import Graph, Term, Variable, terms_of
+from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.terms import Term, terms_of
 
 SUFFIX = "\0rotated"
 # Fewer coefficients are factorised about as quickly as they are turned back. For more, the decomposition

@@ -26,7 +26,8 @@ from bayes_pp.expr.rows import (
 )
 from bayes_pp.expr.series.recurrences import Links, Recurrence, recurrence
 from bayes_pp.graph.designs import design_of
-from bayes_pp.graph.factors import Graph, Variable, terms_of, user_name
+from bayes_pp.graph.factors import Graph, Variable, user_name
+from bayes_pp.graph.terms import terms_of
 
 type Rewrite = Callable[[Expr], Expr]
 

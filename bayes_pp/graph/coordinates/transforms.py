@@ -10,7 +10,8 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr, Unknown
 from bayes_pp.expr.rows import elements
 from bayes_pp.expr.tensors import Tensor, assemble
-from bayes_pp.graph.factors import Graph, Transform, Variable, new_variable, terms_of
+from bayes_pp.graph.factors import Graph, Transform, Variable, new_variable
+from bayes_pp.graph.terms import terms_of
 
 SUFFIX = "\0free"  # no name in a model holds a null character
 

@@ -16,10 +16,10 @@ FUSED_FROM = 256
 # A loop over more arrays than this may not be vectorised, as each could overlap the one that is written.
 MOST_ARRAYS = 6
 
-type Assignments = dict[Unknown, Expr]
+type Definitions = dict[Unknown, Expr]
 
 
-def schedule(tape: Tape, jobs: Sequence[Sequence[Expr]]) -> tuple[Assignments, list[Assignments]]:
+def schedule(tape: Tape, jobs: Sequence[Sequence[Expr]]) -> tuple[Definitions, list[Definitions]]:
     """What all jobs need that the moving variables leave unchanged, and then the rest of each job."""
     rests = []
     read = set()
@@ -34,7 +34,7 @@ def _names(exprs: Iterable[Expr]) -> set[str]:
     return {name for expr in exprs for name in expr.variables}
 
 
-def _needed(tape: Tape, wanted: set[str]) -> Assignments:
+def _needed(tape: Tape, wanted: set[str]) -> Definitions:
     needed = set(wanted)
     for unknown, expr in reversed(tape.entries.items()):
         if unknown.name in needed:
@@ -42,11 +42,11 @@ def _needed(tape: Tape, wanted: set[str]) -> Assignments:
     return {unknown: expr for unknown, expr in tape.entries.items() if unknown.name in needed}
 
 
-def _fused(entries: Assignments, kept: set[str]) -> Assignments:
+def _fused(entries: Definitions, kept: set[str]) -> Definitions:
     """Write each long, cheap result that is used once into the loop that uses it."""
     uses = Counter(name for expr in entries.values() for child in expr.children for name in child.variables)
     uses.update(kept)
-    result: Assignments = {}
+    result: Definitions = {}
     for unknown, expr in entries.items():
         children = list(expr.children)
         for k, child in enumerate(children):

@@ -12,15 +12,15 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr, Ref
 from bayes_pp.expr.rows import full, take
 from bayes_pp.expr.tensors import Tensor
-from bayes_pp.posterior.marginals.averages import Average
+from bayes_pp.posterior.marginals.averages import AveragedLaws
 from bayes_pp.posterior.marginals.base import Composed, Marginal
 from bayes_pp.posterior.marginals.composed import Blend
 from bayes_pp.posterior.marginals.given import Given
 from bayes_pp.posterior.marginals.roots import Unbounding
 from bayes_pp.posterior.marginals.tabulated import Tabulated
 from bayes_pp.posterior.quadrature.grid import Grid
-from bayes_pp.posterior.quadrature.rules import Rule
-from bayes_pp.posterior.quadrature.surface import Nodes, is_rough
+from bayes_pp.posterior.quadrature.rules import QuadratureRule
+from bayes_pp.posterior.surface import Nodes, is_rough
 
 from .lines import CDF_TOLERANCE, distribution_of
 from .spline import Bounded
@@ -39,7 +39,7 @@ MOST_LEVEL_MASS = 1e-6  # that may lie where a function with kinks is level
 class Gridded(Composed):
     """Moments come from the grid's nodes. Each element's distribution is found when it is first needed."""
 
-    def __init__(self, rule: Rule, tensor: Tensor) -> None:
+    def __init__(self, rule: QuadratureRule, tensor: Tensor) -> None:
         self.shape = tensor.shape
         self._expr = tensor.expr
         if len(rule.nodes) * cost_of([take(tensor.expr, np.zeros(1))]) > MOST_ELEMENT_WORK:
@@ -49,7 +49,7 @@ class Gridded(Composed):
         given = Given.of_function(tensor.expr, tensor.size)
         if np.isnan(given.parameters(_some_nodes(rule, tensor).state)).any():
             raise Declined("it is undefined for some values of the variables")
-        self._average = Average(rule, given, with_cdf=False)
+        self._average = AveragedLaws(rule, given, with_cdf=False)
         self.error = self._average.rule.error
         self._elements: dict[int, Marginal] = {}
         for element in range(self.size if self.size <= MOST_EAGER else 1):
@@ -78,7 +78,7 @@ class Gridded(Composed):
         return self._elements[element]
 
 
-def _by_cases(rule: Rule, expr: Expr) -> Marginal:
+def _by_cases(rule: QuadratureRule, expr: Expr) -> Marginal:
     """One element's distribution, mixed over the states of the discrete variables that it reads."""
     names = sorted(expr.variables & rule.surface.listed.keys())
     if not names:
@@ -97,7 +97,7 @@ def _by_cases(rule: Rule, expr: Expr) -> Marginal:
     return Blend(chances[likely], parts)
 
 
-def _in_state(rule: Rule, expr: Expr, state: State, tolerance: float) -> Marginal:
+def _in_state(rule: QuadratureRule, expr: Expr, state: State, tolerance: float) -> Marginal:
     """One element's distribution, given the values of the discrete variables that it reads."""
     grid, surface = rule.grid, rule.surface
     assert grid is not None
@@ -125,11 +125,11 @@ def _masses_in_state(state: State, grid: Grid) -> np.ndarray:
     return np.bincount(nodes.point[chosen], nodes.weights[chosen], len(grid.indices))
 
 
-def _some_nodes(rule: Rule, tensor: Tensor) -> Nodes:
+def _some_nodes(rule: QuadratureRule, tensor: Tensor) -> Nodes:
     return rule.nodes[:: 1 + len(rule.nodes) * tensor.size // MOST_NUMBERS_TESTED]
 
 
-def _require_no_level_part(rule: Rule, tensor: Tensor) -> None:
+def _require_no_level_part(rule: QuadratureRule, tensor: Tensor) -> None:
     """A line cannot resolve a stretch on which the function is level, so some axis must have none."""
     grid, surface = rule.grid, rule.surface
     assert grid is not None
@@ -147,7 +147,7 @@ def _require_no_level_part(rule: Rule, tensor: Tensor) -> None:
 
 
 def _as_free_coordinate(
-    rule: Rule, expr: Expr
+    rule: QuadratureRule, expr: Expr
 ) -> tuple[Callable[[np.ndarray], np.ndarray], Unbounding] | None:
     """For an element of a bounded variable: a coordinate that rises with it, and the map between them."""
     surface = rule.surface

@@ -27,7 +27,7 @@ FARTHEST_SCORE = 6.0
 MONOTONE_WITHIN = 1e-12  # of a value; next to a jump, the steps of a grid can be smaller
 LEAST_LINE = 1e-11  # of the peak's mass, on a line that is followed
 
-type Function = Callable[[np.ndarray], np.ndarray]
+type ArrayMap = Callable[[np.ndarray], np.ndarray]
 
 
 class _Errors(NamedTuple):
@@ -47,7 +47,7 @@ class _Pieces(NamedTuple):
 
 
 def distribution_of(
-    function: Function,
+    function: ArrayMap,
     grid: Grid,
     masses_on: Callable[[Grid], np.ndarray],
     bounds: tuple[float, float],
@@ -95,12 +95,12 @@ def distribution_of(
     raise Declined("its distribution function did not converge")
 
 
-def _at(function: Function, grid: Grid, indices: np.ndarray) -> np.ndarray:
+def _at(function: ArrayMap, grid: Grid, indices: np.ndarray) -> np.ndarray:
     points = grid.place(grid.t_of(indices))[0]
     return function(points.reshape(-1, points.shape[-1])).reshape(indices.shape[:-1])
 
 
-def _influence(function: Function, grid: Grid, masses: np.ndarray) -> np.ndarray:
+def _influence(function: ArrayMap, grid: Grid, masses: np.ndarray) -> np.ndarray:
     """For each axis, its average share of how much the function changes from one point to the next."""
     values = _at(function, grid, grid.indices)
     changes = np.abs([_at(function, grid, grid.indices + step) - values for step in np.eye(len(grid.steps))])

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_pp.conjugacy.elements import EVENT, Arrays, Moments
+from bayes_pp.conjugacy.elements import EVENT, Moments, ParameterArrays
 from bayes_pp.expr.cost import batches
-from bayes_pp.posterior.quadrature.rules import Rule
-from bayes_pp.posterior.quadrature.surface import Nodes
+from bayes_pp.posterior.quadrature.rules import QuadratureRule
 from bayes_pp.posterior.quadrature.tails import MATTERS, convergence_of
+from bayes_pp.posterior.surface import Nodes
 
 from .given import Given
 
@@ -26,10 +26,10 @@ MOST_MODES_TESTED = 200
 LEAST_SHARE = 1e-7  # of a variance, for which a faint mode or state is followed
 
 
-class Average:
+class AveragedLaws:
     """The laws of some elements, with a rule that is accurate enough to average them."""
 
-    def __init__(self, rule: Rule, given: Given, with_cdf: bool = True) -> None:
+    def __init__(self, rule: QuadratureRule, given: Given, with_cdf: bool = True) -> None:
         self.given = given
         self.rule = rule
         # A row for the means and one for the variances: which are finite, and what to report for the others.
@@ -111,10 +111,12 @@ class Average:
         counts = (faint.log_weights[:, None] + log_squares > np.log(LEAST_SHARE)) & np.isfinite(log_squares)
         return MATTERS + log_squares[counts & self._exists[1, self._tested]].max(initial=0)
 
-    def _parameters(self, nodes: Nodes) -> Arrays:
+    def _parameters(self, nodes: Nodes) -> ParameterArrays:
         return self.given.parameters(nodes.state, self._tested)
 
-    def _standardised(self, nodes: Nodes, parameters: Arrays) -> tuple[np.ndarray, Arrays, np.ndarray]:
+    def _standardised(
+        self, nodes: Nodes, parameters: ParameterArrays
+    ) -> tuple[np.ndarray, ParameterArrays, np.ndarray]:
         """The means; at each node the deviation and the mean square about them; and the scale of errors."""
         law, weights = self.given.law, nodes.weights
         mean, variance = law.moments(*parameters)
@@ -183,7 +185,7 @@ def spanning_elements(given: Given, nodes: Nodes, count: int, seed: int = 0) -> 
     return np.union1d(chosen, rng.choice(given.size, max(count - len(chosen), 1)))
 
 
-def typical_values(given: Given, nodes: Nodes, parameters: Arrays, scores: np.ndarray) -> np.ndarray:
+def typical_values(given: Given, nodes: Nodes, parameters: ParameterArrays, scores: np.ndarray) -> np.ndarray:
     """Values spread over each marginal: the components' normal scores, at nodes picked by weight."""
     picked = np.random.default_rng(0).permutation(nodes.spread(len(scores)))
     return at_scores(given.law.frozen(*[p[picked] for p in parameters]), scores)

@@ -150,7 +150,7 @@ class Marginal(ABC):
 
     def select(self, positions: np.ndarray) -> Marginal:
         """The elements at some flat positions, in the shape of `positions`."""
-        return Selection(self, positions)
+        return SomeElements(self, positions)
 
     def __getitem__(self, index: Any) -> Marginal:
         """The marginal of some of the elements."""
@@ -189,7 +189,7 @@ class Composed(Marginal):
         return self.ask("flat_point_mass", x, elements)
 
 
-class Selection(Composed):
+class SomeElements(Composed):
     def __init__(self, whole: Marginal, positions: np.ndarray) -> None:
         self.whole = whole
         self.positions = positions.ravel()

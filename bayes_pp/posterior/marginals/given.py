@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayes_pp.conjugacy.elements import Arrays, ElementLaws, ScalarLaw
+from bayes_pp.conjugacy.elements import ElementLaws, ParameterArrays, ScalarLaw
 from bayes_pp.expr.cost import batches
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.nodes import Expr
@@ -25,7 +25,7 @@ class Given(ElementLaws):
 
     block: Given | None = None
     start: int = 0  # of these elements within the block
-    _store: list[tuple[State, Arrays]] = field(default_factory=list, init=False, compare=False)
+    _store: list[tuple[State, ParameterArrays]] = field(default_factory=list, init=False, compare=False)
 
     @classmethod
     def of(cls, laws: ElementLaws) -> Given:
@@ -41,12 +41,12 @@ class Given(ElementLaws):
         return cls.of_exprs(replace(POINT, lower=expr.bounds[0], upper=expr.bounds[1]), size, [expr])
 
     def part(self, span: slice) -> Given:
-        def compute(state: State, elements: np.ndarray) -> Arrays:
+        def compute(state: State, elements: np.ndarray) -> ParameterArrays:
             return self.compute(state, span.start + elements)
 
         return Given(span.stop - span.start, self.law, compute, self.overhead, self, span.start)
 
-    def parameters(self, state: State, elements: np.ndarray | None = None) -> Arrays:
+    def parameters(self, state: State, elements: np.ndarray | None = None) -> ParameterArrays:
         """Each with a row for every state, and a column for each of the elements (by default, all)."""
         if elements is None:
             elements = np.arange(self.size)
@@ -59,7 +59,7 @@ class Given(ElementLaws):
             parts.append([np.broadcast_to(x, (rows.stop - rows.start, len(elements))) for x in computed])
         return tuple(parts[0]) if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
 
-    def _stored(self, state: State) -> Arrays:
+    def _stored(self, state: State) -> ParameterArrays:
         for known, parameters in self._store:
             if known is state:
                 return parameters

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_pp.conjugacy.elements import Arrays, Moments
+from bayes_pp.conjugacy.elements import Moments, ParameterArrays
 from bayes_pp.expr.cost import batches
-from bayes_pp.posterior.quadrature.surface import Nodes
+from bayes_pp.posterior.surface import Nodes
 
-from .averages import Average, at_scores
+from .averages import AveragedLaws, at_scores
 from .base import Marginal
 from .composed import quantiles_between
 from .given import MOST_STORED, Given
@@ -40,7 +40,7 @@ class _Components:
         self.nodes = nodes
 
     @cached_property
-    def _all_parameters(self) -> Arrays:
+    def _all_parameters(self) -> ParameterArrays:
         return self.given.parameters(self.nodes.state)
 
     def frozen(self, elements: np.ndarray) -> Any:
@@ -62,7 +62,7 @@ class _Components:
 
 
 class Mixture(Marginal):
-    def __init__(self, shape: tuple[int, ...], average: Average) -> None:
+    def __init__(self, shape: tuple[int, ...], average: AveragedLaws) -> None:
         nodes = average.rule.nodes
         self.shape = shape
         self.average = average

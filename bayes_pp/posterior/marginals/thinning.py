@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from bayes_pp.expr.cost import batches
-from bayes_pp.posterior.quadrature.surface import Nodes
+from bayes_pp.posterior.surface import Nodes
 
 from .averages import spanning_elements, typical_values
 from .given import Given

@@ -13,7 +13,7 @@ import numpy as np
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Const, Expr, Reduce, Unknown, Whole
 from bayes_pp.expr.rows import elements, reduce, rewrite
-from bayes_pp.graph.factors import log_density
+from bayes_pp.graph.terms import log_density
 
 from .ascent import ascend
 from .newton import Modes, maximise, possible

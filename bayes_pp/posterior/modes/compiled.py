@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_pp.graph.factors import Term, Variable
+from bayes_pp.graph.factors import Variable
+from bayes_pp.graph.terms import Term
 from bayes_pp.native.gradient import Differentiated
 from bayes_pp.native.kernel import Callee, Floats, kernel
 from bayes_pp.native.memory import Layout, Memory

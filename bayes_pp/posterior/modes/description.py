@@ -10,7 +10,7 @@ from bayes_pp.graph.factors import Graph
 from bayes_pp.graph.labels import element_names
 from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry
 
-from .mixture import Fit, Mixture
+from .mixture import MixtureFit, TMixture
 from .reduced import Reduced
 from .result import Mode
 from .search import dips
@@ -22,7 +22,7 @@ SEPARATING_LOG_VOLUME = 2.0
 MOST_NEIGHBOURS = 3  # to which a component may be joined
 
 
-def mode_labels(reduced: Reduced, mixture: Mixture, symmetries: Sequence[Symmetry]) -> np.ndarray:
+def mode_labels(reduced: Reduced, mixture: TMixture, symmetries: Sequence[Symmetry]) -> np.ndarray:
     """The number of each component's mode, by falling weight."""
     log_volumes = np.linalg.slogdet(mixture.roots)[1]
     copies = reduced.copies(symmetries)(mixture.centres)
@@ -37,14 +37,14 @@ def mode_labels(reduced: Reduced, mixture: Mixture, symmetries: Sequence[Symmetr
     return np.argsort(np.argsort(-np.bincount(labels, mixture.weights), kind="stable"))[labels]
 
 
-def component_draws(reduced: Reduced, component: Mixture, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def component_draws(reduced: Reduced, component: TMixture, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Approximate draws of every variable from one component."""
     points = component.centres + component.standard_draws(DESCRIBING_DRAWS, rng) @ component.roots[0].T
     allowed = np.isfinite(reduced.target.surface(points))
     return reduced.completed(np.where(allowed[:, None], points, points[allowed.argmax()]), rng)
 
 
-def described(graph: Graph, draws: Sequence[State], fit: Fit, labels: np.ndarray) -> tuple[Mode, ...]:
+def described(graph: Graph, draws: Sequence[State], fit: MixtureFit, labels: np.ndarray) -> tuple[Mode, ...]:
     weights = np.bincount(labels, fit.mixture.weights)
     variances = np.bincount(labels, (fit.mixture.weights * fit.relative_errors) ** 2)
     errors = np.sqrt((1 - weights) ** 2 * variances + weights**2 * (variances.sum() - variances))

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from .newton import LogDensity, Modes, possible
+from .newton import LogDensityOfPoints, Modes, possible
 
 MOST_ROUNDS = 8
 STOP_REFITTING_AT = 0.6  # effective draws for each draw; a component that reaches it is left as it is
@@ -28,7 +28,7 @@ type Copies = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Mixture:
+class TMixture:
     """Component k is `centres[k] + roots[k] @ t`, for a standard multivariate t."""
 
     centres: np.ndarray
@@ -38,8 +38,8 @@ class Mixture:
     def __len__(self) -> int:
         return len(self.centres)
 
-    def __getitem__(self, kept: np.ndarray | slice) -> Mixture:
-        return Mixture(self.centres[kept], self.roots[kept], self.log_weights[kept])
+    def __getitem__(self, kept: np.ndarray | slice) -> TMixture:
+        return TMixture(self.centres[kept], self.roots[kept], self.log_weights[kept])
 
     @property
     def dimension(self) -> int:
@@ -75,7 +75,7 @@ class Mixture:
         radii = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
         return radii * rng.standard_normal((count, self.dimension))
 
-    def with_copies(self, copies: Copies) -> Mixture:
+    def with_copies(self, copies: Copies) -> TMixture:
         """The components, followed by each symmetric image of them all."""
         step = 1e-3  # the maps are linear but for rounding, so the size hardly matters
         tips = self.centres[:, None] + step * self.roots.mT
@@ -83,16 +83,16 @@ class Mixture:
         images = copies(tips.reshape(-1, self.dimension)).reshape(-1, *self.roots.shape)
         roots = (images - centres[:, :, None]).mT / step
         roots[0] = self.roots
-        return Mixture(
+        return TMixture(
             np.concatenate(centres), np.concatenate(roots), np.tile(self.log_weights, len(centres))
         )
 
 
 @dataclass(frozen=True)
-class Fit:
+class MixtureFit:
     """A mixture whose weights estimate the masses; `efficiencies` says how well each component fits."""
 
-    mixture: Mixture
+    mixture: TMixture
     efficiencies: np.ndarray
     draws: int
 
@@ -102,11 +102,11 @@ class Fit:
         return np.sqrt((1 / self.efficiencies - 1).clip(0) / self.draws)
 
 
-def fit_mixture(log_density: LogDensity, modes: Modes, copies: Copies, draws: int) -> Fit:
+def fit_mixture(log_density: LogDensityOfPoints, modes: Modes, copies: Copies, draws: int) -> MixtureFit:
     """Each round takes so many draws from each component that is still worth improving."""
     rng = np.random.default_rng(0)
-    trial = Mixture(modes.points.copy(), modes.roots.copy(), modes.log_masses)
-    best = Mixture(modes.points.copy(), modes.roots.copy(), trial.log_weights)  # the two share their weights
+    trial = TMixture(modes.points.copy(), modes.roots.copy(), modes.log_masses)
+    best = TMixture(modes.points.copy(), modes.roots.copy(), trial.log_weights)  # the two share their weights
     efficiencies = np.zeros(len(modes))
     pending = np.ones(len(modes), dtype=bool)
     for round_number in range(MOST_ROUNDS):
@@ -138,17 +138,19 @@ def fit_mixture(log_density: LogDensity, modes: Modes, copies: Copies, draws: in
     order = np.argsort(-best.log_weights)
     order = order[best.weights[order] > LEAST_WEIGHT]
     kept = replace(best[order], log_weights=special.log_softmax(best.log_weights[order]))
-    return Fit(kept, np.maximum(efficiencies[order], 1 / draws), draws)
+    return MixtureFit(kept, np.maximum(efficiencies[order], 1 / draws), draws)
 
 
-def _log_ratios(log_density: LogDensity, mixture: Mixture, k: int, standard: np.ndarray) -> np.ndarray:
+def _log_ratios(
+    log_density: LogDensityOfPoints, mixture: TMixture, k: int, standard: np.ndarray
+) -> np.ndarray:
     """At draws from a component: its share of the density, over its own density. Their mean is its mass."""
     points = mixture.centres[k] + standard @ mixture.roots[k].T
     log_mixture = special.logsumexp(mixture.log_parts(points), axis=1) + _log_normaliser(mixture)
     return possible(log_density(points)) + mixture.log_weights[k] - log_mixture
 
 
-def _log_normaliser(mixture: Mixture) -> float:
+def _log_normaliser(mixture: TMixture) -> float:
     """What `log_parts` leaves out, relative to the constant that Laplace's approximation leaves out."""
     half = mixture.freedom / 2
     return (

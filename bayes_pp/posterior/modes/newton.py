@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 # From points (..., d) to their log-densities (...): −inf where impossible, NaN where unknown.
-type LogDensity = Callable[[np.ndarray], np.ndarray]
+type LogDensityOfPoints = Callable[[np.ndarray], np.ndarray]
 # From points (n, d) to their log-densities (n,) and gradients (n, d).
 type Gradient = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -80,7 +80,7 @@ class Modes:
 
 
 def maximise(
-    log_density: LogDensity,
+    log_density: LogDensityOfPoints,
     points: np.ndarray,
     roots: np.ndarray,
     widest: np.ndarray,
@@ -164,7 +164,7 @@ def _stencil(k: int) -> np.ndarray:
     return np.concatenate([half, -half])
 
 
-def _from_values(log_density: LogDensity, at: Modes, step: float, noise: np.ndarray) -> _Derivatives:
+def _from_values(log_density: LogDensityOfPoints, at: Modes, step: float, noise: np.ndarray) -> _Derivatives:
     k = at.roots.shape[-1]
     neighbours = at.points[:, None] + step * _stencil(k) @ at.roots.mT
     values = possible(log_density(neighbours))
@@ -193,7 +193,7 @@ def _from_gradients(gradient: Gradient, at: Modes, step: float, noise: np.ndarra
 
 
 def _best_trial(
-    log_density: LogDensity, at: Modes, newton_step: np.ndarray, local: _Derivatives
+    log_density: LogDensityOfPoints, at: Modes, newton_step: np.ndarray, local: _Derivatives
 ) -> tuple[np.ndarray, np.ndarray]:
     """The highest of the point itself, the multiples of Newton's step, and the neighbours."""
     along = at.points[:, None] + STEP_MULTIPLES[:, None] * newton_step[:, None]

@@ -9,7 +9,7 @@ from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.finding import Finding
 from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry, canonical
 
-from .mixture import Mixture
+from .mixture import TMixture
 from .newton import possible
 from .reduced import Reduced
 from .search import dips
@@ -49,7 +49,7 @@ class Approximation:
     """
 
     reduced: Reduced
-    mixture: Mixture
+    mixture: TMixture
     labels: np.ndarray
     found_count: int
     efficiency: float

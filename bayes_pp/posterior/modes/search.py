@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .ascent import Ascents, ascend
-from .newton import Gradient, LogDensity, Modes, maximise, possible
+from .newton import Gradient, LogDensityOfPoints, Modes, maximise, possible
 from .space import SearchSpace
-from .starts import POINTS_PER_COUNT, Line, mirror_images, scan_line, scattered_peaks
+from .starts import POINTS_PER_COUNT, LineScan, mirror_images, scan_line, scattered_peaks
 
 # Work is counted in numbers computed. A scan gets WORK, and a round of ascents ASCENT_SCANS times that.
 WORK = 1e7
@@ -77,7 +77,7 @@ class Problem:
         is_mode: which of the points at which Newton's method has ended count as modes.
     """
 
-    log_density: LogDensity
+    log_density: LogDensityOfPoints
     space: SearchSpace
     gradient: Gradient | None = None
     canonical: Callable[[np.ndarray], np.ndarray] = field(default=_unchanged)
@@ -132,7 +132,7 @@ def first_starts(problem: Problem) -> np.ndarray:
     return draws[np.isfinite(problem.log_density(draws))][: problem.ascents]
 
 
-def dips(log_density: LogDensity, points: np.ndarray, end: np.ndarray) -> np.ndarray:
+def dips(log_density: LogDensityOfPoints, points: np.ndarray, end: np.ndarray) -> np.ndarray:
     """How far the density falls on the straight way from each point to the end, before it rises again."""
     shares = np.concatenate([[0.0], WAY, [1.0]])
     values = possible(log_density(points[:, None] + shares[:, None] * (end - points)[:, None]))
@@ -164,7 +164,7 @@ class _Around:
     rugged_axis: int | None
 
 
-def _line(problem: Problem, point: np.ndarray, axis: int) -> Line:
+def _line(problem: Problem, point: np.ndarray, axis: int) -> LineScan:
     """Peaks can crowd without limit along a frequency, so only there is the finest scan worth its cost."""
     space = problem.space
     evaluations = POINTS_PER_COUNT * space.dimension

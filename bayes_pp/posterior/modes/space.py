@@ -7,8 +7,9 @@ from scipy import special
 
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.evaluate import Evaluator, State
-from bayes_pp.graph.factors import Term, Variable, log_density, user_name
-from bayes_pp.posterior.quadrature.surface import Surface
+from bayes_pp.graph.factors import Variable, user_name
+from bayes_pp.graph.terms import Term, log_density
+from bayes_pp.posterior.surface import Surface
 
 from .newton import maximise
 from .structure import is_periodic

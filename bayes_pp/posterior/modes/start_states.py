@@ -4,9 +4,10 @@ import numpy as np
 
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.incidence import dependencies
-from bayes_pp.graph.factors import Graph, Term, Variable
+from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.points import random_point
-from bayes_pp.posterior.quadrature.surface import listing
+from bayes_pp.graph.terms import Term
+from bayes_pp.posterior.surface import listing
 
 MOST_REPAIRS = 600
 REPAIR_SPREADS = (2.0, 2.0, 1.0, 4.0, 0.25, 8.0, 2.0, 16.0)  # in free coordinates, tried in turn

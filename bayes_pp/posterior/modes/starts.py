@@ -8,7 +8,7 @@ from scipy import signal
 from scipy.spatial import KDTree
 from scipy.stats import qmc
 
-from .newton import LogDensity, possible
+from .newton import LogDensityOfPoints, possible
 from .space import SearchSpace
 
 MOST_NEIGHBOURS = 8  # that a scattered point must stand above
@@ -23,7 +23,7 @@ POINTS_PER_COUNT = 5  # a line has three grids, and landmarks of either sign
 LOWEST = -1e300  # stands for −inf where differences are taken
 
 
-def scattered_peaks(log_density: LogDensity, space: SearchSpace, count: int, most: int) -> np.ndarray:
+def scattered_peaks(log_density: LogDensityOfPoints, space: SearchSpace, count: int, most: int) -> np.ndarray:
     """The highest of the evenly scattered points that stand above their neighbours. For few dimensions."""
     shares = qmc.Halton(space.dimension, rng=0).random(count)
     shares[0] = 0.5
@@ -46,7 +46,7 @@ def mirror_images(point: np.ndarray) -> np.ndarray:
     return images[(images != point).any(axis=1)]
 
 
-class Line(NamedTuple):
+class LineScan(NamedTuple):
     """The peaks on a line, highest first, and whether the scan was fine enough to show them all."""
 
     peaks: np.ndarray
@@ -55,8 +55,8 @@ class Line(NamedTuple):
 
 
 def scan_line(
-    log_density: LogDensity, space: SearchSpace, point: np.ndarray, axis: int, count: int, most: float
-) -> Line:
+    log_density: LogDensityOfPoints, space: SearchSpace, point: np.ndarray, axis: int, count: int, most: float
+) -> LineScan:
     """The other peaks along an axis through a point, scanned ever finer while more of them appear."""
     seen = FEW_PEAKS
     while True:
@@ -72,7 +72,7 @@ def scan_line(
         resolved = len(peaks) <= RESOLVED_GROWTH * seen
         count *= REFINEMENT
         if resolved or count > most:
-            return Line(points[peaks], values[peaks], resolved)
+            return LineScan(points[peaks], values[peaks], resolved)
         seen = len(peaks)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayes_pp.expr.algebra import is_number, is_op, mul, summands
 from bayes_pp.expr.nodes import Apply, At, Const, Expr, Reduce, Ref, Scatter, Whole
-from bayes_pp.graph.factors import Graph, Term, Variable
+from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.terms import Term
 
 FEWEST_EFFECTS = 4  # elements of the variable that makes a model hierarchical
 _CONVEX_RISING = {"exp", "expm1", "softplus"}

@@ -22,7 +22,7 @@ from bayes_pp.posterior.modes.symmetries.symmetry import Relabel, Symmetry, cano
 
 from .assignments import Assignments
 from .description import SEPARATING_DIP, SEPARATING_LOG_VOLUME, component_draws, described, mode_labels
-from .mixture import Fit, Mixture, fit_mixture
+from .mixture import MixtureFit, TMixture, fit_mixture
 from .newton import Modes, possible
 from .reduced import Reduced, collapsed_for_search
 from .result import Approximation, Mode, Survey
@@ -205,7 +205,7 @@ def _searched(graph: Graph, reduced: Reduced, problem: Problem) -> Survey:
     unseen = [_hidden(assignments.components(rivals), rivals), reduced.atoms(rivals)]
     rivals = Modes.joined([rivals[:MOST_COMPONENTS], *unseen])
     if len(rivals) == 1:
-        fit = Fit(Mixture(rivals.points, rivals.roots, np.zeros(1)), np.ones(1), 1)
+        fit = MixtureFit(TMixture(rivals.points, rivals.roots, np.zeros(1)), np.ones(1), 1)
     else:
         draws = problem.affordable(len(rivals), 2, FEWEST_DRAWS, MOST_DRAWS)
         fit = fit_mixture(reduced.target.surface, rivals, reduced.copies(symmetries), draws)
@@ -232,7 +232,7 @@ def _hidden(components: Modes, modes: Modes) -> Modes:
 
 
 def _concluded(
-    graph: Graph, reduced: Reduced, fit: Fit, symmetries: list[Symmetry], finished: bool
+    graph: Graph, reduced: Reduced, fit: MixtureFit, symmetries: list[Symmetry], finished: bool
 ) -> Survey:
     rng = np.random.default_rng(0)
     labels = mode_labels(reduced, fit.mixture, symmetries)
@@ -257,7 +257,7 @@ def _concluded(
     )
 
 
-def _meets_a_copy(symmetry: Symmetry, reduced: Reduced, mixture: Mixture) -> bool:
+def _meets_a_copy(symmetry: Symmetry, reduced: Reduced, mixture: TMixture) -> bool:
     """Whether swapping two things leaves some component about where it is, so that it has fewer copies."""
     for pair in itertools.combinations(range(symmetry.count), 2):
         order = np.arange(symmetry.count)

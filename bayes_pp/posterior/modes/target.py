@@ -14,8 +14,9 @@ from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.operations import NoDerivative
 from bayes_pp.expr.rows import rewrite, substitution
 from bayes_pp.graph.coordinates.transforms import coordinates_at
-from bayes_pp.graph.factors import Graph, Term, Transform, Variable, new_variable, total
-from bayes_pp.posterior.quadrature.surface import Surface, split
+from bayes_pp.graph.factors import Graph, Transform, Variable, new_variable
+from bayes_pp.graph.terms import Term, total
+from bayes_pp.posterior.surface import Surface, split
 
 from .structure import is_affine_in
 

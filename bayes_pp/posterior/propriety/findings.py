@@ -10,10 +10,11 @@ from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.display.names import named
 from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import State
-from bayes_pp.graph.factors import Graph, Term, Variable
+from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.finding import Finding
 from bayes_pp.graph.labels import element_names
 from bayes_pp.graph.points import random_point
+from bayes_pp.graph.terms import Term
 from bayes_pp.posterior.modes.start_states import NoStart, repaired
 
 from .paths import STRETCHES, Path, diverges, diverges_with_descendants, is_opaque, toward_end

@@ -11,9 +11,10 @@ from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Expr, Whole
 from bayes_pp.graph.coordinates.transforms import in_coordinates
-from bayes_pp.graph.factors import Graph, Term, Variable, pointwise_log_density
+from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.laws import LAWS
 from bayes_pp.graph.priors import frozen_prior
+from bayes_pp.graph.terms import Term, pointwise_log_density
 
 # From about 1e4 to 1e64. Powers of two, so that a product of which one factor grows as another shrinks is
 # exactly unchanged. Several lie below 1e16, where a probability can still be told from 1.

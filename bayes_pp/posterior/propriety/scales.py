@@ -17,7 +17,8 @@ from bayes_pp.expr.nodes import Const, Expr
 from bayes_pp.expr.rows import rebuild
 from bayes_pp.graph.compress import compress
 from bayes_pp.graph.coordinates.transforms import coordinates_at, in_coordinates
-from bayes_pp.graph.factors import Graph, Term, log_density, terms_of
+from bayes_pp.graph.factors import Graph
+from bayes_pp.graph.terms import Term, log_density, terms_of
 from bayes_pp.posterior.rounding import guarded
 
 DECADES = 10.0 ** np.arange(31)

@@ -15,9 +15,9 @@ from bayes_pp.expr.cost import batches
 from bayes_pp.posterior.modes.newton import maximise
 from bayes_pp.posterior.modes.search import Problem, first_starts
 from bayes_pp.posterior.modes.space import SearchSpace
+from bayes_pp.posterior.surface import Surface, split
 
-from .surface import Surface, split
-from .window import Cut, Window
+from .window import CountRange, Cut
 
 FARTHEST = 2.0**40  # beyond this, log-factorials lose too many digits
 RUNG_RATIO = 1.5  # between successive distances that are tried along a line
@@ -31,10 +31,10 @@ MOST_SWEEPS = 8  # of coordinate ascent over several counts
 SIZE_POWER = 3
 
 # Of the numbers of some rows and, for each, several states: the log mass that each state stands for.
-type Objective = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type ValueOfPoints = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def heaviest_beyond(surface: Surface, window: Window, starts: np.ndarray) -> tuple[float, np.ndarray]:
+def heaviest_beyond(surface: Surface, window: CountRange, starts: np.ndarray) -> tuple[float, np.ndarray]:
     """An upper estimate of the log mass beyond the window, and the state that holds most of it.
 
     `starts` are points of the continuous variables that are worth a look.
@@ -58,7 +58,7 @@ def heaviest_beyond(surface: Surface, window: Window, starts: np.ndarray) -> tup
 class _Beyond(Surface):
     """At each point, the greatest log mass among the states outside a window."""
 
-    def __init__(self, surface: Surface, window: Window) -> None:
+    def __init__(self, surface: Surface, window: CountRange) -> None:
         self.window = window
         self.counts = np.flatnonzero(window.unbounded)
         start = np.clip(0, window.low, window.high)
@@ -130,7 +130,7 @@ class _Beyond(Surface):
 
 
 def _line_search(
-    objective: Objective,
+    objective: ValueOfPoints,
     lower: np.ndarray,
     upper: np.ndarray,
     origins: np.ndarray,

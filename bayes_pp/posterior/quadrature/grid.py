@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from bayes_pp.posterior.errors import TooMuchWork
 from bayes_pp.posterior.modes.newton import Modes
+from bayes_pp.posterior.surface import Nodes, Surface, log_sum
 
 from .jumps import jumps_along
-from .surface import Nodes, Surface, log_sum
 from .warp import JUMP_SCALE, Warp
 
 FIRST_STEP = 0.5  # in standard deviations at a mode

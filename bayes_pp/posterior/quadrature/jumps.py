@@ -8,8 +8,7 @@ from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.nodes import Apply, Expr
 from bayes_pp.posterior.marginals.roots import changes
-
-from .surface import Surface
+from bayes_pp.posterior.surface import Surface
 
 # Along one axis. Each jump costs about as many points as the rest of the axis.
 MOST_JUMPS = 8

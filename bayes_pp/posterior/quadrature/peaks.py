@@ -18,10 +18,10 @@ from bayes_pp.posterior.modes.search import (
     with_more,
 )
 from bayes_pp.posterior.modes.space import SearchSpace
-from bayes_pp.posterior.modes.starts import POINTS_PER_COUNT, Line, prominent_peaks, scan_line
+from bayes_pp.posterior.modes.starts import POINTS_PER_COUNT, LineScan, prominent_peaks, scan_line
+from bayes_pp.posterior.surface import Surface, listing
 
-from .surface import Surface, listing
-from .tails import Ridge, beyond_floating_point, require_proper, trace_ridges
+from .tails import TailProfile, beyond_floating_point, require_proper, trace_ridges
 
 MOST_ROUNDS = 3  # in which a ridge leads to a higher mode
 COVERED_SDS = 3.0  # a state whose own mode is this near a known one needs no search
@@ -37,7 +37,7 @@ NOISE_POINTS = 16  # on each side of the mode
 MOST_NOISE = 0.01
 
 
-def modes_and_ridges(surface: Surface) -> tuple[Modes, list[Ridge]]:
+def modes_and_ridges(surface: Surface) -> tuple[Modes, list[TailProfile]]:
     """The modes by falling mass, and the ridges from the first; neither if the density is zero everywhere.
 
     Raises NoExactPosterior if the mass does not die away along some ridge, or modes may have been missed.
@@ -73,7 +73,7 @@ def _require_quiet(surface: Surface, mode: Modes) -> None:
         raise beyond_floating_point(surface)
 
 
-def _with_ridges(problem: Problem, modes: Modes) -> tuple[Modes, list[Ridge]]:
+def _with_ridges(problem: Problem, modes: Modes) -> tuple[Modes, list[TailProfile]]:
     surface = problem.space.surface
     for _ in range(MOST_ROUNDS):
         modes = _widened(surface, modes)
@@ -119,7 +119,7 @@ def _on_parallel_lines(problem: Problem, mode: np.ndarray, axis: int) -> np.ndar
     count = problem.affordable(POINTS_PER_COUNT, 1, RUGGED_FROM, MOST_POINTS // 2)
     finest = problem.affordable(POINTS_PER_COUNT, FINEST_SCANS, count, MOST_LINE_POINTS)
 
-    def scan(point: np.ndarray, along: int) -> Line:
+    def scan(point: np.ndarray, along: int) -> LineScan:
         return scan_line(problem.log_density, space, point, along, count, finest)
 
     for other in np.flatnonzero(space.periodic).tolist():

@@ -10,13 +10,13 @@ import numpy as np
 from bayes_pp.expr.cost import batches, cost_of
 from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.errors import NoExactPosterior, TooMuchWork
+from bayes_pp.posterior.surface import Nodes, Surface, listing, log_sum
 
 from .beyond import heaviest_beyond
 from .grid import Grid
 from .peaks import modes_and_ridges
-from .surface import Nodes, Surface, listing, log_sum
-from .tails import Ridge, beyond_floating_point
-from .window import Cut, Window
+from .tails import TailProfile, beyond_floating_point
+from .window import CountRange, Cut
 
 MOST_DIMENSIONS = 3
 MOST_STATES = 2**21
@@ -41,16 +41,16 @@ type Integrands = Callable[[Nodes], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Rule:
+class QuadratureRule:
     """Nodes that stand for the remainder's posterior. Without a grid, they are every state in the window."""
 
     surface: Surface
     nodes: Nodes
     log_integral: float
     grid: Grid | None = None
-    ridges: list[Ridge] = field(default_factory=list)
+    ridges: list[TailProfile] = field(default_factory=list)
     error: float = 0.0
-    window: Window = field(default_factory=lambda: Window.first([]))
+    window: CountRange = field(default_factory=lambda: CountRange.first([]))
 
     @property
     def approximate(self) -> bool:
@@ -61,7 +61,7 @@ class Rule:
     def most_left_out(self) -> float:
         return MOST_LEFT_OUT if self.grid is None else MOST_LEFT_OUT_ON_GRID
 
-    def resolving(self, integrands: Integrands, depth: float = 0.0) -> Rule:
+    def resolving(self, integrands: Integrands, depth: float = 0.0) -> QuadratureRule:
         """A rule that is fine, deep and wide enough for the averages of some functions."""
         rule = self._refined(integrands, depth)
         while cuts := rule.cuts_that_matter(integrands):
@@ -79,7 +79,7 @@ class Rule:
         died_away = last_terms < self.most_left_out
         return [cut for cut, fine in zip(self.window.cuts, died_away, strict=True) if not fine]
 
-    def _refined(self, integrands: Integrands, depth: float) -> Rule:
+    def _refined(self, integrands: Integrands, depth: float) -> QuadratureRule:
         if (grid := self.grid) is None:
             return self
         if depth > grid.depth:
@@ -123,11 +123,11 @@ def dimension_of(graph: Graph) -> int:
     return sum(v.transform().coordinates.size if v.transform else v.size for v in continuous)
 
 
-def _first_window(graph: Graph) -> Window:
-    return Window.first([v for v in graph.variables.values() if v.discrete])
+def _first_window(graph: Graph) -> CountRange:
+    return CountRange.first([v for v in graph.variables.values() if v.discrete])
 
 
-def work_of(graph: Graph, window: Window | None = None) -> float:
+def work_of(graph: Graph, window: CountRange | None = None) -> float:
     """The work of summing and integrating over all of a graph's variables; infinite if it is past a limit."""
     dimension = dimension_of(graph)
     states = (window or _first_window(graph)).count
@@ -138,7 +138,7 @@ def work_of(graph: Graph, window: Window | None = None) -> float:
     return work if work <= limit else np.inf
 
 
-def integrate(graph: Graph) -> Rule:
+def integrate(graph: Graph) -> QuadratureRule:
     """Raises NoExactPosterior if the modes, the tails or the convergence stay in doubt."""
     window = _first_window(graph)
     rule = _within(graph, window)
@@ -151,7 +151,7 @@ def integrate(graph: Graph) -> Rule:
     return _with_all_that_matters(rule) if window.cuts else rule
 
 
-def _with_all_that_matters(rule: Rule) -> Rule:
+def _with_all_that_matters(rule: QuadratureRule) -> QuadratureRule:
     """Widen the window until what lies beyond it is negligible."""
     graph = rule.surface.graph
     window = rule.window
@@ -169,17 +169,17 @@ def _with_all_that_matters(rule: Rule) -> Rule:
         rule = _within(graph, rule.window.including(state)) or rule
 
 
-def _piles_up_at_a_cut(rule: Rule) -> bool:
+def _piles_up_at_a_cut(rule: QuadratureRule) -> bool:
     return bool(rule.window.near_cuts(rule.nodes.heaviest.state).any())
 
 
-def _beyond(graph: Graph, window: Window, rule: Rule | None) -> tuple[float, np.ndarray]:
+def _beyond(graph: Graph, window: CountRange, rule: QuadratureRule | None) -> tuple[float, np.ndarray]:
     surface = rule.surface if rule else Surface(graph, window.states())
     known = rule.grid.modes.points if rule and rule.grid else np.zeros((0, surface.dimension))
     return heaviest_beyond(surface, window, known)
 
 
-def _within(graph: Graph, window: Window) -> Rule | None:
+def _within(graph: Graph, window: CountRange) -> QuadratureRule | None:
     """The rule for the states in a window; None if the density is zero in all of them."""
     if window.cuts and work_of(graph, window) == np.inf:
         counts = listing(v.name for v in window.variables if v.states == np.inf)
@@ -191,7 +191,7 @@ def _within(graph: Graph, window: Window) -> Rule | None:
     return _quadrature(surface, window) if surface.dimension else _enumeration(surface, window)
 
 
-def _enumeration(surface: Surface, window: Window) -> Rule | None:
+def _enumeration(surface: Surface, window: CountRange) -> QuadratureRule | None:
     joint = surface.by_state(np.zeros((1, 0)))[0]
     # Far out in a wide window a function may overflow, though its weight there is exactly zero.
     floor = np.fmax.reduce(joint) + np.log(np.finfo(float).smallest_subnormal) if window.cuts else -np.inf
@@ -200,15 +200,15 @@ def _enumeration(surface: Surface, window: Window) -> Rule | None:
         return None
     state = {name: x[possible] for name, x in surface.listed.items()}
     nodes = Nodes(state, joint[possible], np.zeros_like(possible))
-    return Rule(surface, nodes, float(log_sum(joint[possible])) + surface.constant, window=window)
+    return QuadratureRule(surface, nodes, float(log_sum(joint[possible])) + surface.constant, window=window)
 
 
-def _quadrature(surface: Surface, window: Window) -> Rule | None:
+def _quadrature(surface: Surface, window: CountRange) -> QuadratureRule | None:
     modes, ridges = modes_and_ridges(surface)
     if not len(modes.points):
         return None
     grid = Grid(surface, modes, [ridge.points for ridge in ridges])
-    rule = Rule(surface, grid.nodes, np.nan, grid, ridges, window=window)
+    rule = QuadratureRule(surface, grid.nodes, np.nan, grid, ridges, window=window)
     return rule.resolving(lambda nodes: np.zeros((len(nodes), 0)))
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from bayes_pp.posterior.errors import ImproperPosterior, NoExactPosterior
 from bayes_pp.posterior.modes.newton import Modes, maximise
-
-from .surface import Surface, listing
+from bayes_pp.posterior.surface import Surface, listing
 
 # How far a ridge is followed: along a logarithm, and otherwise in standard deviations.
 FARTHEST_LOG = 150.0
@@ -32,7 +31,7 @@ UNFINISHED = 10.0
 
 
 @dataclass(frozen=True)
-class Ridge:
+class TailProfile:
     """Points ever farther out along an axis, with the log marginal density there by Laplace's method.
 
     Attributes:
@@ -133,16 +132,16 @@ class _Tracer:
         self.retreats += 1
         self.target = (self.reached + self.barrier) / 2
 
-    def ridge(self) -> Ridge:
+    def ridge(self) -> TailProfile:
         points, distances, log_density = map(np.array, zip(*self.trail, strict=True))
         vanishes = self.vanishes or self.hopeless
         cut_short = self.retreats > 0
-        return Ridge(
+        return TailProfile(
             self.axis, self.sign, self.logarithmic, vanishes, cut_short, points, distances, log_density
         )
 
 
-def trace_ridges(surface: Surface, mode: Modes) -> list[Ridge]:
+def trace_ridges(surface: Surface, mode: Modes) -> list[TailProfile]:
     """Two ridges for each axis from the first mode. They are followed in step, to share evaluations."""
     tracers = [
         _Tracer(mode, axis, sign, bool(logarithmic))
@@ -177,7 +176,7 @@ def trace_ridges(surface: Surface, mode: Modes) -> list[Ridge]:
     return [tracer.ridge() for tracer in tracers if tracer.trail]
 
 
-def require_proper(surface: Surface, mode: Modes, ridges: list[Ridge]) -> None:
+def require_proper(surface: Surface, mode: Modes, ridges: list[TailProfile]) -> None:
     root = mode.roots[0]
     inflation = np.linalg.norm(root, axis=1) * np.linalg.norm(np.linalg.pinv(root, rcond=0), axis=0)
     if inflation.max() > MOST_INFLATION or not ridges:
@@ -221,7 +220,7 @@ class Convergence(NamedTuple):
     depth: float
 
 
-def convergence_of(ridges: list[Ridge], log_factors: list[np.ndarray]) -> Convergence:
+def convergence_of(ridges: list[TailProfile], log_factors: list[np.ndarray]) -> Convergence:
     """`log_factors` holds, for each ridge, a row for each of its points and a column for each factor."""
     masses = [ridge.log_mass[:, None] + factors for ridge, factors in zip(ridges, log_factors, strict=True)]
     peak = np.max([np.where(mass < np.inf, mass, -np.inf).max(axis=0) for mass in masses], axis=0)

@@ -11,8 +11,7 @@ import numpy as np
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.rows import full
 from bayes_pp.graph.factors import Variable
-
-from .surface import split
+from bayes_pp.posterior.surface import split
 
 FIRST_WIDTH = 32  # values of a count, on each open side of where it starts
 EDGE_SHARE = 0.1  # of a window's width: the values in which a sum must have died away
@@ -28,7 +27,7 @@ class Cut(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Window:
+class CountRange:
     """Each element is summed from `low` to `high`, within its bounds `lower` and `upper`.
 
     The variables' elements lie end to end. One with finitely many values is always summed over them all.
@@ -41,7 +40,7 @@ class Window:
     high: np.ndarray
 
     @classmethod
-    def first(cls, variables: Sequence[Variable]) -> Window:
+    def first(cls, variables: Sequence[Variable]) -> CountRange:
         """Each count starts from its finite end, or from zero."""
         lower = np.concatenate([np.zeros(0), *[full(v.lower, v.size) for v in variables]])
         upper = np.concatenate([np.zeros(0), *[full(v.upper, v.size) for v in variables]])
@@ -49,7 +48,7 @@ class Window:
         whole = cls(variables, lower, upper, lower, upper)
         return whole._with_ends(start - FIRST_WIDTH + 1, start + FIRST_WIDTH - 1)
 
-    def _with_ends(self, low: np.ndarray, high: np.ndarray) -> Window:
+    def _with_ends(self, low: np.ndarray, high: np.ndarray) -> CountRange:
         low = np.where(self.unbounded, np.maximum(low, self.lower), self.lower)
         high = np.where(self.unbounded, np.minimum(high, self.upper), self.upper)
         return replace(self, low=low, high=high)
@@ -95,7 +94,7 @@ class Window:
         distances = [np.abs(self.end(cut) - columns[:, cut.element]) for cut in self.cuts]
         return np.array(distances) < EDGE_SHARE * self.widths[[cut.element for cut in self.cuts], None]
 
-    def grown(self, cuts: Sequence[Cut]) -> Window:
+    def grown(self, cuts: Sequence[Cut]) -> CountRange:
         """The window with some cuts moved outwards."""
         if np.count_nonzero(self.unbounded) > 1:
             strides = np.ceil(self.widths / 2)
@@ -106,12 +105,12 @@ class Window:
             ends[side][element] += side * strides[element]
         return self._with_ends(ends[-1], ends[1])
 
-    def around(self, state: np.ndarray) -> Window:
+    def around(self, state: np.ndarray) -> CountRange:
         """A window about one state, wide enough for a count that is no more spread than a Poisson's."""
         margin = np.ceil(np.maximum(FIRST_WIDTH / 2, POISSON_SDS * np.sqrt(np.abs(state))))
         return self._with_ends(state - margin, state + margin)
 
-    def including(self, state: np.ndarray) -> Window:
+    def including(self, state: np.ndarray) -> CountRange:
         other = self.around(state)
         outside = (state < self.low) | (state > self.high)
         return self._with_ends(

@@ -26,7 +26,7 @@ from .repeating import combined, require_repetition
 
 
 @dataclass(frozen=True)
-class History:
+class BatchHistory:
     """`graph` is the product of the `batches`. Only the first has priors, and only it can grow by rows.
 
     Attributes:
@@ -39,7 +39,7 @@ class History:
     graph: Graph
 
     @classmethod
-    def of(cls, model: pm.Model, graph: Graph) -> History:
+    def of(cls, model: pm.Model, graph: Graph) -> BatchHistory:
         observed = frozenset(rv.name for rv in model.observed_RVs)
         original = Batch(Contents.of(model), graph, observed)
         return cls(model, original, (original,), graph)
@@ -48,7 +48,7 @@ class History:
     def observed(self) -> list[str]:
         return [rv.name for rv in self.model.observed_RVs]
 
-    def extended(self, data: Any) -> History:
+    def extended(self, data: Any) -> BatchHistory:
         """Raises ValueError unless it is clear what one fit on all the data is."""
         now = replace(self.original, contents=Contents.of(self.model))
         readers = Readers.of(self.model)

@@ -11,8 +11,9 @@ from bayes_pp.bridge.refill import Readers, links_its_rows
 from bayes_pp.display.names import named
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.tensors import Tensor, assemble
-from bayes_pp.graph.factors import Factor, Graph, Term, Variable, new_variable, terms_of
+from bayes_pp.graph.factors import Factor, Graph, Variable, new_variable
 from bayes_pp.graph.laws import LAWS
+from bayes_pp.graph.terms import Term, terms_of
 
 from .arrival import Arrival
 from .batch import Batch

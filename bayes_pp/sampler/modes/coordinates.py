@@ -14,7 +14,7 @@ from bayes_pp.native import random
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
 from bayes_pp.native.pointers import call
-from bayes_pp.posterior.modes.mixture import Mixture
+from bayes_pp.posterior.modes.mixture import TMixture
 from bayes_pp.sampler.steps.step import CompiledStep, Context, nan_unless_finite
 from bayes_pp.sampler.steps.target import TargetStep
 
@@ -25,7 +25,7 @@ SAME_WIDTH = 3.0
 MOST_PEAKS = 12
 
 
-def peaks_by_coordinate(mixture: Mixture) -> dict[int, np.ndarray]:
+def peaks_by_coordinate(mixture: TMixture) -> dict[int, np.ndarray]:
     """For each coordinate that has several: the centre and conditional standard deviation of each peak."""
     widths = 1 / np.linalg.norm(mixture.whiteners, axis=1)
     found = {}

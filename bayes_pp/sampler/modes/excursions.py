@@ -12,7 +12,7 @@ import numpy as np
 from bayes_pp.expr.algebra import add, apply, is_op, where
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import full, group_sum
-from bayes_pp.graph.factors import total
+from bayes_pp.graph.terms import total
 from bayes_pp.native import random
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel, sequence
 from bayes_pp.native.memory import Memory

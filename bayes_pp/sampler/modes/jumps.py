@@ -16,7 +16,7 @@ from bayes_pp.native.jit import primitive
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel
 from bayes_pp.native.pointers import accumulate, call, shifted
 from bayes_pp.native.routine import Buffer
-from bayes_pp.posterior.modes.mixture import Mixture
+from bayes_pp.posterior.modes.mixture import TMixture
 from bayes_pp.sampler.steps.enumeration import cumulate, pick
 from bayes_pp.sampler.steps.memo import Memo
 from bayes_pp.sampler.steps.slicing import slice_move
@@ -33,7 +33,7 @@ FEWEST_SLICES = 0.02  # for each dimension and sweep
 
 @dataclass(frozen=True, eq=False)
 class Jumps(TargetStep):
-    mixture: Mixture
+    mixture: TMixture
     efficiency: float
 
     description = "jumps between modes, with slice moves"

@@ -15,7 +15,7 @@ from bayes_pp.native import random
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel, sequence
 from bayes_pp.native.pointers import call
 from bayes_pp.posterior.modes.structure import is_affine_in
-from bayes_pp.posterior.quadrature.surface import split
+from bayes_pp.posterior.surface import split
 from bayes_pp.sampler.steps.step import CompiledStep, Context, nan_unless_finite
 from bayes_pp.sampler.steps.target import TargetStep
 

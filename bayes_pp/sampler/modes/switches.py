@@ -17,7 +17,8 @@ from bayes_pp.expr.incidence import dependencies
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import full, group_sum, take
 from bayes_pp.expr.tensors import Array, apply, tensor
-from bayes_pp.graph.factors import Graph, Term, Variable, total
+from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.terms import Term, total
 from bayes_pp.native import random
 from bayes_pp.native.codegen.optimise import nanoseconds
 from bayes_pp.native.kernel import Callee, Callees, Floats, Integers, RandomState, kernel, sequence

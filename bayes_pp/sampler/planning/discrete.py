@@ -9,7 +9,8 @@ from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.algebra import is_op
 from bayes_pp.expr.incidence import widest_row
 from bayes_pp.expr.nodes import Const, Expr, Whole
-from bayes_pp.graph.factors import Graph, Term, Variable
+from bayes_pp.graph.factors import Graph, Variable
+from bayes_pp.graph.terms import Term
 from bayes_pp.posterior.modes.structure import has_atom_at_zero
 from bayes_pp.sampler.modes.atoms import ZeroJumps
 from bayes_pp.sampler.modes.excursions import Excursions

@@ -23,7 +23,7 @@ class Plan(Displayed):
     sweep: list[Step]
     collapsed: list[DirectDraw]
     transforms: dict[str, Transform]
-    trial_gain: float | None = None  # over the plan of the rules, if it has won a trial against that
+    pilot_gain: float | None = None  # over the plan of the rules, if it has won a pilot against that
 
     @property
     def rows(self) -> list[tuple[str, str, str]]:
@@ -39,10 +39,10 @@ class Plan(Displayed):
 
     @property
     def _notes(self) -> list[str]:
-        if self.trial_gain is None:
+        if self.pilot_gain is None:
             return []
         usual = "the plan that the structure suggests"
-        return [f"In a short trial, {usual} took {self.trial_gain:.1f} times the work of this one."]
+        return [f"In a pilot run, {usual} took {self.pilot_gain:.1f} times the work of this one."]
 
     def __repr__(self) -> str:
         # The reasons are too long for a table in a terminal.

@@ -12,7 +12,8 @@ from typing import Self
 from bayes_pp.expr.algebra import apply, exp, log
 from bayes_pp.expr.rows import full
 from bayes_pp.graph.coordinates.transforms import free_coordinates
-from bayes_pp.graph.factors import Graph, Transform, Variable, terms_of
+from bayes_pp.graph.factors import Graph, Transform, Variable
+from bayes_pp.graph.terms import terms_of
 from bayes_pp.native import random
 from bayes_pp.native.kernel import Floats, RandomState, kernel, sequence
 

@@ -12,7 +12,8 @@ from bayes_pp.expr.incidence import dependencies
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import group_sum, take
 from bayes_pp.graph.coordinates.transforms import in_coordinates
-from bayes_pp.graph.factors import Graph, Term, Transform, Variable, total
+from bayes_pp.graph.factors import Graph, Transform, Variable
+from bayes_pp.graph.terms import Term, total
 from bayes_pp.native.kernel import sequence
 from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Routine

@@ -9,7 +9,7 @@ import pytest
 from checks.compare.simulated import gaussian
 
 import bayes_pp as bp
-from bayes_pp.bridge.samplers.sampler import OutOfTime, Run, Sampler
+from bayes_pp.bridge.samplers.sampler import OutOfTime, Sampler, SamplerRun
 from bayes_pp.checks.compare.model_reference import ModelReference
 from bayes_pp.checks.verify import trial
 from bayes_pp.checks.verify.sampling import SamplingVerification
@@ -38,7 +38,7 @@ class Simulated(Sampler):
             raise OutOfTime
         shift = self.shifts[min(len(self.lengths), len(self.shifts) - 1)]
         self.lengths.append(sweeps)
-        return Run({"x": gaussian(rng, self.rho, sweeps) + shift}, sweeps, tuned, self.pace)
+        return SamplerRun({"x": gaussian(rng, self.rho, sweeps) + shift}, sweeps, tuned, self.pace)
 
 
 def report_on(exact=True, time_limit=3000, seed=0, **samplers):

@@ -14,7 +14,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_pp as bp
-from bayes_pp.posterior.modes.mixture import Mixture
+from bayes_pp.posterior.modes.mixture import TMixture
 from bayes_pp.sampler.modes.doubts import ChainCannotMove
 from bayes_pp.sampler.modes.planning import plan_jumps
 
@@ -64,7 +64,7 @@ def test_jumps_correct_a_mixture_with_the_wrong_weights_and_widths(monkeypatch):
     def distorted(model, survey):
         plan = plan_jumps(model, survey)
         mixture = plan.sweep[0].mixture
-        wrong = Mixture(mixture.centres, mixture.roots * [[[2.0]], [[0.7]]], np.log([0.2, 0.8]))
+        wrong = TMixture(mixture.centres, mixture.roots * [[[2.0]], [[0.7]]], np.log([0.2, 0.8]))
         object.__setattr__(plan.sweep[0], "mixture", wrong)
         return plan
 

@@ -7,13 +7,13 @@ from pytensor.graph.op import Op
 from pytensor.tensor.blockwise import Blockwise
 
 from . import arrays, elementwise, linear_algebra, reductions, sparse
-from .base import Rule, Untranslatable
+from .base import Translation, Untranslatable
 
-_RULES: dict[type, Rule] = elementwise.RULES | arrays.RULES | reductions.RULES | sparse.RULES
+_RULES: dict[type, Translation] = elementwise.RULES | arrays.RULES | reductions.RULES | sparse.RULES
 _RULES |= linear_algebra.RULES
 
 
-def rule_for(op: Op) -> Rule:
+def rule_for(op: Op) -> Translation:
     """Raises Untranslatable if there is none."""
     batched = isinstance(op, Blockwise)
     rules = linear_algebra.RULES if batched else _RULES  # only these take stacks of their inputs

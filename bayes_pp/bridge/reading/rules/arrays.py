@@ -34,8 +34,8 @@ from bayes_pp.expr.rows import group_sum
 from bayes_pp.expr.tensors import Tensor, apply, assemble, look_up, tensor, where
 
 from .base import (
-    Rule,
     ShapeMismatch,
+    Translation,
     Untranslatable,
     Value,
     any_latent,
@@ -46,7 +46,7 @@ from .base import (
 from .elementwise import cast
 
 
-def _moving(function: Callable[..., Any]) -> Rule:
+def _moving(function: Callable[..., Any]) -> Translation:
     """An operation that only moves the elements of its first input about, as `function(node, array)` does."""
 
     def rule(node: Apply, x: Value, *others: Value) -> Value:
@@ -174,7 +174,7 @@ def _fill_diagonal(node: Apply, x: Value, value: Value) -> Tensor:
     return _overwritten(tensor(x), (each,) * x.ndim, tensor(value))
 
 
-def _joining(arrange: Callable[[Any, list[np.ndarray]], np.ndarray]) -> Rule:
+def _joining(arrange: Callable[[Any, list[np.ndarray]], np.ndarray]) -> Translation:
     def rule(node: Apply, *parts: Value) -> Value:
         if any_latent(*parts):
             return assemble(parts, partial(arrange, node.op))
@@ -194,7 +194,7 @@ def _unchanged(_: Apply, x: Value, *__: Value) -> Value:
     return x
 
 
-RULES: dict[type, Rule] = {
+RULES: dict[type, Translation] = {
     DimShuffle: _moving(_shuffle),
     Alloc: _moving(_broadcast),
     Reshape: _moving(lambda _, x, shape: x.reshape(shape)),

@@ -11,7 +11,7 @@ from bayes_pp.expr.tensors import Shape, Tensor
 
 # Whatever is free of latent variables stays NumPy.
 type Value = Tensor | np.ndarray
-type Rule = Callable[..., Any]
+type Translation = Callable[..., Any]
 
 
 class Untranslatable(Exception):

@@ -20,7 +20,7 @@ from bayes_pp.expr.nodes import Expr, Reduce
 from bayes_pp.expr.tensors import Tensor, apply, exp, lgamma, log, log1p, log_add_exp, require, tensor, where
 from bayes_pp.graph.finding import OutOfSupport
 
-from .base import Rule, ShapeMismatch, Untranslatable, Value, any_latent, is_float, must_be_latent
+from .base import ShapeMismatch, Translation, Untranslatable, Value, any_latent, is_float, must_be_latent
 
 type Formulas = dict[type, Callable[..., Tensor]]
 
@@ -292,4 +292,4 @@ def _if_else(node: Apply, condition: Value, *branches: Value) -> list[Value]:
 # The module that defines it depends on PyTensor's version.
 IfElse = type(ifelse(np.True_, 0.0, 1.0).owner.op)
 
-RULES: dict[type, Rule] = {Elemwise: elementwise, CheckAndRaise: _checked, IfElse: _if_else}
+RULES: dict[type, Translation] = {Elemwise: elementwise, CheckAndRaise: _checked, IfElse: _if_else}

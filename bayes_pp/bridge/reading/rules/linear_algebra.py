@@ -19,7 +19,7 @@ from bayes_pp.expr.determinants import determinant
 from bayes_pp.expr.matrices import product, solve_lower, transpose
 from bayes_pp.expr.tensors import Tensor, tensor
 
-from .base import Rule, ShapeMismatch, Untranslatable, Value, is_float, must_be_data, must_be_latent
+from .base import ShapeMismatch, Translation, Untranslatable, Value, is_float, must_be_data, must_be_latent
 from .elementwise import cast
 from .sparse import is_sparse, sparse_dot
 
@@ -49,7 +49,7 @@ def _determinant(_: Apply, x: Value) -> Tensor:
     return determinant(tensor(x))
 
 
-def _solving(solve: Callable[[Any, Tensor, Tensor], Tensor]) -> Rule:
+def _solving(solve: Callable[[Any, Tensor, Tensor], Tensor]) -> Translation:
     """`solve(op, matrix, right)` takes its right side as a matrix."""
 
     def rule(node: Apply, matrix: Value, right: Value) -> Tensor:
@@ -101,7 +101,7 @@ def _convolve(_: Apply, x: Value, y: Value, full: np.ndarray) -> Tensor:
     return (inside * signal[..., read.clip(0, length - 1)] * kernel[..., None, :]).sum()
 
 
-RULES: dict[type, Rule] = {
+RULES: dict[type, Translation] = {
     Dot: _dot,
     MatrixInverse: lambda _, x: matrices.inverse(tensor(x)),
     Det: _determinant,

@@ -16,7 +16,7 @@ from bayes_pp.expr.series.recurrences import cumulative_product, cumulative_sum
 from bayes_pp.expr.series.sorting import SortingOrder
 from bayes_pp.expr.tensors import Tensor, apply, exp, log, log_add_exp, look_up, tensor, where
 
-from .base import Rule, Value, is_float, must_be_latent
+from .base import Translation, Value, is_float, must_be_latent
 from .elementwise import cast, negation, truth
 
 # Up to this many conditions stay apart, so that each can become a bound.
@@ -30,7 +30,7 @@ def _axes(node: Apply, x: Tensor) -> list[int]:
     return list(range(x.ndim) if node.op.axis is None else np.atleast_1d(node.op.axis))
 
 
-def _along_axes(function: Callable[[Tensor, list[int]], Tensor]) -> Rule:
+def _along_axes(function: Callable[[Tensor, list[int]], Tensor]) -> Translation:
     return lambda node, x: function(x, _axes(node, x))
 
 
@@ -102,7 +102,7 @@ def _running(node: Apply, x: Tensor) -> Tensor:
     return accumulate(along, node.op.axis or 0)
 
 
-RULES: dict[type, Rule] = {
+RULES: dict[type, Translation] = {
     Sum: _sum,
     Prod: _product,
     Max: _along_axes(lambda x, axes: x.reduced("max", axes)),

@@ -10,7 +10,7 @@ from pytensor.sparse import basic, math
 from bayes_pp.expr.sparse import SparseTensor
 from bayes_pp.expr.tensors import Tensor, tensor
 
-from .base import Rule, ShapeMismatch, Untranslatable, Value, is_float, must_be_data, must_be_latent
+from .base import ShapeMismatch, Translation, Untranslatable, Value, is_float, must_be_data, must_be_latent
 
 
 def is_sparse(x: Any) -> bool:
@@ -23,7 +23,7 @@ def _sparse(x: Any) -> SparseTensor:
     return x if isinstance(x, SparseTensor) else SparseTensor.of_data(x)
 
 
-def _on_sparse(function: Rule) -> Rule:
+def _on_sparse(function: Translation) -> Translation:
     """An operation whose first input is a sparse matrix."""
 
     def rule(node: Apply, x: Any, *others: Any) -> Any:
@@ -81,7 +81,7 @@ def _cast(node: Apply, x: SparseTensor) -> SparseTensor:
     return x
 
 
-RULES: dict[type, Rule] = {
+RULES: dict[type, Translation] = {
     math.Dot: sparse_dot,
     math.StructuredDot: sparse_dot,
     math.AddSparseSparse: _on_sparse(lambda _, x, y: x + _sparse(y)),

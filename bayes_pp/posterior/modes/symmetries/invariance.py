@@ -11,8 +11,9 @@ import numpy as np
 from bayes_pp.expr.cost import cost_of
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.incidence import widest_row
-from bayes_pp.graph.factors import Graph, Variable, pointwise_log_density
+from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.graph.points import random_point
+from bayes_pp.graph.terms import pointwise_log_density
 
 from .symmetry import Action, AlongAxis, Exchange, Reflect, Relabel, Symmetry
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from bayes_pp.expr.evaluate import State
 from bayes_pp.graph.factors import Variable
-from bayes_pp.posterior.quadrature.surface import listing
+from bayes_pp.posterior.surface import listing
 
 SAME_DENSITY = 1e-8  # the relative difference that rounding leaves between copies, once blocks are collapsed
 GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo 1, give weights whose sums are never tied

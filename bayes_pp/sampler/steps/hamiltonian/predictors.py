@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from bayes_pp.conjugacy.normal.quadratic import Product, affine_form, products
+from bayes_pp.conjugacy.normal.quadratic import AffineProduct, affine_form, products
 from bayes_pp.conjugacy.statistics import Form
 from bayes_pp.expr.algebra import add, is_op, mul, split_power
 from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce, Ref, Unknown
 from bayes_pp.expr.rows import elements
-from bayes_pp.graph.factors import Term, Variable
+from bayes_pp.graph.factors import Variable
+from bayes_pp.graph.terms import Term
 from bayes_pp.native.codegen.optimise import unrolled
 
 MOST_PREDICTORS = 8  # in one term; the work of fitting grows as their square
@@ -27,7 +28,7 @@ class Curved:
     forms: list[Form]
 
 
-type Piece = list[Product] | Curved
+type Piece = list[AffineProduct] | Curved
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Structure:
     pieces: dict[Term, Piece]
 
     @property
-    def products(self) -> list[Product]:
+    def products(self) -> list[AffineProduct]:
         return [product for piece in self.pieces.values() if isinstance(piece, list) for product in piece]
 
     @property

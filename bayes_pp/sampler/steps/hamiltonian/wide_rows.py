@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bayes_pp.conjugacy.normal.design import designs
-from bayes_pp.conjugacy.normal.quadratic import Product
+from bayes_pp.conjugacy.normal.quadratic import AffineProduct
 from bayes_pp.expr.algebra import add
 from bayes_pp.expr.rows import group_sum
 from bayes_pp.native.arrays.solver import Solver
@@ -25,7 +25,7 @@ WIDE_FROM = 32  # elements
 FIT, COLOUR, WHITEN, PULL_BACK = range(4)
 
 
-def is_wide(product: Product) -> bool:
+def is_wide(product: AffineProduct) -> bool:
     width = sum(part.count(product.rows) for part in product.left.parts)
     return product.square and product.rows == 1 and width >= WIDE_FROM and product.weight.bounds[1] <= 0
 
@@ -33,7 +33,7 @@ def is_wide(product: Product) -> bool:
 class WideRows:
     """Once the `stores` are made and the solver has run, `fit` gives the log of the map's determinant."""
 
-    def __init__(self, squares: Sequence[Product], spans: Mapping[str, slice], solver: Solver) -> None:
+    def __init__(self, squares: Sequence[AffineProduct], spans: Mapping[str, slice], solver: Solver) -> None:
         n = solver.solution.size - 1
         self._count = len(squares)
         self._n = n

@@ -13,7 +13,8 @@ from bayes_pp.expr.evaluate import Evaluator, State
 from bayes_pp.expr.nodes import Apply, Const, Expr, Reduce, Whole
 from bayes_pp.expr.rows import full
 from bayes_pp.graph.coordinates.transforms import in_coordinates
-from bayes_pp.graph.factors import Graph, Term, Variable, log_density, user_name
+from bayes_pp.graph.factors import Graph, Variable, user_name
+from bayes_pp.graph.terms import Term, log_density
 
 WIDEST_LOG_STEP = 10.0  # a plateau in a logarithm would otherwise send Newton's method beyond floating point
 MOST_NUMBERS_PER_COLUMN = 200

@@ -13,7 +13,7 @@ import numpy as np
 from .chain import Chain
 from .sweep import evenly_spaced
 
-DRAWS = 800
+PILOT_DRAWS = 800
 FEWEST_DRAWS = 50  # to estimate an effective sample size from
 SWEEPS_AT_ONCE = 10  # between looks at the work done
 NANOSECONDS_PER_SWEEP = 500  # that any plan takes, besides what its steps count
@@ -23,7 +23,7 @@ MOST_BEYOND_EXTREME = 10.0
 
 
 @dataclass(frozen=True)
-class Trial:
+class Pilot:
     """`draws` are shaped (draw, element). `work` is in nanoseconds, and leaves out the tuning."""
 
     draws: dict[str, np.ndarray]
@@ -51,7 +51,7 @@ class Trial:
         """The work for each effective draw."""
         return self.work / self.ess if self.ess else math.inf
 
-    def covers(self, other: "Trial") -> bool:
+    def covers(self, other: "Pilot") -> bool:
         """Whether it went everywhere that the other run often did."""
         below = (other._watched < self._watched.min(axis=0)).mean(axis=0)
         above = (other._watched > self._watched.max(axis=0)).mean(axis=0)
@@ -64,6 +64,6 @@ def run_within(chain: Chain, budget: float) -> float:
         chain.advance(SWEEPS_AT_ONCE)
     chain.end_tuning()
     tuning_work = chain.work
-    while chain.draws < DRAWS and (chain.work < budget or not chain.draws):
-        chain.advance(SWEEPS_AT_ONCE, DRAWS)
+    while chain.draws < PILOT_DRAWS and (chain.work < budget or not chain.draws):
+        chain.advance(SWEEPS_AT_ONCE, PILOT_DRAWS)
     return chain.work - tuning_work + NANOSECONDS_PER_SWEEP * chain.draws
