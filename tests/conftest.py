@@ -6,7 +6,12 @@ import matplotlib
 import pytest
 
 matplotlib.use("Agg")
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring Ctrl-C
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A background job starts out ignoring it, and an earlier test may have left a handler of its own."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
