@@ -63,7 +63,7 @@ def run_ours(case, draws, seeds, cap):
         }
 
 
-def run_nutpie(adaptation, case, draws, seeds, cap):
+def run_nutpie(adaptation, case, draws, seeds, cap, **settings):
     model = case.build_for_peer()
     free, names = compared_names(case)
     began = time.process_time()
@@ -83,6 +83,7 @@ def run_nutpie(adaptation, case, draws, seeds, cap):
             progress_bar=False,
             progress_callback=progress.append,
             blocking=False,
+            **settings,
         )
         try:
             posterior = sampler.wait(timeout=cap).posterior

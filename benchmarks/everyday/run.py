@@ -2,9 +2,10 @@
 
     python benchmarks/everyday/run.py [NAME or GROUP ...]
 
-The groups are tuning, held-out, posteriordb and scale. Each sampler runs two chains on one core with its
-default tuning, which is timed; compilation is reported apart. A figure is the median over the seeds. A run of
-ours that fails, has not converged or disagrees with the reference is listed, and stays in the mean.
+The groups are tuning, held-out, posteriordb, simulated, simulated-large and scale. Each sampler runs two
+chains on one core with its default tuning, which is timed; compilation is reported apart. A figure is the
+median over the seeds. A run of ours that fails, has not converged or disagrees with the reference is listed,
+and stays in the mean.
 """
 
 import argparse
@@ -32,6 +33,10 @@ SAMPLERS = {
     "diag": partial(run_nutpie, "diag"),
     "low_rank": partial(run_nutpie, "low_rank"),
 }
+# A quick run of nutpie may miss a tail, so a disagreement with one is tried again on a cautious, longer run.
+CAUTIOUS = partial(run_nutpie, "diag", target_accept=0.99)
+CAUTIOUS_DRAWS = 10_000
+CAUTIOUS_SECONDS = 60
 LARGEST_RHAT = 1.02
 FALSE_ALARM_RATE = 0.001  # for each run, over all of its means and sds
 LARGEST_LOW_RANK = 200  # above this many dimensions nutpie's low-rank adaptation takes minutes
@@ -42,7 +47,9 @@ FAILED_RATIO = 0.01  # what a model without any draws of ours counts for in the 
 def _work(sampler, name, options, results):
     try:
         with threadpool_limits(1):
-            for result in SAMPLERS[sampler](CASES[name], options.draws, options.seeds, options.cap):
+            for result in SAMPLERS.get(sampler, CAUTIOUS)(
+                CASES[name], options.draws, options.seeds, options.cap
+            ):
                 results.send(result)
     except Exception as error:
         results.send({"error": f"{type(error).__name__}: {error}"[:200]})
@@ -110,6 +117,11 @@ def benchmark(name, options):
     ]
     reference = reference_of(case) or max(converged, key=lambda run: run["ess"], default={}).get("moments")
     faults = [fault for run in runs["ours"] if (fault := fault_of(run, reference))]
+    if faults and reference and not case.reference:
+        longer = argparse.Namespace(draws=CAUTIOUS_DRAWS, seeds=[0], cap=CAUTIOUS_SECONDS)
+        [cautious] = measure("cautious", name, longer)
+        if cautious.get("rhat", 2) <= LARGEST_RHAT:
+            faults = [fault for run in runs["ours"] if (fault := fault_of(run, cautious["moments"]))]
     for done in runs.values():
         for run in done:
             run.pop("moments", None)
