@@ -8,6 +8,8 @@ import numpy as np
 from .nodes import Apply, Const, Expr, Operand, Ref
 from .operations import OPERATIONS
 
+HIGH_POWER = 4  # no data overflow under a lower one
+MOST_DECADES = 100  # a third of floating point's range, which leaves room for the other factors
 ZERO = Const(0.0)
 ONE = Const(1.0)
 
@@ -115,13 +117,25 @@ def mul(*operands: Operand) -> Expr:
     return _join("mul", [part for part in (coefficient, *parts) if not is_number(part, 1)], ONE)
 
 
+def _overflows_apart(product: Expr, exponent: float) -> bool:
+    """Whether a high power of its data leaves floating point, as y⁷⁰ does where (y / scale)⁷⁰ does not."""
+    if abs(exponent) <= HIGH_POWER:
+        return False
+    data = np.abs(split_data(product)[0])
+    return bool((np.abs(exponent * np.log10(data[data > 0])) > MOST_DECADES).any())
+
+
 def power(base: Expr, exponent: float) -> Expr:
     if exponent in (0, 1):
         return base if exponent else ONE
     if isinstance(base, Const):
         return _fold("power", base, Const(exponent))
     whole_number = float(exponent).is_integer()
-    if is_op(base, "mul") and (whole_number or all(f.bounds[0] >= 0 for f in base.children)):
+    if (
+        is_op(base, "mul")
+        and (whole_number or all(f.bounds[0] >= 0 for f in base.children))
+        and not _overflows_apart(base, exponent)
+    ):
         return mul(*[power(f, exponent) for f in base.children])
     inner, k = split_power(base)
     if k != 1 and (inner.bounds[0] >= 0 or (whole_number and k.is_integer())):

@@ -27,6 +27,7 @@ from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry
 from bayes_pp.posterior.propriety.findings import improper_findings
 from bayes_pp.sampler.modes.copies import canonical_draws, keeps_density, names_to_keep, shuffled
 from bayes_pp.sampler.modes.doubts import doubt, refuse_frozen_chains
+from bayes_pp.sampler.modes.listing import with_states_listed
 from bayes_pp.sampler.modes.planning import jumps_pay, plan_jumps
 from bayes_pp.sampler.planning.plan import Plan
 from bayes_pp.sampler.planning.planner import plan_sweep
@@ -78,9 +79,9 @@ class GibbsSampler:
         if self._jumps:
             return plan_jumps(self._with_log_density(), self.survey)
         graph = self._with_log_density()
-        if self._collapse:
-            graph = in_rotated_coordinates(in_summed_coordinates(graph)[0])
-        return plan_sweep(graph, self._collapse)
+        if not self._collapse:
+            return plan_sweep(graph, collapse=False)
+        return with_states_listed(plan_sweep(in_rotated_coordinates(in_summed_coordinates(graph)[0])))
 
     def refuse_if_improper(self) -> None:
         """A finite run would hide an improper posterior, by drifting slowly."""
@@ -223,7 +224,7 @@ class GibbsSampler:
         if log_density and len(redrawn) == len(plan.collapsed):  # it is not worth drawing a block for
             outputs += (LOG_DENSITY,)
         if (plan, outputs) not in self._sweeps:
-            self._sweeps[plan, outputs] = CompiledSweep(plan, outputs)
+            self._sweeps[plan, outputs] = CompiledSweep(plan, outputs, as_written=self.graph)
         return self._sweeps[plan, outputs]
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from bayes_pp.expr.nodes import Expr
-from bayes_pp.graph.factors import Variable
+from bayes_pp.expr.rows import substitution
+from bayes_pp.graph.factors import Graph, Variable
 from bayes_pp.native.kernel import Callees, Integers, kernel, sequence
 from bayes_pp.native.memory import Layout
 from bayes_pp.native.pointers import call
@@ -36,6 +37,7 @@ class CompiledSweep:
     """The compiled form of a plan, which keeps the named outputs. It serves any number of chains and runs.
 
     `inputs` are variables that the terms read, but that the caller sets and the plan does not update.
+    `as_written` is the model before any change of coordinates.
 
     Attributes:
         run: continues a chain up to sweep j, and writes the kept draws to the `traces` and `statistics`.
@@ -44,7 +46,13 @@ class CompiledSweep:
         owners: if `run` or `keep` gives NaN, the clock's FAILED entry says which of these is at fault.
     """
 
-    def __init__(self, plan: Plan, outputs: Sequence[str], inputs: Sequence[Variable] = ()) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        outputs: Sequence[str],
+        inputs: Sequence[Variable] = (),
+        as_written: Graph | None = None,
+    ) -> None:
         self.transforms = {
             name: transform for step in plan.sweep for name, transform in step.transforms.items()
         }
@@ -65,7 +73,7 @@ class CompiledSweep:
 
         routines = [step.routine for step in self.steps]
         routines += [step.compile(context).routine for step in redrawn]
-        routines += self._recording(plan, outputs)
+        routines += self._recording(plan, outputs, as_written or plan.model)
         self.tuners = [tuner for step in self.steps for tuner in step.tuners]
         while_tuning = [
             self.watched.record,
@@ -88,20 +96,41 @@ class CompiledSweep:
         chosen = [evenly_spaced(self.program.positions([name]), WATCHED_PER_VARIABLE) for name in names]
         return evenly_spaced(np.concatenate([np.zeros(0, dtype=np.int64), *chosen]), MOST_WATCHED)
 
-    def _recording(self, plan: Plan, outputs: Sequence[str]) -> list[Routine]:
+    def _recording(self, plan: Plan, outputs: Sequence[str], as_written: Graph) -> list[Routine]:
         routines = []
         for name in outputs:
             output = plan.model.outputs[name]
             trace = Buffer(output.size, dtype=np.int64 if name in plan.model.integer_outputs else np.float64)
             self.traces[name] = trace
-            expr = self._known_log_density(plan) if name == LOG_DENSITY else None
+            if name == LOG_DENSITY:
+                expr = self._known_log_density(plan) or output.expr
+            else:
+                prepare, expr = self._from_stored_values(plan, as_written, name)
+                routines += prepare
             if output.size:
-                routines += self.program.store([Store(trace, expr or output.expr, output.size)], row_j=True)
+                routines += self.program.store([Store(trace, expr, output.size)], row_j=True)
         for step in self.steps:
             for name, counter in step.counters.items():
                 trace = self.statistics.setdefault(name, Buffer(1, dtype=np.int64))
                 routines.append(_count(counter=counter, trace=trace))
         return routines
+
+    def _from_stored_values(self, plan: Plan, as_written: Graph, name: str) -> tuple[list[Routine], Expr]:
+        """An output, and the routines that must run before it.
+
+        Two formulas for one element can round differently, which would make x == max(x) false. So a
+        comparison reads a variable that is held by its coordinates only after that has been written out.
+        """
+        written = as_written.outputs[name].expr
+        if not any(node.boolean for node in written.walk()):
+            return [], plan.model.outputs[name].expr
+        stored = {}
+        stores = []
+        for other in sorted(written.variables - self.program.state.keys()):
+            value = plan.model.outputs[other]
+            stored[other] = self.program.temporary(value.size)
+            stores.append(Store(self.program.state[stored[other].name], value.expr, value.size))
+        return self.program.store(stores), substitution(stored)(written)
 
     def _known_log_density(self, plan: Plan) -> Expr | None:
         """The model's log-density from that of the last step, which spares a pass over the data."""

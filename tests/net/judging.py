@@ -72,6 +72,8 @@ def posterior_faults(posterior, marginals, truth, source):
         yield from differs("the log evidence", posterior.log_evidence, evidence, slack)
     heavy_tails = bool(HEAVY_TAILS.search(source))
     for name, index, values in elements(truth, marginals):
+        if 0 < np.ptp(values) <= LAST_DIGITS * np.abs(values).min():
+            continue  # a constant but for rounding, such as the sum of a simplex
         marginal, label = marginals[name], name
         if marginal.shape:
             marginal, label = marginal[np.unravel_index(index, marginal.shape)], f"{name}[{index}]"

@@ -236,3 +236,22 @@ def test_a_mode_against_a_jump_on_a_wide_scale():
         x = pm.Normal("x", -3e6, 1e6)
         pm.Potential("drop", pm.math.switch(x < 0.3, -60, 0))
     assert bp.exact(model)["x"].mean() == pytest.approx(stats.truncnorm.mean(3, np.inf, -3e6, 1e6), abs=30)
+
+
+def test_a_funnel_under_proper_priors_is_not_called_improper():
+    with pm.Model() as model:
+        x = pm.Normal("x", 0.40315363, pm.Gamma("s", 0.9585652, 1 / 1.8663465))
+        pm.Geometric("y", pm.math.invprobit(x), observed=[1, 1, 1, 1])
+    with pytest.raises(bp.NoExactPosterior, match="floating point cannot compute"):
+        bp.exact(model)
+
+
+def test_a_high_power_of_small_data_does_not_underflow():
+    exposure = np.array([8.0, 0.02, 0.1])
+    scales = np.array([1.15e-4, 1.16e-4])
+    y = stats.weibull_min(70, scale=scales[0] * exposure).rvs(random_state=0)
+    with pm.Model() as model:
+        scale = pm.math.switch(pm.Bernoulli("k", 0.5), scales[1], scales[0])
+        pm.Weibull("y", 70, scale * exposure, observed=y)
+    likelihoods = stats.weibull_min(70, scale=scales[:, None] * exposure).pdf(y).prod(axis=1)
+    assert bp.exact(model).log_evidence == pytest.approx(np.log(likelihoods.mean()), rel=1e-9)

@@ -139,7 +139,7 @@ def _fitted(start: Elementwise, found: Ratio) -> Iterator[Elementwise]:
     def residuals(steps: np.ndarray) -> np.ndarray:
         gap = moved(steps).log_density(points) - found.true[found.bulk]
         worst = IMPOSSIBLE_RESIDUAL
-        return np.nan_to_num(gap - gap.mean(), nan=worst, posinf=worst, neginf=-worst)
+        return np.nan_to_num(gap - gap.mean(), nan=worst).clip(-worst, worst)
 
     tolerances = dict.fromkeys(("xtol", "ftol", "gtol"), FIT_TOLERANCE)
     fit = optimize.least_squares(

@@ -162,9 +162,6 @@ class Verification(ABC):
 
 
 def _seen_by_quadrature(refusal: ImproperPosterior, graph: Graph) -> list[Finding]:
-    """Tails that seem endless count only where a flat prior or a Potential could have made them so."""
-    if all(factor.proper and factor.role != "potential" for factor in graph.factors.values()):
-        return []
     named = tuple(name for name in graph.variables if f"`{name}`" in str(refusal))
     return [Finding("improper", "error", named, str(refusal))]
 

@@ -73,7 +73,7 @@ class Finite(Conditional):
     def _logits_at(self, state: State) -> np.ndarray:
         logits = Evaluator(state).rows(self.logits, self.cost)
         logits = np.where(np.isnan(logits), -np.inf, logits)  # an undefined density is an impossible state
-        return logits.reshape(*logits.shape[:-1], self.size, -1)
+        return logits.reshape(*logits.shape[:-1], self.size, len(self.support))
 
     def probabilities(self, state: State) -> np.ndarray:
         """Shaped (*batch, elements, values)."""

@@ -296,7 +296,7 @@ def _distinct(modes: Modes) -> Modes:
     if not len(modes):
         return modes
     depth = UNTRUSTED_DEPTH + LOG_WIDTH_RATIO * modes.points.shape[1]
-    modes = modes[~modes.repeated() & (modes.log_densities > modes.log_densities.max() - depth)]
+    modes = modes[~modes.repeated() & (modes.log_densities >= modes.log_densities.max() - depth)]
     masses = modes.log_masses
     order = np.argsort(-masses)
-    return modes[order[masses[order] > masses.max() - NEGLIGIBLE]]
+    return modes[order[masses[order] >= masses.max() - NEGLIGIBLE]]

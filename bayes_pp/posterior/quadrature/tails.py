@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.errors import ImproperPosterior, NoExactPosterior
 from bayes_pp.posterior.modes.newton import Modes, maximise
 from bayes_pp.posterior.surface import Surface, listing
@@ -177,10 +178,27 @@ def trace_ridges(surface: Surface, mode: Modes) -> list[TailProfile]:
 
 
 def require_proper(surface: Surface, mode: Modes, ridges: list[TailProfile]) -> None:
+    """Under proper priors, a tail that seems endless is more often one that rounding has hidden."""
+    if (reason := _why_improper(surface, mode, ridges)) is not None:
+        raise (
+            ImproperPosterior(reason) if _may_lack_a_prior(surface.graph) else beyond_floating_point(surface)
+        )
+
+
+def _may_lack_a_prior(graph: Graph) -> bool:
+    """Whether there is a flat prior, or a Potential that may undo a continuous variable's prior."""
+    integers = {name for name, variable in graph.variables.items() if variable.discrete}
+    harmless = {term.origin for term in graph.terms}
+    harmless -= {term.origin for term in graph.terms if not term.expr.variables <= integers}
+    potentials = {name for name, factor in graph.factors.items() if factor.role == "potential"}
+    return bool(potentials - harmless) or not all(factor.proper for factor in graph.factors.values())
+
+
+def _why_improper(surface: Surface, mode: Modes, ridges: list[TailProfile]) -> str | None:
     root = mode.roots[0]
     inflation = np.linalg.norm(root, axis=1) * np.linalg.norm(np.linalg.pinv(root, rcond=0), axis=0)
     if inflation.max() > MOST_INFLATION or not ridges:
-        raise ImproperPosterior(
+        return (
             f"The posterior looks improper: nothing pins down one combination of {surface.names}. "
             "Give them proper priors."
         )
@@ -192,10 +210,11 @@ def require_proper(surface: Surface, mode: Modes, ridges: list[TailProfile]) -> 
         axis, sign = escapes[0]
         variable = surface.owners[axis]
         end = variable.upper.max() if sign > 0 else variable.lower.min()
-        raise ImproperPosterior(
+        return (
             f"The posterior looks improper: as {listing([variable.name])} goes to {end:g}, its mass does not "
             "die away as far as floating point can follow it. Give it a prior that falls faster there."
         )
+    return None
 
 
 def beyond_floating_point(surface: Surface) -> NoExactPosterior:

@@ -118,7 +118,8 @@ def test_integers_tied_by_a_product_move():
     assert_mean(sample(model)["k"][..., 0], chances @ divisors / chances.sum(), largest_error=0.05)
 
 
-def test_a_chain_that_cannot_move_is_an_error():
+def test_a_chain_that_cannot_move_is_an_error(monkeypatch):
+    monkeypatch.setattr("bayes_pp.sampler.modes.listing.MOST_WORK", 0)  # as if the states were too many
     with pm.Model() as model:
         k = pm.Poisson("k", [500.0, 600.0], initval=[401, 701])
         pm.Potential("product", pt.log(pt.eq(k[0] * k[1] + k[0], 401 * 702)))
