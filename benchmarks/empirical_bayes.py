@@ -1,4 +1,4 @@
-"""The fit to a million groups, model building included, against SciPy's L-BFGS-B on `betabinom.logpmf`."""
+"""The fit to a million groups, model building included, against SciPy's L-BFGS-B on the distinct rows."""
 
 import resource
 import sys
@@ -23,8 +23,12 @@ def main():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
     start = time.perf_counter()
+    pairs, repeats = np.unique(at_bats * 2**20 + hits, return_counts=True)
+    trials, successes = np.divmod(pairs, 2**20)
     peer = optimize.minimize(
-        lambda x: -stats.betabinom.logpmf(hits, at_bats, *np.exp(x)).sum(), [0.0, 2.0], method="L-BFGS-B"
+        lambda x: -repeats @ stats.betabinom.logpmf(successes, trials, *np.exp(x)),
+        [0.0, 2.0],
+        method="L-BFGS-B",
     )
     theirs = time.perf_counter() - start
 

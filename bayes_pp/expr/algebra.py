@@ -84,7 +84,12 @@ def add(*operands: Operand) -> Expr:
             else:
                 key = frozenset([f for f in factors(part) if not isinstance(f, Const)])
                 alike.setdefault(key, []).append(part)
-    parts = [_fold_all("add", data, ZERO)]
+    constant = _fold_all("add", data, ZERO)
+    if alike and (infinite := _infinite_rows(constant)).any():
+        # An infinite row, as for a missing bound, must read no variable, or its slope would be NaN.
+        finite = add(where(infinite, ZERO, constant), *[part for group in alike.values() for part in group])
+        return where(infinite, constant, finite)
+    parts = [constant]
     for group in alike.values():
         if len(group) == 1:
             parts += group
@@ -92,6 +97,12 @@ def add(*operands: Operand) -> Expr:
             coefficient = _fold("add", *[Const(split_data(part)[0]) for part in group])
             parts.append(mul(coefficient, split_data(group[0])[1]))
     return _join("add", [part for part in parts if not is_number(part, 0)], ZERO)
+
+
+def _infinite_rows(data: Expr) -> np.ndarray:
+    assert isinstance(data, Const)
+    low, high = data.bounds
+    return np.zeros(1, dtype=bool) if -np.inf < low and high < np.inf else np.isinf(data.values)
 
 
 def mul(*operands: Operand) -> Expr:
@@ -108,6 +119,8 @@ def mul(*operands: Operand) -> Expr:
         return coefficient
     if is_number(coefficient, 0):
         return ZERO
+    if _infinite_rows(coefficient).all() and all(x.positive for group in alike.values() for x in group):
+        return coefficient
     parts = [
         group[0] if len(group) == 1 else power(base, sum(split_power(part)[1] for part in group))
         for base, group in alike.items()

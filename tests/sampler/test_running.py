@@ -156,3 +156,16 @@ def test_no_chain_starts_by_falling_into_the_neck_of_a_funnel(guided, monkeypatc
     posterior = bp.gibbs(model, random_seed=1).posterior
     assert ("normal approximation" in posterior.attrs["plan"]) == guided
     assert_mean(posterior["s"], np.average(s.ravel(), weights=evidence * stats.norm.pdf(s.ravel(), 0, 2)))
+
+
+@pytest.mark.parametrize("upper", [None, np.inf, np.where(np.arange(60) % 2, np.inf, 9.0)])
+def test_a_hierarchy_under_a_truncated_likelihood_with_infinite_bounds(upper):
+    rng = np.random.default_rng(0)
+    group = np.arange(60) % 10
+    with pm.Model() as model:
+        mean = pm.Normal("effect", pm.Normal("m", 0, 3), pm.HalfNormal("s"), shape=10)[group]
+        y = np.abs(rng.normal(1 + group / 3))
+        pm.TruncatedNormal("y", mean, pm.HalfNormal("sigma", 2), lower=0, upper=upper, observed=y)
+    # The textbook sweep needs no gradient.
+    plain = bp.gibbs(model, 4000, collapse=False, random_seed=1)
+    assert bp.compare(bp.gibbs(model, 2000, random_seed=1), plain).verdict == "agrees"

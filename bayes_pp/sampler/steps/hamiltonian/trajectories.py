@@ -28,6 +28,9 @@ USUAL_DURATION = 1.2 * QUARTER_TURN
 LONGEST_DURATION = 24 * QUARTER_TURN
 FIRST_STEP_SIZE = 0.25
 MOST_STEPS = 512
+# One or two long steps are refused for long in a tail that is not normal, so some trajectories take more.
+CAREFUL_STEPS = 4
+CAREFUL_SHARE = 0.15
 MOST_STEPS_AT_FIRST = 8  # and one more in each sweep, as long trajectories are wasted on a poor whitening
 TARGET_ACCEPTANCE = 0.8
 CAUTIOUS_ACCEPTANCE = 0.92  # once tuning has met a divergence late on
@@ -170,6 +173,8 @@ def _trajectory(
     most_steps = min(MOST_STEPS_AT_FIRST + sweep, MOST_STEPS) if tuning else MOST_STEPS
     duration = min(duration, most_steps * settings[STEP_SIZE])
     steps = int(math.ceil(duration / settings[STEP_SIZE]))
+    if not tuning and steps < CAREFUL_STEPS and random.uniform(rng) < CAREFUL_SHARE:
+        steps = CAREFUL_STEPS
     step = duration / steps
 
     # Falling from a poor start would fling the chain far up some gentle slope, so early on it is braked.
