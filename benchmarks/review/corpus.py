@@ -1,6 +1,6 @@
 """How many planted mistakes `review` names, and how many sound models it warns about.
 
-    python benchmarks/review/corpus.py [planted | sound | PART OF A NAME ...]
+    python benchmarks/review/corpus.py [planted | unseen | sound | PART OF A NAME ...]
 
 A `funnel` on a sound model is shown but not counted, since it is fair wherever NUTS diverges.
 """
@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 
+import unseen  # noqa: F401
 from planted import MISTAKES
 from sound import sound_models
 

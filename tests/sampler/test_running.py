@@ -13,6 +13,7 @@ import bayes_pp as bp
 from bayes_pp.native import random
 from bayes_pp.native.kernel import Callee, Floats, RandomState, kernel
 from bayes_pp.native.pointers import call
+from bayes_pp.sampler import race
 from bayes_pp.sampler.planning import gradients, planner
 from bayes_pp.sampler.steps.step import CompiledStep
 from bayes_pp.sampler.steps.target import TargetStep
@@ -144,6 +145,7 @@ def test_a_new_step_is_one_class_and_one_rule(monkeypatch):
 
 @pytest.mark.parametrize("guided", [True, False])
 def test_no_chain_starts_by_falling_into_the_neck_of_a_funnel(guided, monkeypatch):
+    monkeypatch.setattr(race, "MOST_ELEMENTS", 0)
     if not guided:
         monkeypatch.setattr(gradients, "_structured_steps", lambda *_: None)
     y = np.linspace(-3, 3, 20)
