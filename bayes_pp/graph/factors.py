@@ -192,6 +192,10 @@ class Graph:
         normalised = {name for name, factor in self.factors.items() if factor.normalised}
         return [name for name in self.childless() if name in normalised and name not in restricting]
 
+    def predictions(self) -> list[str]:
+        """The removable variables that have parents: missing data, and new values that the model predicts."""
+        return [name for name in self.removable() if self.parents(name)]
+
     def without(self, names: Collection[str]) -> Graph:
         """The graph less some childless variables and their priors."""
         return replace(

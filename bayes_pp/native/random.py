@@ -16,6 +16,8 @@ from .jit import primitive
 TINY = 1e-300
 HUGE = 1e300
 BELOW_ONE = 1 - 2.0**-53
+LARGEST_COUNT = 2.0**52  # beyond it, floating point skips whole numbers
+FEW_EVENTS = 24  # so many are drawn one by one
 LAYERS = 256
 ZIGGURAT_EDGE = 3.6541528853610088  # where the tail starts, for that many layers
 
@@ -123,3 +125,45 @@ def beta(rng: Any, a: float, b: float) -> float:
     else:
         x = 1 / (1 + math.exp(log_gamma(rng, b) - log_gamma(rng, a)))
     return x if x != x else min(max(x, TINY), BELOW_ONE)
+
+
+@primitive
+def binomial(rng: Any, n: float, p: float) -> float:
+    """The middle of n uniform numbers is a beta draw, and settles half of the trials (Knuth 1997, 3.4.1)."""
+    if not (0 <= n <= LARGEST_COUNT and 0 <= p <= 1):
+        return math.nan
+    successes = 0.0
+    while n > FEW_EVENTS:
+        rank = n // 2 + 1
+        middle = beta(rng, rank, n + 1 - rank)
+        if middle < p:
+            successes += rank
+            n -= rank
+            p = (p - middle) / (1 - middle)
+        else:
+            n = rank - 1
+            p /= middle
+    for _ in range(int(n)):
+        successes += uniform(rng) < p
+    return successes
+
+
+@primitive
+def poisson(rng: Any, mean: float) -> float:
+    """Events at unit rate within a time, where the wait for many is one gamma draw (Knuth 1997, 3.4.1)."""
+    if not 0 <= mean <= LARGEST_COUNT:
+        return math.nan
+    events = 0.0
+    while mean > FEW_EVENTS:
+        many = mean * 7 // 8
+        wait = _gamma_from_one(rng, many)
+        if wait > mean:
+            return events + binomial(rng, many - 1, mean / wait)
+        events += many
+        mean -= wait
+    least_product = math.exp(-mean)
+    product = uniform(rng)
+    while product > least_product:
+        events += 1
+        product *= uniform(rng)
+    return events

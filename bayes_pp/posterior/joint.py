@@ -9,6 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from bayes_pp.conjugacy.elements import Moments
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.expr.evaluate import Evaluator
 from bayes_pp.expr.incidence import TooLarge
@@ -18,8 +19,10 @@ from bayes_pp.expr.tensors import Tensor
 from bayes_pp.graph.factors import Factor, Graph
 from bayes_pp.posterior.functions.outer import Outer
 from bayes_pp.posterior.functions.transformed import transformed
+from bayes_pp.posterior.marginals.averages import AveragedLaws
 from bayes_pp.posterior.marginals.base import Marginal
 from bayes_pp.posterior.marginals.composed import SideBySide
+from bayes_pp.posterior.marginals.given import Given
 from bayes_pp.posterior.marginals.tabulated import Tabulated
 
 from .errors import ImproperPosterior, NoExactPosterior, TooMuchWork
@@ -130,7 +133,15 @@ class Joint:
         read = [self._variables[name] for name in tensor.expr.variables]
         if isinstance(inner, Tabulated) and any(v.discrete and v.states == np.inf for v in read):
             raise Declined("it may need values of a count beyond those that were summed")
-        return transformed(inner.select(np.arange(tensor.size).reshape(tensor.shape) % inner.size), outer)
+        inner = inner.select(np.arange(tensor.size).reshape(tensor.shape) % inner.size)
+        return transformed(inner, outer, on_grid=partial(self._moments_on_grid, tensor))
+
+    def _moments_on_grid(self, tensor: Tensor) -> Moments:
+        reads = tensor.expr.variables
+        if not reads <= self.graph.variables.keys():
+            return self._with_leaves._moments_on_grid(tensor)
+        rule = self.parts.solution_for(reads, in_remainder=True).rule
+        return AveragedLaws(rule, Given.of_function(tensor.expr, tensor.size), with_cdf=False).moments()
 
     def _by_element(self, tensor: Tensor) -> Marginal:
         """Each element on its own, if it reads only a few of the independent elements of a large variable."""

@@ -80,7 +80,7 @@ def _density_nanoseconds(graph: Graph) -> float:
 
 
 def _rivals(graph: Graph, usual: Plan, pilot: Pilot) -> Iterator[Plan]:
-    funnels = [name for name in graph.variables if _may_form_a_funnel(graph, name, pilot)]
+    funnels = [name for name in pilot.draws if _may_form_a_funnel(graph, name, pilot)]
     if plan := _with_nothing_collapsed(graph, usual, funnels):
         yield plan
     centred = locally_centred(graph)
@@ -92,7 +92,8 @@ def _rivals(graph: Graph, usual: Plan, pilot: Pilot) -> Iterator[Plan]:
 
 def _with_nothing_collapsed(graph: Graph, usual: Plan, funnels: list[str]) -> Plan | None:
     """Plain Hamiltonian steps with every funnel non-centred; None if that is impossible or nothing new."""
-    if not funnels and not usual.collapsed and all(isinstance(step, Hamiltonian) for step in usual.sweep):
+    nothing_collapsed = _collapsed(usual).issubset(graph.predictions())
+    if not funnels and nothing_collapsed and all(isinstance(step, Hamiltonian) for step in usual.sweep):
         return None
     if not all(standardising(graph, graph.variables[name]) for name in funnels):
         return None

@@ -190,7 +190,9 @@ class GibbsSampler:
         starts = starting_states(
             self.graph, plan, self.survey, options.starts, [np.random.default_rng(start)]
         )
-        sweep = self._sweep(plan, list(self.graph.variables), log_density=False)
+        predicted = self.graph.predictions()
+        names = [name for name in self.graph.variables if name not in predicted]
+        sweep = self._sweep(plan, names, log_density=False)
         [chain], arrays = self._new_chains(sweep, starts, [seed], options, repeats=False)
         with one_blas_thread():
             work = run_within(chain, budget)

@@ -22,6 +22,7 @@ NEGLIGIBLE = 35.0  # a state this many log units below the best has no mass in d
 BULK = 4.0  # scale units from a state's centre, within which the density must be a number
 FAR = 25.0  # scale units beyond which the lattice is too sparse to trust a moment
 MOST_ERROR = 0.01  # of the log evidence; beyond it the brute force gives no answer
+NEAR_OVERFLOW = 1e150  # the square of a larger value is infinite
 LARGEST_LOG_COUNT = 36.0  # larger whole numbers are not exact in floating point
 
 
@@ -267,6 +268,10 @@ def integrate(space, prior_draws, rng, effort):
     log_evidence, error = truth.log_evidence()
     if not error < MOST_ERROR:
         raise Unreliable("the copies of the lattice disagree")
+    for name in space.integrated:
+        huge = (abs(values[name]) > NEAR_OVERFLOW).reshape(*truth.weights.shape, -1).any(axis=-1)
+        if truth.weights[huge].sum() > np.exp(-NEGLIGIBLE):
+            raise Unreliable("there is mass beyond floating point")
     # A point tried earlier that would outweigh the final points marks mass that they have missed.
     for active, coordinates, logp in tried:
         would_weigh = frames.log_weights(active, frames.nodes_of(active, coordinates), logp)
@@ -282,7 +287,9 @@ def brute_force(density, data, supports, prior_draws, rng, effort=1):
         if set(space.integrated) <= set(space.counts):
             room = MOST_ENUMERATED * effort / len(space.states)
             window = range(max(2, int(min(room ** (1 / max(space.dimensions, 1)), 3000 * effort))))
-            truth = enumerate_states(Space(density, data, supports, prior_draws, window))
-            if truth is not None:
-                return truth
+            # The density may die away after an atom at zero, and yet rise again beyond the window.
+            if all(np.max(prior_draws[name]) < len(window) for name in space.counts):
+                truth = enumerate_states(Space(density, data, supports, prior_draws, window))
+                if truth is not None:
+                    return truth
         return integrate(space, prior_draws, rng, effort)

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from .brute_force import Unreliable
+
 STANDARD_ERRORS = 6  # a true answer lies further off about once in 500 tests, and is then judged again
 QUADRATURE_ERROR = 5e-4  # `exact` promises 1e-4 standard deviations, as an estimate
 ROUNDING = 1e-7  # PyMC's own density loses digits to large log-gamma terms
@@ -38,6 +40,8 @@ def thresholds(truth, values):
 
 def differs(what, got, expected, slack):
     estimate, error = expected
+    if not np.isfinite(estimate):
+        raise Unreliable(f"{what} overflows")
     if not abs(got - estimate) <= STANDARD_ERRORS * error + slack:
         yield f"{what} is {got:.9g}; brute force gives {estimate:.9g} ± {error:.1g}"
 

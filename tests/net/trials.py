@@ -22,7 +22,7 @@ from .brute_force import Unreliable, brute_force
 from .cases import build
 from .claims import some_claim
 from .density import Density
-from .judging import draw_faults, elements, posterior_faults
+from .judging import QUADRATURE_ERROR, STANDARD_ERRORS, draw_faults, elements, posterior_faults
 
 HANG = 60  # CPU seconds; a call on so small a model that takes longer has hung
 SECOND_EFFORT = 8
@@ -93,11 +93,12 @@ class Trial:
         self.patience = patience
         self.source = case.source()
 
-    def _brute_force(self, density, data, effort):
+    def _brute_force(self, density, data, effort, starts=None):
         case = self.case
+        starts = starts or case.prior_draws
         rng = np.random.default_rng([3, case.seed, effort])
         try:
-            return brute_force(density, data, case.structure.supports, case.prior_draws, rng, effort)
+            return brute_force(density, data, case.structure.supports, starts, rng, effort)
         except Unreliable as reason:
             return reason
 
@@ -119,6 +120,18 @@ class Trial:
             raise truth
         return truth
 
+    def _confirm_mass(self):
+        """A lattice can miss a narrow peak. It has, if it finds more mass when it starts from our draws."""
+        with suppress(ValueError), time_limit(HANG):
+            options = {"random_seed": self.case.seed, "cores": 1, "progressbar": False}
+            posterior = bp.gibbs(self.case.model, **options).posterior
+            starts = {name: np.concatenate(posterior[name].values) for name in self.case.prior_draws}
+            guided = self._brute_force(self.own_density, self.own_density.data, SECOND_EFFORT, starts)
+            if not isinstance(guided, Unreliable):
+                (more, error), (less, other_error) = guided.log_evidence(), self.truth(True).log_evidence()
+                if more - less > STANDARD_ERRORS * np.hypot(error, other_error) + QUADRATURE_ERROR:
+                    raise Unreliable("the lattice has missed some mass")
+
     def time_limit(self, second):
         return time_limit(HANG if second else self.patience)
 
@@ -135,6 +148,7 @@ class Trial:
                     confirm_density(
                         self.case.model, self.own_density, self.own_density.data, self.case.prior_draws
                     )
+                    self._confirm_mass()
         except Unreliable as reason:
             result = Result("unjudged", str(reason))
         except OutOfTime as error:

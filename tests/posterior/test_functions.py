@@ -169,3 +169,16 @@ def test_the_difference_between_two_of_many_groups():
 def test_a_choice_among_several_variables_is_declined():
     with pytest.raises(bp.NoExactPosterior, match="`f` has no exact marginal.*`sample`"):
         marginal_of(lambda: pt.argmax(pm.Beta("p", 30, 70, shape=3)))
+
+
+def test_a_kinked_function_has_its_moments_beside_a_faint_and_wide_component():
+    chances, scales = np.array([1 - 1e-7, 1e-7]), np.array([1e-3, 30.0])
+    with pm.Model() as model:
+        wide = pm.Bernoulli("wide", chances[1])
+        x = pm.Logistic("x", 1, pt.as_tensor(scales)[wide])
+        pm.Deterministic("size", pt.abs(x))
+    size = bp.exact(model)["size"]
+    mean = chances @ (2 * scales * np.logaddexp(0, 1 / scales) - 1)
+    variance = chances @ (1 + np.pi**2 / 3 * scales**2) - mean**2
+    assert size.mean() == pytest.approx(mean, abs=1e-4 * variance**0.5)
+    assert size.var() == pytest.approx(variance, rel=1e-3)

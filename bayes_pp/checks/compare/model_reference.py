@@ -39,6 +39,7 @@ MOST_GROWTH = 16  # at one go, since a short run's ESS is a poor guide
 SPARE = 1.2  # on the length that the ESS so far calls for
 MOST_KEPT = 10_000  # draws of each chain at the default tolerance
 MOST_VALUES = 20_000_000
+FULL_WORTH = 0.6  # of the kept draws: about the worst ESS of many elements, even if the draws are independent
 
 ESS_RATIO = 4  # to the fit's ESS, so that the reference adds 12% to the error of a difference
 FEWEST_EFFECTIVE = 2000
@@ -193,7 +194,7 @@ class ModelReference:
             run = self._run
             growth = np.clip(SPARE * ess / run.ess, LEAST_GROWTH, MOST_GROWTH)
             sweeps = min(int(growth * run.sweeps), MOST_SWEEPS)
-            if sweeps == run.sweeps or run.ess * SPARE > CHAINS * self._most_kept(finer):
+            if sweeps == run.sweeps or run.ess > FULL_WORTH * CHAINS * self._most_kept(finer):
                 break
             began = time.monotonic()
             longer = self._sample(sweeps, finer, self._seconds_left)

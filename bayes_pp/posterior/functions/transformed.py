@@ -1,11 +1,16 @@
 """The marginal of a function of one quantity whose own marginal is known."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 import numpy as np
 from scipy import special
 
 from bayes_pp.conjugacy.elements import Moments
 from bayes_pp.conjugacy.statistics import Declined
+from bayes_pp.expr.incidence import TooLarge
 from bayes_pp.expr.rows import segments as entries_of
+from bayes_pp.posterior.errors import NoExactPosterior
 from bayes_pp.posterior.marginals.base import Marginal
 from bayes_pp.posterior.marginals.composed import quantiles_between
 from bayes_pp.posterior.marginals.roots import least_float
@@ -25,8 +30,8 @@ CELL_TOLERANCE = 1e-7
 MOMENT_TOLERANCE = 1e-4
 
 
-def transformed(inner: Marginal, outer: Outer) -> Marginal:
-    """Raises Declined if the function cannot be followed."""
+def transformed(inner: Marginal, outer: Outer, on_grid: Callable[[], Moments]) -> Marginal:
+    """Raises Declined if the function cannot be followed. `on_grid` gives its moments another way."""
     if isinstance(inner, Tabulated):
         values = outer(inner.values, np.arange(inner.size)[:, None])
         return Tabulated.of_atoms(inner.shape, values, inner.chances, inner.error)
@@ -34,7 +39,7 @@ def transformed(inner: Marginal, outer: Outer) -> Marginal:
     if not segments.level.all():
         if inner.discrete:
             raise Declined("it takes too many values")
-        return Transformed(inner, outer, segments)
+        return Transformed(inner, outer, segments, on_grid)
     place = segments.element, np.arange(len(segments.element)) - segments.starts[segments.element]
     values = np.repeat(segments.first[segments.starts[:-1], None], place[1].max() + 1, axis=1)
     values[place] = segments.first
@@ -46,7 +51,10 @@ def transformed(inner: Marginal, outer: Outer) -> Marginal:
 class Transformed(Marginal):
     """Each probability is a sum of the inner marginal's, over the function's monotone segments."""
 
-    def __init__(self, inner: Marginal, outer: Outer, segments: Segments) -> None:
+    def __init__(
+        self, inner: Marginal, outer: Outer, segments: Segments, on_grid: Callable[[], Moments]
+    ) -> None:
+        self._on_grid = on_grid
         self.shape = inner.shape
         self.error = max(inner.error, LEAST_ERROR)
         self._inner = inner
@@ -141,6 +149,14 @@ class Transformed(Marginal):
         return result
 
     def flat_moments(self) -> Moments:
+        """A grid follows the far tails, so it is asked for the moments that depend on them."""
+        mean, variance = self._moments_of_segments()
+        if np.isnan(variance).any():
+            with suppress(Declined, NoExactPosterior, TooLarge):
+                return self._on_grid()
+        return mean, variance
+
+    def _moments_of_segments(self) -> Moments:
         segments = self._segments
         every = np.arange(self.size)
         centre = np.nan_to_num(self._outer(self._inner.flat_ppf(np.full(self.size, 0.5), every), every))

@@ -22,6 +22,8 @@ LEAST_CURVATURE = 1e-3
 MOST_CURVATURE = 1e4
 SETTLED_RESCALING = 0.2  # the log of a change of scale that shows the estimate to be final
 MOST_STALLS = 4  # iterations without gain, after which a kink is accepted as the mode
+CLIFF_MULTIPLES = 2.0 ** np.arange(64)  # of a root that has shrunk to the size of rounding
+GENTLE_FALL = 1.0  # in log-density, over about one standard deviation
 HUGE = 1e100  # squares of this do not overflow
 
 
@@ -139,6 +141,16 @@ def maximise(
         if merge:
             following = found.repeated()
     return found
+
+
+def widened_at_cliffs(log_density: LogDensityOfPoints, modes: Modes) -> Modes:
+    """Beside a jump the curvature is infinite, so take each width from the side that falls gently."""
+    offsets = modes.roots.mT[:, :, None] * CLIFF_MULTIPLES[:, None]
+    sides = np.stack([modes.points[:, None, None] + sign * offsets for sign in (-1, 1)])
+    falls = modes.log_densities[:, None, None] - possible(log_density(sides))
+    gentle_steps = np.cumprod(np.abs(falls) < GENTLE_FALL, axis=-1).sum(axis=-1).max(axis=0)
+    multiples = CLIFF_MULTIPLES[np.maximum(gentle_steps - 1, 0)]
+    return Modes(modes.points, modes.log_densities, modes.roots * multiples[:, None])
 
 
 def possible(log_densities: np.ndarray) -> np.ndarray:

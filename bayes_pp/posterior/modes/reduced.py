@@ -11,6 +11,7 @@ import numpy as np
 
 from bayes_pp.conjugacy.collapse import candidates
 from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.conjugacy.conditionals.stated import Stated
 from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
 from bayes_pp.expr.evaluate import State
 from bayes_pp.expr.operations import NoDerivative
@@ -39,9 +40,12 @@ MOST_NOISE = 1e-3
 
 
 def collapsed_for_search(graph: Graph) -> CollapseSequence:
-    """Discrete variables go first, since the search needs a continuous density."""
+    """Predictions go first, and then discrete variables, since the search needs a continuous density."""
+    predictions = Stated.all_in(graph)
 
     def choices(order: CollapseSequence) -> Iterator[Conditional]:
+        if len(order.steps) < len(predictions):
+            return iter([predictions[len(order.steps)]])
         laws = list(candidates(order.rest, most_cells=MOST_CELLS))
         laws = [law for law in laws if not any(selects_among(law, block) for block in laws)]
         return iter(sorted(laws, key=lambda law: not law.discrete))
@@ -84,7 +88,7 @@ class Reduced:
             gradient = Differentiable(surface.terms, surface.axes)
             costlier = max(1.0, gradient.cost / (GRADIENT_COST * self.space.cost))
             problem = replace(problem, gradient=gradient, work=work / costlier)
-        return replace(problem, is_mode=partial(_is_regular, problem))
+        return replace(problem, is_mode=partial(_is_regular, problem), has_cliffs=surface.rough)
 
     def atoms(self, near: Modes) -> Modes:
         """The peaks with counts at zero, where an atom or a step may lie that the smooth density misses."""

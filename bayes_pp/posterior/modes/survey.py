@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import special
 
+from bayes_pp.conjugacy.conditionals.stated import Stated
 from bayes_pp.conjugacy.order import CollapseSequence
 from bayes_pp.display.text import counted
 from bayes_pp.expr.algebra import is_op
@@ -63,9 +64,10 @@ def survey_modes(graph: Graph) -> Survey:
 
 
 def _survey(graph: Graph) -> Survey:
-    if is_log_concave(graph):
+    fitted = graph.without([law.origin for law in Stated.all_in(graph)])
+    if is_log_concave(fitted):
         return Survey("The density is log-concave, so it has one mode.")
-    if is_ordinary_hierarchy(graph):
+    if is_ordinary_hierarchy(fitted):
         return _of_hierarchy(graph)
     return _of_any_model(graph, collapsed_for_search(graph))
 
@@ -197,7 +199,7 @@ def _searched(graph: Graph, reduced: Reduced, problem: Problem) -> Survey:
     if not len(search.modes):
         return _partly_searched(graph, "the whole density rises without end, as in a funnel")
     margin = LAPLACE_MARGIN + problem.space.dimension / 2
-    rivals = search.modes[search.modes.log_masses > search.modes.log_masses[0] - margin]
+    rivals = search.modes[search.modes.log_masses >= search.modes.log_masses[0] - margin]
     at_modes = reduced.completed(rivals.points[:LIKELY_STATES], rng)
     symmetries = [s for s in symmetries if holds(s, graph, at_modes) and _separates(s, reduced, rivals)]
 

@@ -1,15 +1,19 @@
 """Choose the blocks that are integrated out of the chain, and redrawn only for each kept draw."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
+from bayes_pp.conjugacy.conditional import conditional
 from bayes_pp.conjugacy.conditionals.base import Conditional
+from bayes_pp.conjugacy.conditionals.stated import Stated
 from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
+from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.graph.factors import Graph
 from bayes_pp.posterior.modes.reduced import selects_among
 from bayes_pp.sampler.steps.direct import DirectDraw
 from bayes_pp.sampler.steps.step import listed
 
-from .situation import MOST_NEIGHBOURS, Situation, size_of
+from .situation import CELLS_PER_SWEEP, MOST_NEIGHBOURS, Situation, size_of, too_dense
 
 MOST_SELECTED = 120  # coefficients that are integrated out anew for each move of their indicators
 SMALLEST_EFFECT = 5  # elements; a smaller variable is a parameter, not a set of group effects
@@ -21,8 +25,11 @@ type Policy = Callable[[Situation, Conditional], str | None]
 
 def collapse_greedily(model: Graph, policy: Policy) -> tuple[Situation, list[DirectDraw]]:
     """What is left to plan, and the collapsed blocks in the order in which they must be redrawn."""
+    # They tell nothing about their parents, but in a chain would hold them back.
+    predictions = list(_laws_of_predictions(model))
+    model = model.without([name for law in predictions for name in law.names])
     situations = []
-    why = {}
+    why = dict.fromkeys(predictions, "nothing depends on it, so it needs no chain")
 
     def choices(order: CollapseSequence) -> Iterator[Conditional]:
         situations.append(situation := Situation.blocked(order.rest))
@@ -38,7 +45,16 @@ def collapse_greedily(model: Graph, policy: Policy) -> tuple[Situation, list[Dir
         lost = f"it is not conjugate once {listed(law.variables)} is collapsed"
         reasons = after.reasons | dict.fromkeys(graph.blanket(law.names), lost) | reasons
     situations[-1].reasons = reasons
-    return situations[-1], [DirectDraw.of(law, why[law]) for law in reversed(order.laws)]
+    return situations[-1], [DirectDraw.of(law, why[law]) for law in [*reversed(order.laws), *predictions]]
+
+
+def _laws_of_predictions(graph: Graph) -> Iterator[Conditional]:
+    stated = {law.origin: law for law in Stated.all_in(graph)}
+    for name in graph.predictions():
+        with suppress(Declined):
+            law = stated.get(name) or conditional(graph, [name], CELLS_PER_SWEEP)
+            if not too_dense(graph, law):
+                yield law
 
 
 def sparingly(situation: Situation, law: Conditional) -> str | None:

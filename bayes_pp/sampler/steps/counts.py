@@ -21,8 +21,6 @@ from .joint import JointProposals
 from .step import CompiledStep, Context
 from .target import Target
 
-LARGEST_COUNT = 2.0**52  # beyond it, floating point skips whole numbers
-
 
 @dataclass(frozen=True, eq=False)
 class CountProposals(JointProposals):
@@ -55,7 +53,7 @@ def _on_log_scale(count: Variable) -> Transform:
     free = free_coordinates(count.name, count.shape)
     u = free.elements
     value = count.lower + apply("floor", exp(u))
-    log_jacobian = u + apply("require", apply("lt", u, math.log(LARGEST_COUNT)))
+    log_jacobian = u + apply("require", apply("lt", u, math.log(random.LARGEST_COUNT)))
     inverse = log(count.elements - count.lower + 0.5)
     return Transform(free, value, tuple(terms_of(log_jacobian, count.size, count.name)), inverse)
 

@@ -1,7 +1,7 @@
 """Draws from a known conditional. Each kind of conditional has one function here that compiles its draw."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, singledispatch
 from typing import Any
@@ -11,14 +11,15 @@ from bayes_pp.conjugacy.conditionals.conjugate import Conjugate
 from bayes_pp.conjugacy.conditionals.finite import Finite
 from bayes_pp.conjugacy.conditionals.gaussian import Gaussian
 from bayes_pp.conjugacy.conditionals.linked import Linked
-from bayes_pp.conjugacy.family import Family
+from bayes_pp.conjugacy.conditionals.stated import DRAWS, Stated
 from bayes_pp.expr.nodes import Expr
 from bayes_pp.expr.rows import substitution
+from bayes_pp.graph.factors import Variable
 from bayes_pp.native import random
 from bayes_pp.native.codegen.optimise import nanoseconds
 from bayes_pp.native.jit import primitive
 from bayes_pp.native.kernel import Floats, RandomState, generated, kernel, once, sequence
-from bayes_pp.native.program import Store
+from bayes_pp.native.program import Program, Store
 from bayes_pp.native.routine import Argument, Buffer, Routine
 
 from .elimination import draw_by_elimination
@@ -45,6 +46,8 @@ class DirectDraw(Step):
 
     @property
     def description(self) -> str:
+        if isinstance(self.law, Stated):
+            return "draw from its stated distribution"
         if self.law.independent:
             return "enumeration, all elements in one pass" if self.law.discrete else f"{self.law.name} draw"
         return "joint draw by elimination" if self.law.discrete else "joint normal draw"
@@ -67,7 +70,7 @@ def _formulas(law: Conditional) -> Sequence[Expr]:
         return []
     if isinstance(law, Gaussian):
         return [law.solution]
-    return law.parameters if isinstance(law, Conjugate) else []
+    return law.parameters if isinstance(law, Conjugate | Stated) else []
 
 
 @singledispatch
@@ -82,33 +85,53 @@ _compiled.register(Linked, draw_by_elimination)
 
 @_compiled.register
 def _conjugate(law: Conjugate, context: Context) -> tuple[list[Routine], Routine]:
-    program = context.program
-    variable = law.variable
-    events = law.family.events(variable)
-    width = variable.size // events
-    sizes = [math.prod(shape) for shape in law.family.parameter_shapes(variable)]
-    prepare, places = program.columns(law.parameters, sizes)
-    arguments: list[Argument] = [program.rng, program.state[variable.name], events, width]
+    family, variable = law.family, law.variable
+    sizes = [math.prod(shape) for shape in family.parameter_shapes(variable)]
+    events = family.events(variable) if family.event_ndim else None
+    return _draw_of_each(context.program, variable, type(family).draw, law.parameters, sizes, events)
+
+
+@_compiled.register
+def _stated(law: Stated, context: Context) -> tuple[list[Routine], Routine]:
+    sizes = [law.size] * len(law.parameters)
+    return _draw_of_each(context.program, law.variables[0], DRAWS[law.law], law.parameters, sizes)
+
+
+def _draw_of_each(
+    program: Program,
+    variable: Variable,
+    draw: Callable[..., float],
+    parameters: Sequence[Expr],
+    sizes: Sequence[int],
+    events: int | None = None,
+) -> tuple[list[Routine], Routine]:
+    """The routines that work out the parameters, and a loop over the elements, or over so many `events`."""
+    count = events or variable.size
+    width = variable.size // count
+    prepare, places = program.columns(parameters, sizes)
+    arguments: list[Argument] = [program.rng, program.state[variable.name], count, width]
     arguments.append(Buffer(WORK_PER_ELEMENT * width))
     for place, size in zip(places, sizes, strict=True):
-        arguments += [place, size // events]
-    text, draw = _family_source(law.family)
-    return prepare, generated(text, arguments, draw=draw, nan_unless_finite=nan_unless_finite)
+        arguments += [place, size // count]
+    text = _loop_source(len(parameters), by_event=events is not None)
+    return prepare, generated(text, arguments, draw=_primitive_of(draw), nan_unless_finite=nan_unless_finite)
 
 
-@cache
-def _family_source(family: Family) -> tuple[str, Any]:
-    """A loop over the family's own draw, whose number of parameters varies from family to family."""
-    numbers = range(len(family.parameter_names))
-    if family.event_ndim:
+def _loop_source(parameter_count: int, by_event: bool) -> str:
+    numbers = range(parameter_count)
+    if by_event:
         parameters = ", ".join(f"shifted(p{k}, i * n{k})" for k in numbers)
         draw = f"check += nan_unless_finite(draw(rng, shifted(x, i * width), width, work, {parameters}))"
     else:
         parameters = ", ".join(f"p{k}[i]" for k in numbers)
         draw = f"x[i] = value = draw(rng, {parameters}); check += nan_unless_finite(value)"
     names = ", ".join(f"p{k}, n{k}" for k in numbers)
-    text = _EACH_EVENT.format(names=names, kinds="Fn" * len(numbers), draw=draw)
-    return text, primitive(getattr(type(family).draw, "py_func", type(family).draw))
+    return _EACH_EVENT.format(names=names, kinds="Fn" * parameter_count, draw=draw)
+
+
+@cache
+def _primitive_of(draw: Callable[..., float]) -> Any:
+    return primitive(getattr(draw, "py_func", draw))
 
 
 @_compiled.register

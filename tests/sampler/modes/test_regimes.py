@@ -1,5 +1,6 @@
 """Integers that hold each other in one regime, and comparisons between a variable's own elements."""
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -48,3 +49,17 @@ def test_exactly_one_element_equals_the_largest(prior, size):
     draws = bp.gibbs(model, 200, random_seed=1).posterior
     assert (draws["best"].values.sum(axis=-1) == 1).all()
     assert draws["no_more_than_first"].values[..., 0].all()
+
+
+def test_the_mode_at_the_top_of_a_jump_is_found():
+    y = np.array([1.0, 5.0])
+    with pm.Model() as model:
+        k = pm.DiscreteUniform("k", 0, 5)
+        x = pm.Normal("x", 0.7, 0.75)
+        pm.Normal("y", x, pt.switch(x < 6.6 + 1.1 * k, 0.05, 1.1), observed=y)
+    # Short of the jump the two data cannot both be fitted. Beyond it, x has a truncated normal posterior.
+    precision = 1 / 0.75**2 + 2 / 1.1**2
+    mean, sd = (0.7 / 0.75**2 + y.sum() / 1.1**2) / precision, precision**-0.5
+    expected = stats.truncnorm((6.6 - mean) / sd, np.inf, mean, sd).mean()
+    draws = bp.gibbs(model, random_seed=1).posterior["x"].values
+    assert abs(draws.mean() - expected) < 4 * az.mcse(draws) < 0.02

@@ -23,6 +23,7 @@ from .predictors import Structure
 from .sites import Sites
 from .whitening import Whitening
 
+EARLY_MOVES = 30  # a precision that was indefinite only in these, far from the mode, gets another chance
 MOST_STATES = 8  # that the sites are averaged over
 ROWS_AT_ONCE = 400_000  # states × rows; large models have narrow posteriors, and need fewer states
 RIDGES = 100.0 ** np.arange(-4, 5)  # shares of the diagonal, tried in turn until the precision is definite
@@ -155,7 +156,7 @@ class LaplaceWhitening(Whitening):
         points = points[:: max(len(points) // count, 1)][-count:]
         ends = np.cumsum([len(positions) for positions in self._watched.values()])
         flags = memory[self._flags]
-        flags[CONCAVE] |= flags[FAILURES] > 0
+        flags[CONCAVE] = flags[FAILURES] > 0 or (flags[CONCAVE] and start > EARLY_MOVES)
         self._fit(memory, dict(zip(self._watched, np.split(points, ends[:-1], axis=1), strict=True)))
 
     def _fit(self, memory: Memory, states: dict[str, np.ndarray]) -> None:

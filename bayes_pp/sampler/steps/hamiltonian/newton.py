@@ -12,6 +12,8 @@ MOST_STEPS = 30
 FAR_FROM_TYPICAL = 3.0  # in the typical set, the squared force is about the dimension
 MOST_HALVINGS = 40
 LONGEST_STEP = 8.0  # longer than Newton's own, to come down an exponential wall
+# On the scale of a logarithm or of log-odds. Far out the curvature vanishes, and the step would be huge.
+LONGEST_LOG_STEP = 3.0
 
 
 class Newton:
@@ -19,6 +21,7 @@ class Newton:
 
     They are the scales of priors. The density grows without bound as a scale shrinks with its effects, so
     following it there would leave the chain in the neck of a funnel, which holds no mass.
+    `logarithmic` marks the elements that are free coordinates of bounded variables.
     """
 
     def __init__(
@@ -28,12 +31,14 @@ class Newton:
         density_at_z: Routine,
         force_at_z: Routine,
         held: np.ndarray,
+        logarithmic: np.ndarray,
     ) -> None:
         self._whitening = whitening
         self._current = current
         self._density_at_z = density_at_z
         self._force_at_z = force_at_z
         self._held = held
+        self._logarithms = whitening.positions[logarithmic]
         self.refresh = current.recalling()
 
     def fit_here(self, memory: Memory) -> None:
@@ -79,8 +84,9 @@ class Newton:
         """Go to the best of the steps 1, 2, 4, ... or to the first of ½, ¼, ... that gains anything."""
         z = memory[self._whitening.z]
         origin = z.copy()
+        longest = min(LONGEST_STEP, LONGEST_LOG_STEP / self._log_move(memory, origin + direction))
         found = 0.0
-        step = 1.0
+        step = first = min(1.0, longest)
         for _ in range(MOST_HALVINGS):
             z[:] = origin + step * direction
             log_density = memory.run(self._density_at_z)
@@ -88,9 +94,17 @@ class Newton:
             if gained:
                 best = log_density
                 found = step
-            if found and not (gained and 1 <= step < LONGEST_STEP):
+            if found and not (gained and first <= step <= longest / 2):
                 break
             step *= 2 if gained else 0.5
         z[:] = origin + found * direction
         memory.run(self._density_at_z)
         return found > 0
+
+    def _log_move(self, memory: Memory, z: np.ndarray) -> float:
+        """The most that a logarithmic element changes on the way to z."""
+        values = memory[self._whitening.values]
+        before = values[self._logarithms]
+        memory[self._whitening.z][:] = z
+        memory.run(self._whitening.colour)
+        return np.abs(values[self._logarithms] - before).max(initial=0)

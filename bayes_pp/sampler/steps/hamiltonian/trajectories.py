@@ -6,9 +6,11 @@ needs one or two gradients for an independent draw, whatever its dimension. The 
 """
 
 import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from bayes_pp.graph.factors import Transform, Variable
 from bayes_pp.native import random
 from bayes_pp.native.gradient import Differentiated
 from bayes_pp.native.kernel import Callee, Floats, Integers, RandomState, kernel, sequence
@@ -72,7 +74,10 @@ class Trajectories(Tuner):
         self._current = current
         density_at_z = sequence([whitening.colour, density])
         force_at_z = sequence([whitening.colour, gradient, whitening.pull_back])
-        self._newton = Newton(whitening, current, density_at_z, force_at_z, differentiated.scales)
+        logarithmic = _logarithmic(differentiated.moving, context.transforms.values())
+        self._newton = Newton(
+            whitening, current, density_at_z, force_at_z, differentiated.scales, logarithmic
+        )
         self._settings = Buffer(len(SETTINGS))
         self._tally = Buffer(len(TALLY), dtype=np.int64)
         self._moments = Buffer(3 * whitening.size)  # sums of z, of z² and of squared moves, in this window
@@ -141,6 +146,12 @@ class Trajectories(Tuner):
             settings = memory[self._settings]
             factor = min(math.sqrt(WANTED_MOBILITY / abs(mobility)), MOST_LENGTHENING)
             settings[DURATION] = np.clip(settings[DURATION] * factor, USUAL_DURATION, LONGEST_DURATION)
+
+
+def _logarithmic(moving: Sequence[Variable], transforms: Iterable[Transform]) -> np.ndarray:
+    """Which elements are free coordinates of a bounded variable."""
+    of_bounded = {t.coordinates.name for t in transforms if np.isfinite(t.value.bounds).any()}
+    return np.repeat([v.name in of_bounded for v in moving], [v.size for v in moving])
 
 
 @kernel
