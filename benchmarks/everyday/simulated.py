@@ -9,17 +9,17 @@ from cases import CASES, Case
 from scipy import special
 
 
-def simulated(build):
+def simulated(build, **for_peer):
     """Register a model that takes a generator and a multiple of its usual size."""
     for group, suffix, times in (("simulated", "", 1), ("simulated-large", "_large", 10)):
         seeded = partial(_seeded, build, times)
-        CASES[build.__name__ + suffix] = Case(group, seeded, seeded)
+        CASES[build.__name__ + suffix] = Case(group, seeded, partial(seeded, **for_peer))
     return build
 
 
-def _seeded(build, times):
+def _seeded(build, times, **options):
     with pm.Model() as model:
-        build(np.random.default_rng(list(build.__name__.encode())), times)
+        build(np.random.default_rng(list(build.__name__.encode())), times, **options)
     return model
 
 
@@ -204,3 +204,26 @@ def monotonic_effect(rng, times):
     steps = pt.concatenate([pt.zeros(1), pm.Dirichlet("steps", np.full(6, 2.0))]).cumsum()
     mu = pm.Normal("intercept", 0, 3) + pm.Normal("total", 0, 3) * steps[schooling]
     pm.Normal("y", mu + pm.Normal("slope", 0, 1) * age, pm.Exponential("sigma", 1), observed=y)
+
+
+@partial(simulated, impute=False)
+def missing_counts(rng, times, impute=True):
+    """nutpie cannot draw the missing counts, so it gets the complete rows alone."""
+    site = rng.integers(30 * times, size=600 * times)
+    X = rng.normal(size=(len(site), 4))
+    counts = rng.poisson(np.exp(1 + X @ [0.3, -0.2, 0, 0.1] + rng.normal(0, 0.5, 30 * times)[site]))
+    missing = rng.random(len(site)) < 0.25
+    rows = slice(None) if impute else ~missing
+    level = pm.Normal("level", pm.Normal("typical", 0, 2), pm.HalfNormal("sd", 1), shape=30 * times)
+    rate = pt.exp(level[site[rows]] + X[rows] @ pm.Normal("beta", 0, 1, shape=4))
+    pm.Poisson("counts", rate, observed=np.where(missing, np.nan, counts)[rows])
+
+
+@simulated
+def hierarchy_of_scales(rng, times):
+    groups = 40 * times
+    group = rng.integers(groups, size=20 * groups)
+    y = rng.normal(rng.normal(size=groups)[group], rng.gamma(8, 1 / 8, groups)[group])
+    sigma = pm.Gamma("sigma", mu=pm.HalfNormal("usual", 2), sigma=pm.HalfNormal("spread", 1), shape=groups)
+    level = pm.Normal("level", pm.Normal("typical", 0, 1), pm.HalfNormal("sd", 1), shape=groups)
+    pm.Normal("y", level[group], sigma[group], observed=y)

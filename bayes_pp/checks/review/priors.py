@@ -75,11 +75,20 @@ def _is_standardised_effect(graph: Graph, variable: Variable) -> bool:
     at_zero = (
         "mu" in parameters and is_number(parameters["mu"].expr, 0) and variable.ranges_over(-np.inf, np.inf)
     )
-    if variable.size <= (1 if at_zero else FEW_ELEMENTS) or variable.space in ("simplex", "definite"):
+    if variable.size <= (1 if at_zero else FEW_ELEMENTS) or variable.space == "definite":
+        return False
+    if variable.space == "simplex" and not _shares_out_variance(graph, variable):
         return False
     exprs = [t.expr for f in graph.factors.values() for t in f.parameters.values()]
     exprs += [t.expr for t in graph.touching([variable.name]) if not graph.factors[t.origin].parameters]
     return any(_multiplies(node, variable) for expr in exprs for node in expr.walk())
+
+
+def _shares_out_variance(graph: Graph, simplex: Variable) -> bool:
+    """Whether there is a coefficient with prior mean zero for each share, as in the R2-D2 prior."""
+    near = [graph.variables[name] for name in graph.blanket([simplex.name])]
+    means = [graph.factors[v.name].parameters.get("mu") for v in near if v.shape == simplex.shape]
+    return any(mean is not None and is_number(mean.expr, 0) for mean in means)
 
 
 def _multiplies(node: Expr, variable: Variable) -> bool:

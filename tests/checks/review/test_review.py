@@ -204,3 +204,16 @@ def test_a_broken_model_is_reported_and_names_stay_text():
     result = reviewed(lambda: pm.Flat("<b>"))
     assert not result.ok and "Only the model's structure was checked" in str(result)
     assert "<b>" not in result._repr_html_()
+
+
+def test_shares_of_a_variance_are_not_taken_for_a_conflict():
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(150, 30))
+    y = X[:, :4] @ [1, -1, 0.5, 0.3] + rng.normal(size=150)
+    with pm.Model() as model:
+        sigma = pm.HalfNormal("sigma", 2)
+        r2 = pm.Beta("r2", 2, 3)
+        shares = pm.Dirichlet("shares", np.full(30, 0.5))
+        beta = pm.Normal("z", shape=30) * sigma * pm.math.sqrt(shares * r2 / (1 - r2))
+        pm.Normal("y", pm.Normal("a", 0, 5) + X @ beta, sigma, observed=y)
+    assert [finding.code for finding in bp.review(model).findings] == ["funnel"]
