@@ -1,10 +1,11 @@
-"""How long `verify` takes beside `pm.sample`, on the everyday models and with every default.
+"""How long `verify` and `review` take beside `pm.sample`, on the everyday models and with every default.
 
     python benchmarks/verify.py [NAME or GROUP ...]
 
 Each call is made in a process of its own, with imports left out and the caches as they are. A model is
-sampled, that fit is judged, the model is sampled again and then verified. Judging is held against the first
-`pm.sample`, and verifying against the second, which finds PyTensor's cache as warm as `verify` does.
+sampled, that fit is judged, and the model is reviewed, sampled again and then verified. Judging and reviewing
+are held against the first `pm.sample`, and verifying against the second, which finds PyTensor's cache as warm
+as `verify` does.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import arviz as az
 import pymc as pm
 from scipy import stats
 
-from bayes_pp import verify
+from bayes_pp import review, verify
 
 sys.path.insert(0, str(Path(__file__).with_name("everyday")))
 from run import CASES  # noqa: E402
@@ -47,6 +48,13 @@ def judge(name, path, clock):
     return clock() - began, report.outcome
 
 
+def look_over(name, clock):
+    model = CASES[name].build()
+    began = clock()
+    review(model)
+    return clock() - began
+
+
 def in_new_process(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(function, *arguments).result()
@@ -59,27 +67,33 @@ def main():
     options = parser.parse_args()
     clock = time.process_time if options.cpu else time.perf_counter
 
-    print("| model | first pm.sample, s | judging, s | outcome | pm.sample again, s | verify, s | outcome |")
-    print("|---|--:|--:|---|--:|--:|---|", flush=True)
-    judging_ratios, verify_ratios, ok_where_converged = [], [], []
+    print("| model | pm.sample | judging | outcome | review | pm.sample again | verify | outcome |")
+    print("|---|--:|--:|---|--:|--:|--:|---|", flush=True)
+    ratios = {"Judging a fit": [], "review": [], "verify": []}
+    ok_where_converged = []
     for name in [name for name, case in CASES.items() if {name, case.group} & set(options.names)]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "fit.nc")
             first, converged = in_new_process(sample, name, path, clock)
             judging, of_fit = in_new_process(judge, name, path, clock)
+            reviewing = in_new_process(look_over, name, clock)
             again, _ = in_new_process(sample, name, path, clock)
         verifying, outcome = in_new_process(judge, name, None, clock)
-        judging_ratios.append(judging / first)
-        verify_ratios.append(verifying / again)
+        ratios["Judging a fit"].append(judging / first)
+        ratios["review"].append(reviewing / first)
+        ratios["verify"].append(verifying / again)
         if converged:
             ok_where_converged.append(outcome == "ok")
         label = name if converged else f"{name}*"
-        cells = [label, f"{first:.1f}", f"{judging:.1f}", of_fit, f"{again:.1f}", f"{verifying:.1f}", outcome]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print(
+            f"| {label} | {first:.1f} | {judging:.1f} | {of_fit} | {reviewing:.1f}",
+            f"| {again:.1f} | {verifying:.1f} | {outcome} |",
+            flush=True,
+        )
 
     print("\n* pm.sample did not converge.\n")
-    for what, ratios in (("Judging a fit", judging_ratios), ("verify", verify_ratios)):
-        print(f"- {what}: {stats.gmean(ratios):.2f}× pm.sample in geometric mean, {max(ratios):.2f}× at most")
+    for what, each in ratios.items():
+        print(f"- {what}: {stats.gmean(each):.2f}× pm.sample in geometric mean, {max(each):.2f}× at most")
     print(f"- verify is ok on {sum(ok_where_converged)} of the {len(ok_where_converged)} that converged")
 
 

@@ -216,4 +216,4 @@ def test_shares_of_a_variance_are_not_taken_for_a_conflict():
         shares = pm.Dirichlet("shares", np.full(30, 0.5))
         beta = pm.Normal("z", shape=30) * sigma * pm.math.sqrt(shares * r2 / (1 - r2))
         pm.Normal("y", pm.Normal("a", 0, 5) + X @ beta, sigma, observed=y)
-    assert [finding.code for finding in bp.review(model).findings] == ["funnel"]
+    assert [finding.code for finding in review(model).findings] == ["funnel"]
