@@ -11,7 +11,7 @@ from net.brute_force import Unreliable, brute_force
 from net.cases import Case, build
 from net.density import Density, Simulator
 from net.judging import draw_faults, posterior_faults
-from net.trials import FIRST_RUN, FUNCTIONS, confirm_density
+from net.trials import FIRST_RUN, FUNCTIONS, HANG, confirm_density
 
 
 def model_of(*statements):
@@ -107,3 +107,10 @@ def test_every_answer_is_right_and_few_are_declined(seeds):
     answered = (judged["outcome"] == "answered").groupby(judged["function"]).mean()
     assert set(answered.index) == set(FUNCTIONS)
     assert answered.min() > 0.5
+
+
+@pytest.mark.parametrize(
+    "seed", [65540, 61770], ids=["a narrow state that makes no peak", "a nearly constant maximum"]
+)
+def test_exact_is_right_on_a_rare_hard_case(seed):
+    assert [row["outcome"] for row in records([seed], ["exact"], HANG, 1)] == ["answered"]

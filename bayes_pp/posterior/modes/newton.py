@@ -22,8 +22,8 @@ LEAST_CURVATURE = 1e-3
 MOST_CURVATURE = 1e4
 SETTLED_RESCALING = 0.2  # the log of a change of scale that shows the estimate to be final
 MOST_STALLS = 4  # iterations without gain, after which a kink is accepted as the mode
-CLIFF_MULTIPLES = 2.0 ** np.arange(64)  # of a root that has shrunk to the size of rounding
-GENTLE_FALL = 1.0  # in log-density, over about one standard deviation
+ONE_SD_DROP = 0.5  # in log-density
+MOST_DOUBLINGS = 64  # of the width of a mode at a jump
 HUGE = 1e100  # squares of this do not overflow
 
 
@@ -143,14 +143,14 @@ def maximise(
     return found
 
 
-def widened_at_cliffs(log_density: LogDensityOfPoints, modes: Modes) -> Modes:
-    """Beside a jump the curvature is infinite, so take each width from the side that falls gently."""
-    offsets = modes.roots.mT[:, :, None] * CLIFF_MULTIPLES[:, None]
-    sides = np.stack([modes.points[:, None, None] + sign * offsets for sign in (-1, 1)])
-    falls = modes.log_densities[:, None, None] - possible(log_density(sides))
-    gentle_steps = np.cumprod(np.abs(falls) < GENTLE_FALL, axis=-1).sum(axis=-1).max(axis=0)
-    multiples = CLIFF_MULTIPLES[np.maximum(gentle_steps - 1, 0)]
-    return Modes(modes.points, modes.log_densities, modes.roots * multiples[:, None])
+def widened_at_jumps(log_density: LogDensityOfPoints, modes: Modes, widest: np.ndarray) -> Modes:
+    """At a jump, Newton's method makes a mode ever narrower. Its true width shows on its higher side."""
+    factors = 2.0 ** np.arange(1, MOST_DOUBLINGS)
+    moves = factors[:, None, None, None] * modes.roots.mT
+    sides = [possible(log_density(modes.points[:, None] + sign * moves)) for sign in (-1, 1)]
+    level = np.abs(np.maximum(*sides) - modes.log_densities[:, None]) < ONE_SD_DROP
+    doublings = np.cumprod(level & (np.abs(moves) < widest).all(axis=-1), axis=0).sum(axis=0)
+    return Modes(modes.points, modes.log_densities, modes.roots * 2.0 ** doublings[:, None])
 
 
 def possible(log_densities: np.ndarray) -> np.ndarray:

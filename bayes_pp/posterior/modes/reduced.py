@@ -88,7 +88,7 @@ class Reduced:
             gradient = Differentiable(surface.terms, surface.axes)
             costlier = max(1.0, gradient.cost / (GRADIENT_COST * self.space.cost))
             problem = replace(problem, gradient=gradient, work=work / costlier)
-        return replace(problem, is_mode=partial(_is_regular, problem), has_cliffs=surface.rough)
+        return replace(problem, is_mode=partial(_is_regular, problem), has_jumps=surface.rough)
 
     def atoms(self, near: Modes) -> Modes:
         """The peaks with counts at zero, where an atom or a step may lie that the smooth density misses."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .ascent import Ascents, ascend
-from .newton import Gradient, LogDensityOfPoints, Modes, maximise, possible, widened_at_cliffs
+from .newton import Gradient, LogDensityOfPoints, Modes, maximise, possible, widened_at_jumps
 from .space import SearchSpace
 from .starts import POINTS_PER_COUNT, LineScan, mirror_images, scan_line, scattered_peaks
 
@@ -75,7 +75,7 @@ class Problem:
         gradient: needed in more than a few dimensions.
         canonical: moves each point to the one of its symmetric copies that stands for them all.
         is_mode: which of the points at which Newton's method has ended count as modes.
-        has_cliffs: whether the density may jump, so that a mode may lie at the top of a jump.
+        has_jumps: whether the density may jump, so that a mode may lie at the top of a jump.
     """
 
     log_density: LogDensityOfPoints
@@ -83,7 +83,7 @@ class Problem:
     gradient: Gradient | None = None
     canonical: Callable[[np.ndarray], np.ndarray] = field(default=_unchanged)
     is_mode: Callable[[Modes], np.ndarray] = field(default=lambda modes: np.isfinite(modes.log_densities))
-    has_cliffs: bool = False
+    has_jumps: bool = False
     work: float = WORK
 
     def affordable(self, evaluations: float, scans: float, fewest: int, most: int) -> int:
@@ -242,8 +242,8 @@ def _fitted(problem: Problem, starts: np.ndarray, roots: np.ndarray) -> Modes:
             gradient=gradient,
         )
         found = found[np.isfinite(found.log_densities)]
-        if problem.has_cliffs and len(found):
-            found = widened_at_cliffs(problem.log_density, found)
+        if problem.has_jumps and len(found):
+            found = widened_at_jumps(problem.log_density, found, problem.space.widest)
         found = found[~found.repeated()]
         return found[problem.is_mode(found)] if len(found) else found
 

@@ -5,7 +5,7 @@ from scipy.stats import qmc
 
 from bayes_pp.expr.cost import batches
 from bayes_pp.posterior.errors import NoExactPosterior
-from bayes_pp.posterior.modes.newton import Modes, maximise, possible
+from bayes_pp.posterior.modes.newton import Modes, maximise, possible, widened_at_jumps
 from bayes_pp.posterior.modes.search import (
     FINEST_SCANS,
     MOST_LINE_POINTS,
@@ -26,10 +26,11 @@ from .tails import TailProfile, beyond_floating_point, require_proper, trace_rid
 MOST_ROUNDS = 3  # in which a ridge leads to a higher mode
 COVERED_SDS = 3.0  # a state whose own mode is this near a known one needs no search
 MOST_STATE_STARTS = 24
+# A state's own mode gets a finer grid if it is this many times narrower than the others, and has this mass.
+NARROWER = 4.0
+LEAST_SHARE = 1e-7
 PARALLEL_LINES = 12  # along a frequency, spread over the prior of the other coordinates
 PEAKS_PER_LINE = 40
-ONE_SD_DROP = 0.5  # in log-density
-MOST_DOUBLINGS = 64  # of the width of a mode at a jump
 # Rounding is measured by steps far too short for a true density to bend: in sds, and in last bits.
 NOISE_STEP = 1e-5
 NOISE_ULPS = 1_000
@@ -50,15 +51,15 @@ def modes_and_ridges(surface: Surface) -> tuple[Modes, list[TailProfile]]:
     _require_quiet(surface, modes[:1])
     search = find_modes(problem, modes.points)
     modes = search.modes
-    if surface.states > 1:
-        modes = with_more(problem, modes, _hidden_by_other_states(surface, modes, starts))
+    hidden = _hidden_by_other_states(surface, modes, starts)
+    modes = with_more(problem, modes, hidden.points)
     axis = search.rugged_axis
     if search.finished and axis is not None and surface.dimension > 1 and problem.space.periodic[axis]:
         modes = with_more(problem, modes, _on_parallel_lines(problem, modes.points[0], axis))
     modes, ridges = _with_ridges(problem, modes)
     if not search.finished:
         raise _too_rugged(surface.names if axis is None else listing([surface.owners[axis].name]))
-    return modes, ridges
+    return Modes.joined([modes, _too_narrow_for(modes, hidden)]), ridges
 
 
 def _require_quiet(surface: Surface, mode: Modes) -> None:
@@ -91,17 +92,9 @@ def _with_ridges(problem: Problem, modes: Modes) -> tuple[Modes, list[TailProfil
 
 
 def _widened(surface: Surface, modes: Modes) -> Modes:
-    """At a jump, Newton's method makes a mode ever narrower. Its true width shows on its higher side."""
     if not surface.rough:
         return modes
-    factors = 2.0 ** np.arange(1, MOST_DOUBLINGS)
-    moves = factors[:, None, None, None] * modes.roots.mT
-    higher_side = np.maximum(*[possible(surface(modes.points[:, None] + sign * moves)) for sign in (-1, 1)])
-    level = (np.abs(higher_side - modes.log_densities[:, None]) < ONE_SD_DROP) & (
-        np.abs(moves) < surface.widest
-    ).all(-1)
-    doublings = np.cumprod(level, axis=0).sum(axis=0)
-    widened = Modes(modes.points, modes.log_densities, modes.roots * 2.0 ** doublings[:, None])
+    widened = widened_at_jumps(surface, modes, surface.widest)
     widened = widened[~widened.repeated()]
     return widened[np.argsort(-widened.log_masses)]
 
@@ -129,22 +122,31 @@ def _on_parallel_lines(problem: Problem, mode: np.ndarray, axis: int) -> np.ndar
     return np.concatenate([scan(point, axis).peaks[:PEAKS_PER_LINE] for point in space.over_prior(shares)])
 
 
-def _hidden_by_other_states(surface: Surface, modes: Modes, starts: np.ndarray) -> np.ndarray:
+def _hidden_by_other_states(surface: Surface, modes: Modes, starts: np.ndarray) -> Modes:
     """The modes of single states that matter and are not yet known.
 
     In the sum over states, the slopes of a narrow mode can lie wholly beneath the tail of another state.
     """
+    found = Modes.none(surface.dimension)
+    if surface.states == 1:
+        return found
     own = _mode_of_each_state(
         surface, np.concatenate([modes.points[:MOST_STATE_STARTS], starts]), modes.roots[0]
     )
     own = own[own.log_masses > modes.log_masses.max() - NEGLIGIBLE]
     own = _far_from(own, modes.points[:MOST_STATE_STARTS])
     own = own[np.argsort(-own.log_masses)]
-    found: list[np.ndarray] = []
     while len(own) and len(found) < MOST_STATE_STARTS:
-        found.append(own.points[0])
+        found = Modes.joined([found, own[:1]])
         own = _far_from(own, own.points[:1])
-    return np.reshape(found, (-1, surface.dimension))
+    return found
+
+
+def _too_narrow_for(modes: Modes, of_states: Modes) -> Modes:
+    """Those that a grid made for the modes would step over, though in the sum they make no peak."""
+    narrowest = np.linalg.norm(modes.roots, axis=2).min(axis=0)
+    narrow = (NARROWER * np.linalg.norm(of_states.roots, axis=2) < narrowest).any(axis=1)
+    return of_states[narrow & (of_states.log_masses > modes.log_masses[0] + np.log(LEAST_SHARE))]
 
 
 def _far_from(modes: Modes, points: np.ndarray) -> Modes:
