@@ -22,6 +22,7 @@ NEGLIGIBLE = 35.0  # a state this many log units below the best has no mass in d
 BULK = 4.0  # scale units from a state's centre, within which the density must be a number
 FAR = 25.0  # scale units beyond which the lattice is too sparse to trust a moment
 MOST_ERROR = 0.01  # of the log evidence; beyond it the brute force gives no answer
+MOST_ROUNDING = 1e-8  # of an enumerated log-density; a huge term rounds the small ones away
 NEAR_OVERFLOW = 1e150  # the square of a larger value is infinite
 LARGEST_LOG_COUNT = 36.0  # larger whole numbers are not exact in floating point
 
@@ -156,6 +157,8 @@ def enumerate_states(space):
         return None
     if np.isneginf(logp).all():
         raise Unreliable("no state is possible")
+    if np.spacing(abs(logp.max())) > MOST_ROUNDING:
+        raise Unreliable("the density is beyond floating point")
     values = {name: output[None] for name, output in outputs.items()}
     far = np.zeros((1, len(logp)), bool)
     return Truth(values, special.softmax(logp)[None], far, np.array([special.logsumexp(logp)]))

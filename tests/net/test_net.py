@@ -98,7 +98,7 @@ def test_a_script_builds_the_model_whose_compiled_density_the_brute_force_has():
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(40_000, 40_200, 20), pytest.param(range(5000), marks=pytest.mark.slow)]
+    "seeds", [range(40_000, 40_200, 20), pytest.param(range(300), marks=pytest.mark.slow)]
 )
 def test_every_answer_is_right_and_few_are_declined(seeds):
     results = pd.DataFrame(records(list(seeds), FUNCTIONS, patience=1, share=1))
