@@ -38,9 +38,7 @@ def main():
         ("SciPy", theirs, np.exp(peer.x), -peer.fun),
     ]:
         print(f"| {name} | {taken:.2f} | {alpha:.3f} | {beta:.3f} | {value:.3f} |")
-    print(
-        f"\n{theirs / ours:.1f} times as fast (target 10); the process peaked at {peak:.0f} MB (limit 1,000)."
-    )
+    print(f"\n{theirs / ours:.1f} times as fast; the process peaked at {peak:.0f} MB.")
 
 
 if __name__ == "__main__":

@@ -80,6 +80,7 @@ def main():
         for rows in (10**5, 10**6, 10**7):
             model = build(rows)
             taken = seconds(ours, model)
+            model = build(rows)  # a second call on the same model would reuse its reading
             tracemalloc.start()
             ours(model)
             peak = tracemalloc.get_traced_memory()[1]

@@ -90,9 +90,10 @@ def draw_arrays(
     random_seed: Seed = None,
     thin: int = 1,
 ) -> dict[str, np.ndarray]:
-    """Draws of a graph's free variables, shaped (chain, draw, ...), for callers who fit many data sets."""
+    """Draws of a graph's free variables, shaped (chain, draw, ...), for one of many simulated data sets."""
     options = Options(draws, tune, chains, random_seed=random_seed, thin=thin)
-    return GibbsSampler(graph, pilots=False).sample(list(graph.variables), options, log_density=False).draws
+    sampler = GibbsSampler(graph, simulated=True)
+    return sampler.sample(list(graph.variables), options, log_density=False).draws
 
 
 def _sampler_for(model: pm.Model | None, collapse: bool) -> GibbsSampler:

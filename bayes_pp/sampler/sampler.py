@@ -22,7 +22,8 @@ from bayes_pp.native.arrays.solver import NEARLY_SINGULAR, SINGULAR, SOLVES
 from bayes_pp.native.routine import Buffer
 from bayes_pp.posterior.modes.result import Survey
 from bayes_pp.posterior.modes.start_states import NoStart
-from bayes_pp.posterior.modes.survey import survey_modes
+from bayes_pp.posterior.modes.structure import is_log_concave_given_scales
+from bayes_pp.posterior.modes.survey import ONE_MODE_PRESUMED, survey_modes
 from bayes_pp.posterior.modes.symmetries.symmetry import Symmetry
 from bayes_pp.posterior.propriety.findings import improper_findings
 from bayes_pp.sampler.modes.copies import canonical_draws, keeps_density, names_to_keep, shuffled
@@ -54,21 +55,26 @@ class CutOff(ValueError):
 
 
 class GibbsSampler:
-    """Without `pilots` the rules alone make the plan, which suits a graph that is sampled only briefly."""
+    """A `simulated` graph has data drawn from its own prior, and is one of many that are sampled briefly.
 
-    def __init__(self, graph: Graph, collapse: bool = True, pilots: bool = True) -> None:
+    It gets no pilot runs, and no search for the modes that only a conflict with the prior would cause.
+    """
+
+    def __init__(self, graph: Graph, collapse: bool = True, simulated: bool = False) -> None:
         self.graph = graph
-        self._pilots = pilots
+        self._simulated = simulated
         self._collapse = collapse
         self._sweeps: dict[tuple[Plan, tuple[str, ...]], CompiledSweep] = {}
 
-    @property
+    @cached_property
     def survey(self) -> Survey:
+        if self._simulated and is_log_concave_given_scales(self.graph):
+            return ONE_MODE_PRESUMED
         return survey_modes(self.graph)
 
     @cached_property
     def plan(self) -> Plan:
-        if self._pilots and self._collapse and not self._jumps:
+        if self._collapse and not (self._simulated or self._jumps):
             # A model that cannot be sampled gets its error from the run itself.
             with suppress(Improper, NoStart):
                 return faster_plan(self._with_log_density(), self._usual_plan, self._pilot)

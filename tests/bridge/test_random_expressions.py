@@ -5,6 +5,7 @@ import pytensor
 import pytest
 from random_graphs import generated
 
+from bayes_pp.bridge.reading.foreign import Foreign
 from bayes_pp.bridge.reading.read import read_model
 from bayes_pp.expr.derivatives import gradient
 from bayes_pp.expr.evaluate import Evaluator
@@ -23,11 +24,19 @@ def test_a_generated_graph_has_the_values_and_slopes_that_pytensor_gives_it(seed
     mode = pytensor.compile.mode.Mode(linker="py", optimizer=None)
     function = pytensor.function(model.free_RVs, model["result"], mode=mode, on_unused_input="ignore")
 
-    def theirs(state):
-        arrays = [
+    def arrays(state):
+        return [
             state[rv.name].reshape(graph.variables[rv.name].shape).astype(rv.dtype) for rv in model.free_RVs
         ]
-        return function(*arrays).ravel()
+
+    def theirs(state):
+        return function(*arrays(state)).ravel()
+
+    def their_slope(state, direction):
+        total = model["result"].ravel() @ weights
+        gradients = pytensor.grad(total, [model[name] for name in direction], disconnected_inputs="ignore")
+        at = pytensor.function(model.free_RVs, gradients, mode=mode, on_unused_input="ignore")
+        return sum(g.ravel() @ d for g, d in zip(at(*arrays(state)), direction.values(), strict=True))
 
     result = graph.outputs["result"].expr
     weights = rng.normal(size=9)
@@ -42,4 +51,8 @@ def test_a_generated_graph_has_the_values_and_slopes_that_pytensor_gives_it(seed
             for h in (STEP, -STEP)
         )
         ours = sum(value.rows(slopes[name], d.size) @ d for name, d in direction.items())
-        assert ours == pytest.approx(weights @ (up - down) / (2 * STEP), rel=1e-4, abs=1e-5)
+        expected = weights @ (up - down) / (2 * STEP)
+        if ours != pytest.approx(expected, rel=1e-4, abs=1e-5):
+            # PyTensor counts every element of a tied maximum, and so does a part that is left to it.
+            assert any(isinstance(getattr(node, "function", None), Foreign) for node in result.walk())
+            assert ours == pytest.approx(their_slope(state, direction))

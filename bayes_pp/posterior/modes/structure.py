@@ -43,13 +43,18 @@ def is_log_concave(graph: Graph) -> bool:
 
 
 def is_ordinary_hierarchy(graph: Graph) -> bool:
-    """Whether there are effects whose density is log-concave once some scales and shares are fixed.
+    has_effects = any(_is_location(v) and v.size >= FEWEST_EFFECTS for v in graph.variables.values())
+    return has_effects and is_log_concave_given_scales(graph)
+
+
+def is_log_concave_given_scales(graph: Graph) -> bool:
+    """Whether the density of the locations is log-concave once the scales and shares are fixed.
 
     That is no proof, since the scales can have several modes where a prior conflicts with the data.
     """
     variables = graph.variables.values()
     locations = {v.name for v in variables if _is_location(v)}
-    if any(v.discrete for v in variables) or all(graph.variables[n].size < FEWEST_EFFECTS for n in locations):
+    if any(v.discrete for v in variables) or not locations:
         return False
     # A heavy-tailed prior on an intercept is a common default.
     excused = {v.name for v in variables if v.size == 1 and graph.factors[v.name].law in _HEAVY_TAILED}

@@ -49,6 +49,9 @@ LIKELY_STATES = 8  # at which symmetries are tested
 HIDING_SDS = 3.0  # within which one peak overlaps another
 LARGEST_WEIGHT_ERROR = 0.02
 
+ONE_MODE_PRESUMED = Survey(
+    "The density is log-concave given its scales, so one mode is presumed and none was sought."
+)
 _SURVEYS: WeakKeyDictionary[Graph, Survey] = WeakKeyDictionary()
 
 
@@ -78,7 +81,7 @@ def _of_hierarchy(graph: Graph) -> Survey:
         if 0 < order.size_left <= FEW_DIMENSIONS:
             reduced = Reduced(order)
             return _searched(graph, reduced, reduced.problem(LIGHT_WORK))
-    return Survey("The density is log-concave given its scales, so one mode is presumed and none was sought.")
+    return ONE_MODE_PRESUMED
 
 
 def _of_any_model(graph: Graph, order: CollapseSequence) -> Survey:
