@@ -110,7 +110,9 @@ def test_every_answer_is_right_and_few_are_declined(seeds):
 
 
 @pytest.mark.parametrize(
-    "seed", [65540, 61770], ids=["a narrow state that makes no peak", "a nearly constant maximum"]
+    "seed",
+    [65540, 61770, 10],
+    ids=["a narrow state that makes no peak", "a nearly constant maximum", "a faint tail beyond a jump"],
 )
 def test_exact_is_right_on_a_rare_hard_case(seed):
     assert [row["outcome"] for row in records([seed], ["exact"], HANG, 1)] == ["answered"]

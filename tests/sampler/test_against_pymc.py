@@ -24,14 +24,11 @@ def test_the_collapsed_and_the_plain_sweep_agree_with_pymc(name):
     options = {"random_seed": 1, "progressbar": False, "var_names": names}
     # NUTS diverges on a centred funnel. The rewrite is held against PyMC's density in its own tests.
     for_nuts = bp.rewrite(model)
+    caution = {"target_accept": 0.98} if model.continuous_value_vars else {}
+    # PyMC moves integers by Metropolis steps, which need far more draws.
+    draws = 100_000 if model.discrete_value_vars else 25_000
     theirs = pm.sample(
-        25_000,
-        model=for_nuts,
-        chains=2,
-        cores=1,
-        target_accept=0.98,
-        compute_convergence_checks=False,
-        **options,
+        draws, model=for_nuts, chains=2, cores=1, compute_convergence_checks=False, **caution, **options
     )
     for collapse in (True, False):
         ours = bp.gibbs(model, 5000, thin=1 if collapse else 10, collapse=collapse, **options)

@@ -24,6 +24,8 @@ OFF_CENTRE = 0.381966
 SHEAR_FROM = 0.75  # the correlation from which the lattice is sheared
 JUMP_REACH = 24.0  # in t for each centre, about 4,000 standard deviations
 JUMP_PLACES = 200
+# From a jump to its seeds, in t. Right beside it, cells are so small that a faint tail seems to end.
+SEED_MARGINS = (JUMP_SCALE, 0.1)
 
 # How far below its peak, in logs, the density is followed: at least, and in steps of how much more.
 LEAST_DEPTH = 21.0
@@ -101,9 +103,11 @@ class Grid:
             if len(self.warps) == 1:  # the density beside each jump is then known, and may be negligible
                 jumps = jumps[(self.surface(sides) > self.modes.log_densities[0] - LEAST_DEPTH).any(axis=0)]
             self.warps[axis] = warp.closing_in_on(jumps - self.origin[axis])
-            margin = JUMP_SCALE * np.exp(warp.log_stretch(sides[..., axis] - self.origin[axis]))
-            sides[..., axis] += np.array([[-1], [1]]) * margin
-            seeds += list(sides)
+            stretch = np.exp(warp.log_stretch(sides[..., axis] - self.origin[axis]))
+            for margin in SEED_MARGINS:
+                beside = sides.copy()
+                beside[..., axis] += np.array([[-1], [1]]) * margin * stretch
+                seeds += list(beside)
         return seeds
 
     def place(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
