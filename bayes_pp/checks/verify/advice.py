@@ -18,6 +18,7 @@ TIME_MARGIN = 4
 ON_MODES = (
     "Sample with `bp.gibbs`, which moves between the modes that it finds, or rule a mode out by the prior."
 )
+LEAST_SUGGESTED = 5  # seconds; the pace of a very short run is a poor guide
 NO_LIMIT = "With time_limit=None it runs until there is a verdict."
 
 
@@ -110,5 +111,5 @@ def _on_time(trial: Trial) -> str:
     if not trial.comparison.table["ess_bulk"].min() >= FEWEST_EFFECTIVE:
         return f"The run is too short to tell how long a verdict would take. {NO_LIMIT}"
     seconds = trial.run.seconds_per_sweep * (trial.tune + max(trial.sweeps_needed, trial.run.sweeps))
-    limit = max(TIME_MARGIN * seconds, 2 * trial.time_limit, 1)
+    limit = max(TIME_MARGIN * seconds, 2 * trial.time_limit, LEAST_SUGGESTED)
     return f"At this pace, time_limit={float(f'{limit:.2g}'):.0f} should be enough."
