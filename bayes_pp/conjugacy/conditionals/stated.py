@@ -71,12 +71,13 @@ class Stated(Conditional):
     law: str
     parameters: tuple[Expr, ...]
 
-    @classmethod
-    def all_in(cls, graph: Graph) -> list[Stated]:
-        return [cls._of(graph, name) for name in graph.predictions() if graph.factors[name].law in DRAWS]
+    @staticmethod
+    def names_in(graph: Graph) -> list[str]:
+        """The predictions whose law has a draw here."""
+        return [name for name in graph.predictions() if graph.factors[name].law in DRAWS]
 
     @classmethod
-    def _of(cls, graph: Graph, name: str) -> Stated:
+    def of(cls, graph: Graph, name: str) -> Stated:
         variable, factor = graph.variables[name], graph.factors[name]
         stated = [tensor.broadcast_to(variable.shape).expr for tensor in factor.parameters.values()]
         # A factor is as the user wrote it, while the graph may hold its parents in other coordinates.

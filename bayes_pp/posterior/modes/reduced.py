@@ -41,7 +41,7 @@ MOST_NOISE = 1e-3
 
 def collapsed_for_search(graph: Graph) -> CollapseSequence:
     """Predictions go first, and then discrete variables, since the search needs a continuous density."""
-    predictions = Stated.all_in(graph)
+    predictions = [Stated.of(graph, name) for name in Stated.names_in(graph)]
 
     def choices(order: CollapseSequence) -> Iterator[Conditional]:
         if len(order.steps) < len(predictions):

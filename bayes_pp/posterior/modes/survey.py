@@ -67,7 +67,7 @@ def survey_modes(graph: Graph) -> Survey:
 
 
 def _survey(graph: Graph) -> Survey:
-    fitted = graph.without([law.origin for law in Stated.all_in(graph)])
+    fitted = graph.without(Stated.names_in(graph))
     if is_log_concave(fitted):
         return Survey("The density is log-concave, so it has one mode.")
     if is_ordinary_hierarchy(fitted):

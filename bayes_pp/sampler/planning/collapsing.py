@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from bayes_pp.conjugacy.conditional import conditional
 from bayes_pp.conjugacy.conditionals.base import Conditional
-from bayes_pp.conjugacy.conditionals.stated import Stated
+from bayes_pp.conjugacy.conditionals.stated import DRAWS, Stated
 from bayes_pp.conjugacy.order import CollapseSequence, greedy_collapses
 from bayes_pp.conjugacy.statistics import Declined
 from bayes_pp.graph.factors import Graph
@@ -49,10 +49,10 @@ def collapse_greedily(model: Graph, policy: Policy) -> tuple[Situation, list[Dir
 
 
 def _laws_of_predictions(graph: Graph) -> Iterator[Conditional]:
-    stated = {law.origin: law for law in Stated.all_in(graph)}
     for name in graph.predictions():
         with suppress(Declined):
-            law = stated.get(name) or conditional(graph, [name], CELLS_PER_SWEEP)
+            has_draw = graph.factors[name].law in DRAWS
+            law = Stated.of(graph, name) if has_draw else conditional(graph, [name], CELLS_PER_SWEEP)
             if not too_dense(graph, law):
                 yield law
 
